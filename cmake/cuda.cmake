@@ -1,0 +1,38 @@
+# Finds the CUDA toolkit, if there is one, and chooses the GPU to compile for.
+# -DHOTLOOP_CUDA=OFF builds without it; -DCMAKE_CUDA_ARCHITECTURES="80;90" names the targets.
+
+if(NOT DEFINED HOTLOOP_CUDA OR HOTLOOP_CUDA)
+  if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    find_program(HOTLOOP_NVCC nvcc PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+    if(HOTLOOP_NVCC)
+      set(CMAKE_CUDA_COMPILER ${HOTLOOP_NVCC} CACHE FILEPATH "CUDA compiler")
+    endif()
+  endif()
+endif()
+if(CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
+  option(HOTLOOP_CUDA "Build the CUDA back end" ON)
+else()
+  option(HOTLOOP_CUDA "Build the CUDA back end" OFF)
+endif()
+if(NOT HOTLOOP_CUDA)
+  message(STATUS "hotloop: building for the CPU alone")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE capabilities RESULT_VARIABLE failed ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" architectures "${capabilities}")
+  if(failed OR NOT architectures)
+    set(architectures 9.0)
+  endif()
+  string(REPLACE "." "" architectures "${architectures}")
+  list(REMOVE_DUPLICATES architectures)
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPUs to compile for")
+endif()
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.3 REQUIRED)
+message(STATUS "hotloop: building for the CPU and CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,14 @@
+// All of hotloop.
+#pragma once
+
+#include "hotloop/dataset.hpp"
+#include "hotloop/device.hpp"
+#include "hotloop/dtype.hpp"
+#include "hotloop/error.hpp"
+#include "hotloop/layer.hpp"
+#include "hotloop/layers.hpp"
+#include "hotloop/recipe.hpp"
+#include "hotloop/sequential.hpp"
+#include "hotloop/tensor.hpp"
+#include "hotloop/tensor_math.hpp"
+#include "hotloop/trainer.hpp"

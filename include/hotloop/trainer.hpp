@@ -1,0 +1,126 @@
+// Trains, evaluates and runs a model.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hotloop/dataset.hpp"
+#include "hotloop/recipe.hpp"
+#include "hotloop/sequential.hpp"
+
+namespace hl {
+
+/// How a step runs. All executors share one state and do the same training, up to rounding.
+enum class Executor : std::uint8_t {
+  Auto,   ///< Chosen from the model, the batch and the device alone.
+  Eager,  ///< Layer by layer. The only one on the CPU.
+  Graph,  ///< The same operations, replayed as a CUDA graph.
+};
+
+/// "auto", "eager" or "graph".
+[[nodiscard]] std::string to_string(Executor executor);
+[[nodiscard]] Executor parse_executor(std::string_view text);
+
+struct TrainerOptions {
+  std::int64_t batch = 256;
+  Schedule schedule = Constant{};
+  /// Seeds the shuffle, and the parameters of a model that has none yet.
+  std::uint64_t seed = 0;
+  Device device = Device::automatic();
+  Executor executor = Executor::Auto;
+  Precision precision = Precision::Auto;
+};
+
+/// How far a call of `fit` has come.
+struct Progress {
+  std::int64_t steps_done = 0;
+  std::int64_t steps = 0;
+  double loss = 0.0;  ///< Of the latest batch.
+};
+
+struct Epoch {
+  std::int64_t number = 0;  ///< Counted from 1 over the trainer's life.
+  double loss = 0.0;        ///< The mean over its rows, each taken when its batch was trained.
+};
+
+struct FitOptions {
+  std::int64_t epochs = 1;
+  /// A new order each epoch, which depends on the seed and the epoch's number alone.
+  bool shuffle = true;
+  // Callbacks run on the calling thread, and may call `evaluate` and `predict`.
+  std::function<void(const Epoch&)> on_epoch{};
+  /// Called about every 10 ms, and after the last step.
+  std::function<void(const Progress&)> on_progress{};
+  /// Read as often; a signal handler or another thread may set it. A later `fit` on as many rows finishes
+  /// the epoch that was cut short, and counts it as its first.
+  const std::atomic<bool>* stop = nullptr;
+};
+
+struct FitResult {
+  std::vector<Epoch> epochs{};  ///< Those that were completed.
+  std::int64_t steps = 0;
+  double seconds = 0.0;        ///< Spent in steps, callbacks aside.
+  double setup_seconds = 0.0;  ///< Spent before the first: upload, checks, compiling, capture.
+  bool stopped = false;        ///< Whether `stop` ended the call early.
+};
+
+struct Metrics {
+  std::int64_t rows = 0;
+  double loss = 0.0;      ///< NaN for no rows.
+  double accuracy = 0.0;  ///< From 0 to 1. NaN for no rows, or unless the loss is CrossEntropy.
+};
+
+/// Work goes to Stream::current(), after the trainer's earlier work on any stream. Use a trainer, and its
+/// model, from one thread at a time.
+///
+/// A step whose loss is not finite (NonFiniteLoss) or whose label is out of range (DataError) changes
+/// nothing, nor do steps already queued behind it. Once the error is thrown, the trainer can go on.
+class Trainer {
+ public:
+  /// Shares the model's parameters, and moves them to `options.device`. Throws ValueError for a senseless
+  /// setting, or for an executor that cannot serve.
+  Trainer(const Sequential& model, const Loss& loss, const Optimizer& optimizer,
+          const TrainerOptions& options = {});
+  ~Trainer();
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+
+  /// Trains on every row once an epoch; the last batch may be smaller. Data elsewhere is first copied to the
+  /// trainer's device.
+  FitResult fit(const Dataset& data, const FitOptions& options = {});
+
+  /// Queues one step on 1 to `batch` rows (laid out as in Dataset) that are on the trainer's device, and
+  /// returns at once. An error found on the device is thrown by a later call; `last_loss` always finds it.
+  void step(const Tensor& inputs, const Tensor& targets);
+  void step(const Tensor& inputs, const Tensor& targets, const Stream& stream);
+  /// Waits for queued steps and gives the loss of the latest, or NaN before the first.
+  [[nodiscard]] double last_loss();
+  /// Waits for queued steps and counts the updates made.
+  [[nodiscard]] std::int64_t steps();
+
+  [[nodiscard]] Metrics evaluate(const Dataset& data);
+  /// The model's outputs (logits, for a classifier): fp32 [rows, outputs] on the trainer's device.
+  [[nodiscard]] Tensor predict(const Tensor& inputs, float input_scale = 1.0F);
+  [[nodiscard]] Tensor predict(const Dataset& data) { return predict(data.inputs, data.input_scale); }
+
+  /// Goes on with another executor. If that cannot serve, throws and keeps the present one.
+  void set_executor(Executor executor);
+
+  // What is in use; never Auto.
+  [[nodiscard]] Device device() const noexcept;
+  [[nodiscard]] Executor executor() const noexcept;
+  [[nodiscard]] Precision precision() const noexcept;
+  /// One sentence on why that executor runs.
+  [[nodiscard]] const std::string& executor_reason() const noexcept;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace hl
