@@ -1,0 +1,66 @@
+"""The shapes to benchmark: named workloads, random draws and a grid."""
+
+import random
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+LOSSES = ("mse", "cross-entropy")
+
+
+@dataclass(frozen=True)
+class Case:
+    """An MLP with biases and ReLU, and the batch it trains or predicts on."""
+
+    name: str
+    group: str  # "named", "custom", "random" or "grid"
+    widths: tuple[int, ...]
+    batch: int
+    loss: str = "mse"
+    inference: bool = False
+
+    @property
+    def heavy(self) -> bool:
+        """Whether a step keeps a large GPU busy for some hundreds of microseconds."""
+        weights = sum(inputs * outputs for inputs, outputs in pairwise(self.widths))
+        return 6 * self.batch * weights >= 1e10 or self.batch >= 100_000
+
+    @property
+    def unrolled_steps(self) -> int:
+        """Steps in one launch of a peer, each on a ready-made batch of its own."""
+        return 4 if self.heavy else 20
+
+
+_FIELD = Case("field", "named", (32, 64, 64, 64, 3), 262_144)
+WORKLOADS = {
+    case.name: case
+    for case in (
+        Case("mnist", "named", (784, 256, 256, 10), 256, "cross-entropy"),
+        Case("table", "named", (32, 128, 128, 1), 256),
+        _FIELD,
+        Case("wide", "named", (1024, 4096, 4096, 4096, 1024), 8192),
+        replace(_FIELD, name="field-inference", inference=True),
+    )
+}
+
+
+def random_cases(count: int, seed: int) -> list[Case]:
+    """Draws ordinary small networks, uniformly in every dimension."""
+    rng = random.Random(seed)
+    cases = []
+    for index in range(count):
+        inputs, outputs = rng.randint(1, 1024), rng.randint(1, 100)
+        hidden = rng.sample(range(8, 513), rng.randint(1, 8))
+        batch = rng.randint(32, 1024)
+        loss = rng.choice(LOSSES) if outputs > 1 else "mse"
+        widths = (inputs, *hidden, outputs)
+        cases.append(Case(f"random-{index}", "random", widths, batch, loss))
+    return cases
+
+
+def grid_cases() -> list[Case]:
+    """Three equal hidden layers, over width and batch size."""
+    return [
+        Case(f"grid-{width}x{batch}", "grid", (32, width, width, width, 1), batch)
+        for width in (32, 128, 512)
+        for batch in (32, 512, 8192, 131_072)
+    ]

@@ -1,0 +1,43 @@
+"""The initial weights and the learnable data that every peer starts from."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from cases import Case
+
+LEARNING_RATE = 1e-3
+_CHECKED_ROWS = 64
+_TOLERANCE = 0.05
+
+
+class Problem:
+    """NumPy arrays: `layers` of (weight [out, in], bias), and a batch a step."""
+
+    def __init__(self, case: Case) -> None:
+        rng = np.random.default_rng(0)
+
+        def uniform(bound: float, *shape: int) -> Any:
+            return (2 * rng.random(shape, np.float32) - 1) * bound
+
+        self.layers = [
+            (uniform(inputs**-0.5, outputs, inputs), uniform(inputs**-0.5, outputs))
+            for inputs, outputs in pairwise(case.widths)
+        ]
+        self.inputs = uniform(1, case.unrolled_steps, case.batch, case.widths[0])
+        # Each output is the difference of two inputs, scaled unequally so that it is
+        # not zero where they are the same input.
+        first, second = rng.integers(case.widths[0], size=(2, case.widths[-1]))
+        scores = self.inputs.take(first, -1) - 0.5 * self.inputs.take(second, -1)
+        self.targets = scores if case.loss == "mse" else scores.argmax(-1)
+
+    def check_predictions(self, outputs: list[Any]) -> None:
+        """Raises unless every batch's output matches an fp32 forward pass."""
+        for index, (batch, output) in enumerate(zip(self.inputs, outputs, strict=True)):
+            hidden = batch[-_CHECKED_ROWS:]
+            for weight, bias in self.layers:
+                expected = hidden @ weight.T + bias
+                hidden = np.maximum(expected, 0)
+            error = np.abs(output[-_CHECKED_ROWS:] - expected).max()
+            if not error <= _TOLERANCE * np.abs(expected).max():
+                raise RuntimeError(f"the output of batch {index} is off by {error:.3g}")
