@@ -1,0 +1,11 @@
+find_package(ZLIB REQUIRED)
+
+hotloop_level(io BELOW train
+  SOURCES download.cpp file.cpp http.cpp idx.cpp mnist.cpp mnist_folder.cpp sha256.cpp
+  LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+
+# Programs look for the sample at bin/../share/hotloop/.
+file(GLOB sample RELATIVE ${PROJECT_SOURCE_DIR}/data ${PROJECT_SOURCE_DIR}/data/mnist-sample/*.gz)
+foreach(name IN LISTS sample ITEMS README.md)
+  configure_file(${PROJECT_SOURCE_DIR}/data/${name} ${PROJECT_BINARY_DIR}/share/hotloop/${name} COPYONLY)
+endforeach()

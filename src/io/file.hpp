@@ -1,0 +1,45 @@
+// Reading and writing files, with errors that name them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "hotloop/error.hpp"
+
+struct gzFile_s;
+
+namespace hl::io {
+
+/// The error "PATH: PROBLEM".
+[[nodiscard]] DataError file_error(const std::filesystem::path& path, const std::string& problem);
+
+/// A file's contents, inflated if they are gzipped.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  /// Fills `buffer` as far as the contents go, and returns the count. Throws for a damaged gzip stream.
+  [[nodiscard]] std::size_t read(std::span<std::byte> buffer);
+  /// Reads to the end, where gzip's checksum is verified, and returns the count.
+  [[nodiscard]] std::int64_t skip_rest();
+  /// The number of bytes not yet read. This is cheap if the file's size or gzip trailer bears out `expected`;
+  /// otherwise it takes a pass over the file. A damaged trailer comes to light only when the end is read.
+  [[nodiscard]] std::int64_t remaining(std::int64_t expected);
+
+ private:
+  [[nodiscard]] bool trailer_states(std::int64_t length) const;
+
+  std::filesystem::path path_;
+  std::int64_t stored_bytes_ = 0;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+};
+
+/// Replaces `path` in one step: a reader finds the old contents or the new, never a part.
+void write_atomically(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace hl::io

@@ -1,0 +1,22 @@
+// The places that load_mnist turns to when no folder is named. Tests supply their own.
+#pragma once
+
+#include <filesystem>
+
+#include "hotloop/mnist.hpp"
+#include "io/download.hpp"
+
+namespace hl::io {
+
+struct MnistOrigins {
+  std::filesystem::path cache;  ///< Empty if the user has no cache folder.
+  Publication publication;
+  std::filesystem::path sample;
+};
+
+/// The user's cache, the public mirrors, and the sample beside the running program.
+[[nodiscard]] MnistOrigins default_mnist_origins();
+
+[[nodiscard]] Mnist load_mnist(const MnistOptions& options, const MnistOrigins& origins);
+
+}  // namespace hl::io
