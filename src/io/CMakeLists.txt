@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 
 hotloop_level(io BELOW train
   SOURCES download.cpp file.cpp http.cpp idx.cpp mnist.cpp mnist_folder.cpp sha256.cpp
-  LIBRARIES ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+  LIBRARIES ZLIB::ZLIB Threads::Threads)
 
 # Programs look for the sample at bin/../share/hotloop/.
 file(GLOB sample RELATIVE ${PROJECT_SOURCE_DIR}/data ${PROJECT_SOURCE_DIR}/data/mnist-sample/*.gz)

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "tensor/text.hpp"
+
 namespace hl::io {
 namespace {
 
@@ -81,7 +83,7 @@ bool InputFile::trailer_states(std::int64_t length) const {
 
 void write_atomically(const fs::path& path, std::string_view contents) {
   const fs::path partial =
-      path.parent_path() / ("." + path.filename().string() + "." + std::to_string(std::random_device()()));
+      path.parent_path() / text(".", path.filename().string(), ".", std::random_device()());
   std::ofstream out(partial, std::ios::binary);
   out << contents;
   out.close();

@@ -2,13 +2,13 @@
 // make them a requirement for building and for running.
 #include "io/http.hpp"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <memory>
 #include <utility>
 
 #include "hotloop/error.hpp"
+#include "tensor/shared_library.hpp"
+#include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
@@ -30,31 +30,20 @@ constexpr std::size_t kErrorBytes = 256;
 constexpr long kStalledBytesPerSecond = 1024;
 
 struct Curl {
-  void* (*init)() = nullptr;
-  int (*setopt)(void* handle, int option, ...) = nullptr;
-  int (*perform)(void* handle) = nullptr;
-  void (*cleanup)(void* handle) = nullptr;
+  void* (*init)();
+  int (*setopt)(void* handle, int option, ...);
+  int (*perform)(void* handle);
+  void (*cleanup)(void* handle);
 };
 
-template <class Function>
-bool resolve(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
-  return function != nullptr;
-}
-
-/// The library stays loaded, because TLS libraries do not survive being unloaded.
-Curl load_curl() {
-  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
-    void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    Curl curl;
-    if (library != nullptr && resolve(library, "curl_easy_init", curl.init) &&
-        resolve(library, "curl_easy_setopt", curl.setopt) &&
-        resolve(library, "curl_easy_perform", curl.perform) &&
-        resolve(library, "curl_easy_cleanup", curl.cleanup)) {
-      return curl;
-    }
-  }
-  throw DataError("downloading needs libcurl, which is not installed");
+Curl load_curl() try {
+  const SharedLibrary library({"libcurl.so.4", "libcurl-gnutls.so.4"});
+  return {.init = library.function<void*()>("curl_easy_init"),
+          .setopt = library.function<int(void*, int, ...)>("curl_easy_setopt"),
+          .perform = library.function<int(void*)>("curl_easy_perform"),
+          .cleanup = library.function<void(void*)>("curl_easy_cleanup")};
+} catch (const DeviceError&) {
+  throw DataError("downloading needs libcurl.so.4, which is not installed");
 }
 
 struct Body {
@@ -83,7 +72,7 @@ std::string http_get(const std::string& url, std::size_t max_bytes, std::chrono:
 
   const auto set = [&](int option, auto value) {
     if (curl.setopt(handle.get(), option, value) != 0) {
-      throw DataError(url + ": libcurl refuses option " + std::to_string(option));
+      throw DataError(text(url, ": libcurl refuses option ", option));
     }
   };
   const long seconds = timeout.count();
@@ -100,10 +89,8 @@ std::string http_get(const std::string& url, std::size_t max_bytes, std::chrono:
   set(kLowSpeedLimit, kStalledBytesPerSecond);
 
   const int status = curl.perform(handle.get());
-  if (body.too_long)
-    throw DataError(url + ": longer than the expected " + std::to_string(max_bytes) + " bytes");
-  if (status != 0)
-    throw DataError(url + ": " + reason.data() + " (curl error " + std::to_string(status) + ")");
+  if (body.too_long) throw DataError(text(url, ": longer than the expected ", max_bytes, " bytes"));
+  if (status != 0) throw DataError(text(url, ": ", reason.data(), " (curl error ", status, ")"));
   return std::move(body.bytes);
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "io/file.hpp"
+#include "tensor/text.hpp"
 
 namespace hl {
 namespace {
@@ -96,8 +97,8 @@ Tensor read_idx(const fs::path& path) {
 
   const auto require = [&](std::int64_t held) {
     if (held == *claimed) return;
-    throw file_error(path, claim + ", or " + std::to_string(*claimed) + " bytes, but it holds " +
-                               std::to_string(held) + (held < *claimed ? "; it may be truncated" : ""));
+    throw file_error(path, text(claim, ", or ", *claimed, " bytes, but it holds ", held,
+                                held < *claimed ? "; it may be truncated" : ""));
   };
   require(file.remaining(*claimed));
 

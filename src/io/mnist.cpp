@@ -7,6 +7,8 @@
 #include "hotloop/error.hpp"
 #include "io/mnist_folder.hpp"
 #include "io/mnist_origins.hpp"
+#include "tensor/names.hpp"
+#include "tensor/text.hpp"
 
 namespace hl {
 namespace io {
@@ -54,9 +56,8 @@ Mnist load_sample(const fs::path& folder, const std::string& reason) {
   const std::string remedy = "Set MNIST_DIR to a folder with the four MNIST files to use all 70,000 digits.";
   try {
     Mnist sample = read_mnist_folder(folder, MnistSource::Sample);
-    sample.notice = why + "Using a sample instead (" + std::to_string(sample.train.rows()) +
-                    " digits to train on, " + std::to_string(sample.test.rows()) +
-                    " to test), so expect lower accuracy.\n" + remedy;
+    sample.notice = text(why, "Using a sample instead (", sample.train.rows(), " digits to train on, ",
+                         sample.test.rows(), " to test), so expect lower accuracy.\n", remedy);
     return sample;
   } catch (const DataError& error) {
     throw DataError(why + "Nor is the sample: " + error.what() + "\n" + remedy);
@@ -100,17 +101,7 @@ Mnist load_mnist(const MnistOptions& options, const MnistOrigins& origins) {
 }  // namespace io
 
 std::string to_string(MnistSource source) {
-  switch (source) {
-    case MnistSource::Directory:
-      return "directory";
-    case MnistSource::Cache:
-      return "cache";
-    case MnistSource::Download:
-      return "download";
-    case MnistSource::Sample:
-      return "sample";
-  }
-  throw ValueError("to_string: not a MnistSource");
+  return name_of(source, std::array<std::string_view, 4>{"directory", "cache", "download", "sample"});
 }
 
 Mnist load_mnist(const MnistOptions& options) { return io::load_mnist(options, io::default_mnist_origins()); }

@@ -8,6 +8,7 @@
 
 #include "hotloop/idx.hpp"
 #include "io/file.hpp"
+#include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
@@ -65,8 +66,7 @@ Tensor read_labels(const fs::path& path) {
   auto* out = labels.data<std::int32_t>();
   for (std::int64_t row = 0; row < rows; ++row) {
     if (in[row] >= kClasses) {
-      throw file_error(path, "row " + std::to_string(row) + " has label " + std::to_string(in[row]) +
-                                 ", which is not from 0 to 9");
+      throw file_error(path, text("row ", row, " has label ", int{in[row]}, ", which is not from 0 to 9"));
     }
     out[row] = in[row];
   }
@@ -85,9 +85,8 @@ class PendingSet {
   Dataset get() {
     Dataset set{.inputs = images_.get(), .targets = labels_.get(), .input_scale = 1.0F / 255};
     if (set.targets.size(0) != set.rows()) {
-      throw file_error(labels_path_, "holds " + std::to_string(set.targets.size(0)) + " labels, but " +
-                                         images_path_.string() + " holds " + std::to_string(set.rows()) +
-                                         " images");
+      throw file_error(labels_path_, text("holds ", set.targets.size(0), " labels, but ",
+                                          images_path_.string(), " holds ", set.rows(), " images"));
     }
     return set;
   }
