@@ -1,7 +1,5 @@
 #include "io/file.hpp"
 
-#include <zlib.h>
-
 #include <cerrno>
 #include <fstream>
 #include <random>

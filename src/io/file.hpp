@@ -1,6 +1,8 @@
 // Reading and writing files, with errors that name them.
 #pragma once
 
+#include <zlib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -10,8 +12,6 @@
 #include <string_view>
 
 #include "hotloop/error.hpp"
-
-struct gzFile_s;
 
 namespace hl::io {
 

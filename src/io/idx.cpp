@@ -34,8 +34,10 @@ Tensor decode(const Tensor& bytes) {
   Tensor elements = Tensor::empty({count}, dtype_of<Element>(), Device::cpu());
   const auto* in = static_cast<const std::byte*>(bytes.raw_data());
   auto* out = elements.data<Element>();
-  for (std::int64_t i = 0; i < count; ++i)
+  for (std::int64_t i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 element is a number, and keeps its sign.
     out[i] = static_cast<Element>(from_big_endian<Stored>(in + i * kWidth));
+  }
   return elements;
 }
 
