@@ -61,7 +61,9 @@ def clang_command_for_cuda(nvcc_command: list[str], source: str) -> list[str]:
 
 def write_clang_database(build: Path) -> Path:
     """Translate the build's compile commands for clang, and return the folder that holds them."""
-    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = json.loads((build / "compile_commands.json").read_text())
+    # A source that is compiled for several instruction sets is checked once.
+    entries = list({entry["file"]: entry for entry in reversed(commands)}.values())
     for entry in entries:
         command = split_command(entry.pop("command"), Path(entry["directory"]))
         if Path(command[0]).name == "nvcc":
