@@ -31,8 +31,12 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPUs to compile for")
 endif()
 
+enable_language(CUDA)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)  # As in Debian 12: it does not know nvcc's flag for C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
-enable_language(CUDA)
 find_package(CUDAToolkit 12.3 REQUIRED)
 message(STATUS "hotloop: building for the CPU and CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")

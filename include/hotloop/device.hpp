@@ -19,7 +19,7 @@ class Device {
   /// The first GPU, or the CPU where there is no usable GPU or driver.
   [[nodiscard]] static Device automatic();
   /// "auto", "cpu", "cuda" or "cuda:N".
-  [[nodiscard]] static Device parse(std::string_view text);
+  [[nodiscard]] static Device parse(std::string_view name);
   /// 0 without a GPU, without a driver, or in a build without CUDA.
   [[nodiscard]] static int gpu_count();
 

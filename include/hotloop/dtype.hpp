@@ -38,6 +38,6 @@ enum class Precision : std::uint8_t {
 
 /// "auto", "fp32", "tf32" or "bf16".
 [[nodiscard]] std::string to_string(Precision precision);
-[[nodiscard]] Precision parse_precision(std::string_view text);
+[[nodiscard]] Precision parse_precision(std::string_view name);
 
 }  // namespace hl

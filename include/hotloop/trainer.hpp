@@ -24,7 +24,7 @@ enum class Executor : std::uint8_t {
 
 /// "auto", "eager" or "graph".
 [[nodiscard]] std::string to_string(Executor executor);
-[[nodiscard]] Executor parse_executor(std::string_view text);
+[[nodiscard]] Executor parse_executor(std::string_view name);
 
 struct TrainerOptions {
   std::int64_t batch = 256;

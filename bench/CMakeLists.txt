@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+hotloop_program(hotloop-bench step_bench.cpp)
+target_link_libraries(hotloop-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# This one times the library's own operations, so it sees the private headers.
+hotloop_program(hotloop-bandwidth bandwidth_bench.cpp)
+target_link_libraries(hotloop-bandwidth PRIVATE hotloop_kernels_headers)

@@ -1,0 +1,32 @@
+hotloop_level(kernels BELOW tensor
+  SOURCES
+    ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
+    cpu/elementwise.cpp cpu/matmul.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
+  CUDA_SOURCES
+    cuda/activation_backward.cu cuda/cublas.cpp cuda/elementwise.cu cuda/gather.cu cuda/launch.cu cuda/matmul.cpp
+    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu
+  LIBRARIES OpenMP::OpenMP_CXX)
+# Without these the compiler may not vectorize a square root or a comparison. Neither changes a result.
+target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
+if(HOTLOOP_CUDA)
+  target_compile_definitions(hotloop_kernels PRIVATE HOTLOOP_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+endif()
+
+# Eigen's product is compiled once for each instruction set, and chosen when the program runs. Renaming its
+# namespace keeps the linker from mixing the copies.
+function(hotloop_eigen_product name)
+  set(target hotloop_product_${name})
+  add_library(${target} OBJECT cpu/eigen_product.cpp)
+  target_link_libraries(${target} PRIVATE hotloop_kernels_headers Eigen3::Eigen)
+  target_compile_definitions(${target} PRIVATE HOTLOOP_PRODUCT=product_${name} Eigen=Eigen_${name})
+  hotloop_warnings(${target})
+  target_compile_options(${target} PRIVATE ${ARGN})
+  target_sources(hotloop PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+hotloop_eigen_product(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  hotloop_eigen_product(avx2 -mavx2 -mfma)
+  # GCC 12 warns of its own AVX-512 headers.
+  hotloop_eigen_product(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endif()

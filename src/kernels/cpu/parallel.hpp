@@ -1,0 +1,30 @@
+// Threads. Work is cut into pieces by its size alone, so results do not depend on the number of threads.
+#pragma once
+
+#include "math/scalar.hpp"
+
+namespace hl::cpu {
+
+using math::i64;
+
+/// Elements of simple work that are worth handing to another thread.
+constexpr i64 kGrain = 8192;
+
+/// Calls `body(begin, end)`, which must not throw, on pieces of [0, count) that are `piece` long.
+template <class Body>
+void parallel_for(i64 count, i64 piece, Body body) {
+  if (count <= piece) return body(i64{0}, count);
+  const i64 pieces = math::ceil_div(count, piece);
+#pragma omp parallel for schedule(static)
+  for (i64 i = 0; i < pieces; ++i) body(i * piece, math::smaller((i + 1) * piece, count));
+}
+
+/// Calls `body(row)` for each row.
+template <class Body>
+void parallel_rows(i64 rows, i64 work_per_row, Body body) {
+  parallel_for(rows, math::ceil_div(kGrain, work_per_row), [&](i64 begin, i64 end) {
+    for (i64 row = begin; row < end; ++row) body(row);
+  });
+}
+
+}  // namespace hl::cpu

@@ -1,0 +1,80 @@
+// Assembles a batch. A group of threads works out which row of the data set is its own, then copies and
+// converts it. The first blocks take the inputs and the rest the targets, so the two share one launch.
+#include "kernels/cuda/row_group.cuh"
+
+namespace hl::cuda {
+namespace {
+
+struct PartPlan {
+  RowGroups groups;
+  bool packed;
+};
+
+struct GatherPlan {
+  PartPlan parts[2];
+};
+
+template <class Out, class In, int kPack>
+__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const RowGroups& groups, i64 source_row, i64 row) {
+  const In* from = static_cast<const In*>(part.source) + source_row * part.row_stride;
+  Out* to = static_cast<Out*>(part.batch) + row * part.width;
+  groups.for_columns<kPack>(
+      part.width, [&](i64 at) { return load_pack<kPack>(from + at * part.column_stride); },
+      [&](const Pack<In, kPack>& pack, i64 at) {
+        Pack<Out, kPack> result;
+        for (int j = 0; j < kPack; ++j) store_gathered(result.at[j], pack.at[j], part.scale);
+        store_pack(to + at, result);
+      });
+}
+
+template <class Out, class In>
+__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const PartPlan& plan, i64 source_row, i64 row) {
+  if (plan.packed) return copy_row<Out, In, kFullPack<Out, In>>(part, plan.groups, source_row, row);
+  copy_row<Out, In, 1>(part, plan.groups, source_row, row);
+}
+
+template <class In>
+__device__ __forceinline__ void copy_row_from(const GatherJob::Part& part, const PartPlan& plan, i64 source_row, i64 row) {
+  if (part.to == DType::BF16) return copy_row<math::Bf16, In>(part, plan, source_row, row);
+  if (part.to == DType::F32) return copy_row<float, In>(part, plan, source_row, row);
+  if constexpr (std::is_integral_v<In>) copy_row<math::i32, In>(part, plan, source_row, row);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    gather_kernel(const __grid_constant__ GatherJob job, const __grid_constant__ GatherPlan plans) {
+  const i64 input_blocks = plans.parts[0].groups.blocks();
+  const int which = blockIdx.x < input_blocks ? 0 : 1;
+  const GatherJob::Part& part = job.parts[which];
+  const PartPlan& plan = plans.parts[which];
+  const i64 row = plan.groups.row(blockIdx.x - which * input_blocks);
+  begin_kernel();
+
+  const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
+  if (row >= job.batching.rows_in_batch(at) || row >= job.rows) return;
+  const i64 source_row = job.batching.source_row(at, row);
+  if (part.from == DType::F32) return copy_row_from<float>(part, plan, source_row, row);
+  if (part.from == DType::BF16) return copy_row_from<math::Bf16>(part, plan, source_row, row);
+  if (part.from == DType::U8) return copy_row_from<math::u8>(part, plan, source_row, row);
+  copy_row_from<math::i32>(part, plan, source_row, row);
+}
+
+PartPlan plan_part(const GatherJob::Part& part, i64 rows) {
+  const i64 pack = 16 / std::max(size_of(part.from), size_of(part.to));
+  const bool packed = part.column_stride == 1 && part.width % pack == 0 && part.row_stride % pack == 0 &&
+                      is_aligned(part.source, 16) && is_aligned(part.batch, 16);
+  return {RowGroups::plan(rows, packed ? part.width / pack : part.width), packed};
+}
+
+}  // namespace
+
+void run(const GatherJob& job, const Stream& stream) {
+  GatherPlan plans{};
+  i64 blocks = 0;
+  for (int i = 0; i < job.part_count; ++i) {
+    plans.parts[i] = plan_part(job.parts[i], job.rows);
+    blocks += plans.parts[i].groups.blocks();
+  }
+  launch(gather_kernel, blocks, stream, job, plans);
+}
+
+}  // namespace hl::cuda

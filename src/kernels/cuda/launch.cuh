@@ -1,0 +1,47 @@
+// How every kernel here is launched.
+//
+// From Hopper on, a kernel is allowed to start while the one before it still runs (programmatic dependent
+// launch), which hides most of the gap between the two. In return it must call begin_kernel() before it
+// touches memory.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "hotloop/error.hpp"
+#include "kernels/dispatch.hpp"
+#include "tensor/cuda_status.hpp"
+
+namespace hl::cuda {
+
+constexpr int kWarp = 32;
+constexpr int kThreads = 256;  ///< In every block.
+
+/// Lets the next kernel start, then waits until the previous ones have finished and their writes are visible.
+__device__ __forceinline__ void begin_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;\n griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Whether the code that runs on the current device has the wait in begin_kernel().
+bool may_start_early(Device device);
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), i64 blocks, const Stream& stream, const Arguments&... arguments) {
+  if (blocks > 0x7FFFFFFF) throw ShapeError("the tensor is too large for one kernel launch");
+  const gpu::DeviceGuard guard(stream.device());
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(kThreads), 0, stream.handle(), &early,
+                                  may_start_early(stream.device()) ? 1U : 0U};
+  gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+constexpr i64 next_power_of_two(i64 value) {
+  i64 power = 1;
+  while (power < value) power *= 2;
+  return power;
+}
+
+}  // namespace hl::cuda

@@ -1,0 +1,79 @@
+// The end of a step. One block adds up the loss and does the bookkeeping; then one launch updates all the
+// model's parameters, reading and writing each number once.
+#include "kernels/cuda/row_group.cuh"
+
+namespace hl::cuda {
+namespace {
+
+template <class Recorder>
+__global__ void __launch_bounds__(kThreads) record_kernel(Recorder recorder, const float* row_losses, i64 rows) {
+  static_assert(kThreads == 1 << 8);
+  const RowGroups block{1, 8};
+  begin_kernel();
+  math::Sum<double> sum = math::Sum<double>::none();
+  const i64 packed = rows / 4 * 4;
+  block.for_columns<4>(
+      packed, [&](i64 row) { return load_pack<4>(row_losses + row); },
+      [&](const Pack<float, 4>& losses, i64 /*row*/) {
+        for (const float loss : losses.at) sum.total += loss;
+      });
+  if (packed + threadIdx.x < rows) sum.total += row_losses[packed + threadIdx.x];
+  sum = block.combine(sum);
+  if (threadIdx.x == 0) recorder.record(sum.total);
+}
+
+struct UpdateBuffers {
+  i64 count;
+  const float* gradients;
+  float* weights;
+  float* slots;
+  math::Bf16* rounded;
+};
+
+template <class Rule>
+__global__ void __launch_bounds__(kThreads) update_kernel(Rule rule, const math::StepState* state, UpdateBuffers flat) {
+  constexpr int kPack = kFullPack<float>;
+  const i64 first = (i64{blockIdx.x} * kThreads + threadIdx.x) * kPack;
+  begin_kernel();
+  if (first >= flat.count) return;
+
+  const bool healthy = state->fault == math::Fault::None;
+  const math::Rates rates = state->rates;
+  const Pack<float, kPack> gradients = load_pack<kPack>(flat.gradients + first);
+  Pack<float, kPack> weights = load_pack<kPack>(flat.weights + first);
+  Pack<float, kPack> slots[Rule::kSlots];
+  for (int s = 0; s < Rule::kSlots; ++s) slots[s] = load_pack<kPack>(flat.slots + s * flat.count + first);
+
+  // A faulty step stores what it loaded. Returning early would make the loads wait for the state.
+  Pack<math::Bf16, kPack> rounded;
+  for (int j = 0; j < kPack; ++j) {
+    float own[Rule::kSlots];
+    for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s].at[j];
+    if (healthy) rule.update(rates, gradients.at[j], weights.at[j], own);
+    for (int s = 0; s < Rule::kSlots; ++s) slots[s].at[j] = own[s];
+    math::assign(rounded.at[j], weights.at[j]);
+  }
+
+  store_pack(flat.weights + first, weights);
+  for (int s = 0; s < Rule::kSlots; ++s) store_pack(flat.slots + s * flat.count + first, slots[s]);
+  if (flat.rounded != nullptr) store_pack(flat.rounded + first, rounded);
+}
+
+}  // namespace
+
+void run(const RecordJob& job, const Stream& stream) {
+  with_recorder(job, [&]<class Recorder>(const Recorder& recorder) {
+    launch(record_kernel<Recorder>, 1, stream, recorder, job.row_losses, job.rows);
+  });
+}
+
+void run(const UpdateJob& job, const Stream& stream) {
+  std::visit(
+      [&]<class Rule>(const Rule& rule) {
+        launch(update_kernel<Rule>, math::ceil_div<i64>(job.count, i64{kThreads} * kFullPack<float>), stream, rule,
+               job.state, UpdateBuffers{job.count, job.gradients, job.weights, job.slots, job.rounded});
+      },
+      job.rule);
+}
+
+}  // namespace hl::cuda

@@ -1,0 +1,186 @@
+// The boundary between the library and its two back ends. A job is one operation on raw memory, already
+// checked and not empty. Each has a `cpu::run` and a `cuda::run`.
+#pragma once
+
+#include "hotloop/device.hpp"
+#include "hotloop/dtype.hpp"
+#include "kernels/catalog.hpp"
+#include "math/step_state.hpp"
+
+namespace hl {
+
+using math::i64;
+
+/// An output and up to two inputs, walked together. Axes are innermost first, and merged where possible.
+struct Walk {
+  static constexpr int kMaxRank = 6;
+  struct Operand {
+    void* data;       ///< Null for an input that is `constant` everywhere.
+    double constant;
+    i64 strides[kMaxRank];
+  };
+  int rank;
+  i64 count;
+  i64 extents[kMaxRank];
+  Operand output;
+  Operand inputs[2];
+};
+
+struct CopyJob {
+  Walk walk;
+  DType from;
+  DType to;
+};
+
+struct ArithmeticJob {
+  Walk walk;
+  AnyArithmetic operation;
+  DType dtype;
+};
+
+struct ActivateJob {
+  Walk walk;
+  AnyActivation activation;
+  DType dtype;
+};
+
+/// Packed [rows, width] matrices. The two gradients may be the same memory.
+struct ActivationBackwardJob {
+  AnyActivation activation;
+  DType dtype;
+  i64 rows, width;
+  const void* input;
+  const void* output;
+  const void* output_gradient;
+  void* input_gradient;
+  float* column_sums;  ///< Of the input gradient; may be null.
+};
+
+enum class Reduction : std::uint8_t { Sum, Mean, Max, ArgMax };
+
+/// Reduces packed [outer, length, inner] to [outer, inner].
+struct ReduceJob {
+  Reduction reduction;
+  DType from;
+  DType to;
+  i64 outer, length, inner;
+  const void* input;
+  void* output;
+};
+
+struct SoftmaxJob {
+  DType dtype;
+  i64 rows, width;
+  const void* input;
+  void* output;
+};
+
+/// A row's loss is NaN if its label is out of range.
+struct LossJob {
+  AnyLoss loss;
+  DType gradient_type;
+  i64 rows, width;
+  const float* outputs;
+  const void* targets;  ///< i32 [rows] or float [rows, width].
+  float* row_losses;
+  void* gradient;  ///< Of the mean loss; may be null.
+};
+
+/// c[m, n] = a[m, k] * b[k, n], plus a bias a column, then a ReLU. All are row-major, or its transpose.
+struct MatmulJob {
+  struct Matrix {
+    const void* data;
+    i64 leading;
+    bool transposed;
+  };
+  DType from;
+  DType to;  ///< Also the type of the bias.
+  bool allow_tf32;
+  bool relu;
+  i64 m, n, k;
+  Matrix a, b;
+  const void* bias;  ///< May be null.
+  void* c;
+};
+
+struct RandomJob {
+  AnyDistribution distribution;
+  math::u64 seed;
+  i64 count;
+  float* output;
+};
+
+/// Copies the rows of the batch at the state's position: inputs, then targets. After a fault the position
+/// stands still and may hold fewer rows than asked for; only those are copied.
+struct GatherJob {
+  struct Part {
+    const void* source;
+    void* batch;  ///< Packed: fp32, bf16 or int32.
+    DType from;
+    DType to;
+    float scale;  ///< Applied to floats.
+    i64 width, row_stride, column_stride;
+  };
+  math::Batching batching;
+  const math::StepState* state;  ///< May be null for a lone batch.
+  i64 rows;
+  int part_count;
+  Part parts[2];
+};
+
+/// Adds up the rows' losses, then records either the step and its rates, or a fault.
+struct RecordJob {
+  AnyRule rule;
+  AnySchedule schedule;
+  math::Batching batching;
+  math::StepState* state;
+  i64 rows;
+  const float* row_losses;  ///< 16-byte aligned.
+  const math::i32* labels;  ///< Null unless the loss takes them.
+  i64 classes;
+};
+
+/// Updates flat, 16-byte aligned parameters, whose count is a multiple of 4, unless the state has a fault.
+struct UpdateJob {
+  AnyRule rule;
+  const math::StepState* state;
+  i64 count;
+  const float* gradients;
+  float* weights;
+  float* slots;          ///< [slots, count]
+  math::Bf16* rounded;  ///< Receives a copy of the weights; may be null.
+};
+
+namespace cpu {
+void run(const CopyJob& job);
+void run(const ArithmeticJob& job);
+void run(const ActivateJob& job);
+void run(const ActivationBackwardJob& job);
+void run(const ReduceJob& job);
+void run(const SoftmaxJob& job);
+void run(const LossJob& job);
+void run(const MatmulJob& job);
+void run(const RandomJob& job);
+void run(const GatherJob& job);
+void run(const RecordJob& job);
+void run(const UpdateJob& job);
+}  // namespace cpu
+
+namespace cuda {
+void run(const CopyJob& job, const Stream& stream);
+void run(const ArithmeticJob& job, const Stream& stream);
+void run(const ActivateJob& job, const Stream& stream);
+void run(const ActivationBackwardJob& job, const Stream& stream);
+void run(const ReduceJob& job, const Stream& stream);
+void run(const SoftmaxJob& job, const Stream& stream);
+void run(const LossJob& job, const Stream& stream);
+void run(const MatmulJob& job, const Stream& stream);
+void run(const RandomJob& job, const Stream& stream);
+void run(const GatherJob& job, const Stream& stream);
+void run(const RecordJob& job, const Stream& stream);
+void run(const UpdateJob& job, const Stream& stream);
+/// Loads cuBLASLt and makes its handle, which may not happen while a graph is recorded.
+void start_cublas(Device device);
+}  // namespace cuda
+
+}  // namespace hl

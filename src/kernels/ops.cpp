@@ -1,0 +1,116 @@
+// Turns tensors into jobs, and settles the empty cases.
+#include "kernels/ops.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "kernels/dispatch.hpp"
+
+namespace hl::ops {
+namespace {
+
+template <class T>
+T* data_or_null(const Tensor& tensor) {
+  return static_cast<T*>(tensor.raw_data());
+}
+
+/// How a BLAS reads the matrix in place, if it can.
+std::optional<MatmulJob::Matrix> as_blas_matrix(const Tensor& matrix) {
+  for (const bool transposed : {false, true}) {
+    const std::size_t inner = transposed ? 0 : 1;
+    const std::size_t outer = 1 - inner;
+    const i64 width = matrix.shape()[inner];
+    const i64 leading = matrix.shape()[outer] == 1 ? width : matrix.strides()[outer];
+    if ((width == 1 || matrix.strides()[inner] == 1) && leading >= width) {
+      return MatmulJob::Matrix{matrix.raw_data(), leading, transposed};
+    }
+  }
+  return std::nullopt;
+}
+
+GatherJob::Part gather_part(const Tensor& source, const Tensor& batch, float scale) {
+  return {source.raw_data(), batch.raw_data(),    source.dtype(),     batch.dtype(), scale,
+          source.size(1),    source.strides()[0], source.strides()[1]};
+}
+
+}  // namespace
+
+void activation_backward(AnyActivation activation, const Tensor& input, const Tensor& output,
+                         const Tensor& output_gradient, const Tensor& input_gradient,
+                         const Tensor& column_sums) {
+  if (output.numel() == 0) return copy(0.0, column_sums);
+  run_on(output.device(),
+         ActivationBackwardJob{activation, output.dtype(), output.size(0), output.size(1), input.raw_data(),
+                               output.raw_data(), output_gradient.raw_data(), input_gradient.raw_data(),
+                               data_or_null<float>(column_sums)});
+}
+
+void reduce(Reduction reduction, const Tensor& input, std::size_t axis, const Tensor& output) {
+  if (input.numel() == 0) return copy(reduction == Reduction::Mean ? math::not_a_number() : 0.0, output);
+  i64 inner = 1;
+  for (std::size_t after = axis + 1; after < input.shape().size(); ++after) inner *= input.shape()[after];
+  run_on(input.device(), ReduceJob{reduction, input.dtype(), output.dtype(), output.numel() / inner,
+                                   input.shape()[axis], inner, input.raw_data(), output.raw_data()});
+}
+
+void softmax(const Tensor& input, const Tensor& output) {
+  if (input.numel() == 0) return;
+  const i64 width = input.size(-1);
+  run_on(input.device(),
+         SoftmaxJob{input.dtype(), input.numel() / width, width, input.raw_data(), output.raw_data()});
+}
+
+void random(const AnyDistribution& distribution, std::uint64_t seed, const Tensor& output) {
+  if (output.numel() == 0) return;
+  run_on(output.device(), RandomJob{distribution, seed, output.numel(), output.data<float>()});
+}
+
+void matmul(const Tensor& a, const Tensor& b, const Tensor& output, const MatmulOptions& options) {
+  if (output.numel() == 0) return;
+  if (a.size(1) == 0) return copy(0.0, output);  // No layer has width 0, so there is no bias to add.
+  const std::optional<MatmulJob::Matrix> left = as_blas_matrix(a);
+  const std::optional<MatmulJob::Matrix> right = as_blas_matrix(b);
+  if (!left || !right) return matmul(left ? a : a.clone(), right ? b : b.clone(), output, options);
+  run_on(a.device(),
+         MatmulJob{a.dtype(), output.dtype(), options.precision == Precision::TF32, options.relu, a.size(0),
+                   b.size(1), a.size(1), *left, *right, options.bias.raw_data(), output.raw_data()});
+}
+
+void prepare_matmul(Device device) {
+  if constexpr (gpu::kCompiled) {
+    if (device.is_cuda()) cuda::start_cublas(device);
+  }
+}
+
+void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
+          const Tensor& gradient) {
+  if (outputs.numel() == 0) return;
+  run_on(outputs.device(), LossJob{loss, gradient.dtype(), outputs.size(0), outputs.size(1), outputs.data<float>(),
+                                   targets.raw_data(), row_losses.data<float>(), gradient.raw_data()});
+}
+
+math::Batching lone_batch(std::int64_t rows) { return {rows, rows, 0, false, 0, {}}; }
+
+void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
+            const Tensor& inputs, const Tensor& targets) {
+  if (inputs.numel() == 0) return;
+  GatherJob job{batching, state, inputs.size(0), 1, {gather_part(source.inputs, inputs, source.input_scale)}};
+  if (targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, targets, 1.0F);
+  run_on(inputs.device(), job);
+}
+
+void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
+                 math::StepState* state, const Tensor& row_losses, const Tensor& targets, std::int64_t classes) {
+  const math::i32* labels = targets.dtype() == DType::I32 ? targets.data<math::i32>() : nullptr;
+  run_on(row_losses.device(), RecordJob{rule, schedule, batching, state, row_losses.numel(),
+                                        row_losses.data<float>(), labels, classes});
+}
+
+void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, const Tensor& weights,
+            const Tensor& slots, const Tensor& rounded) {
+  if (weights.numel() == 0) return;
+  run_on(weights.device(), UpdateJob{rule, state, weights.numel(), gradients.data<float>(), weights.data<float>(),
+                                     slots.data<float>(), data_or_null<math::Bf16>(rounded)});
+}
+
+}  // namespace hl::ops

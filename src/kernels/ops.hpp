@@ -1,0 +1,56 @@
+// The operations that everything above is built from. Each writes into tensors that the caller allocated, on
+// the current stream, and picks the back end by their device. Callers have checked what users passed in.
+#pragma once
+
+#include <variant>
+
+#include "hotloop/dataset.hpp"
+#include "kernels/jobs.hpp"
+
+namespace hl::ops {
+
+// Elementwise operations take any strides. Inputs broadcast to the output, and do not partly overlap it.
+
+using Operand = std::variant<Tensor, double>;
+
+void copy(const Operand& input, const Tensor& output);
+void arithmetic(AnyArithmetic operation, const Operand& a, const Operand& b, const Tensor& output);
+void activate(AnyActivation activation, const Tensor& input, const Tensor& output);
+
+// The rest take packed tensors, unless they say otherwise.
+
+/// Also writes the sums of the columns of `input_gradient` into `column_sums`, if that is defined.
+void activation_backward(AnyActivation activation, const Tensor& input, const Tensor& output,
+                         const Tensor& output_gradient, const Tensor& input_gradient,
+                         const Tensor& column_sums = {});
+void reduce(Reduction reduction, const Tensor& input, std::size_t axis, const Tensor& output);
+void softmax(const Tensor& input, const Tensor& output);
+void random(const AnyDistribution& distribution, std::uint64_t seed, const Tensor& output);
+
+struct MatmulOptions {
+  Precision precision = Precision::FP32;  ///< Only TF32 matters: the operands' type says the rest.
+  Tensor bias{};                          ///< Of the output's type.
+  bool relu = false;
+};
+/// The operands may have any strides. With bf16 operands the output may be fp32.
+void matmul(const Tensor& a, const Tensor& b, const Tensor& output, const MatmulOptions& options = {});
+/// Does the set-up that the first product on a device needs.
+void prepare_matmul(Device device);
+
+/// `outputs` is fp32. `gradient` may be undefined.
+void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
+          const Tensor& gradient);
+
+/// Deals all of `rows` as one batch, in order.
+[[nodiscard]] math::Batching lone_batch(std::int64_t rows);
+/// Fills `inputs`, and `targets` if that is defined, from matrices of any type and strides.
+void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
+            const Tensor& inputs, const Tensor& targets);
+/// `targets` are the batch's. They are searched for a bad label if the loss is not finite.
+void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
+                 math::StepState* state, const Tensor& row_losses, const Tensor& targets, std::int64_t classes);
+/// `rounded` may be undefined.
+void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, const Tensor& weights,
+            const Tensor& slots, const Tensor& rounded);
+
+}  // namespace hl::ops

@@ -1,0 +1,140 @@
+// The public arithmetic: check the operands, allocate the result, run one operation.
+#include "hotloop/tensor_math.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "hotloop/error.hpp"
+#include "kernels/ops.hpp"
+#include "tensor/checks.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+using Int32Limits = std::numeric_limits<std::int32_t>;
+
+Tensor empty_like(const Tensor& tensor) { return Tensor::empty(tensor.shape(), tensor.dtype(), tensor.device()); }
+
+void require_supported(AnyArithmetic operation, const Tensor& tensor) {
+  require_defined(name_of(operation), tensor);
+  if (std::holds_alternative<math::Divide>(operation)) require_float(name_of(operation), tensor);
+}
+
+Tensor combine(AnyArithmetic operation, const Tensor& a, const Tensor& b) {
+  require_alike(name_of(operation), a, b);
+  require_supported(operation, a);
+  Tensor result = Tensor::empty(broadcast_shape(name_of(operation), a.shape(), b.shape()), a.dtype(), a.device());
+  ops::arithmetic(operation, a, b, result);
+  return result;
+}
+
+/// The tensor for the result of an operation on `tensor` and `scalar`.
+Tensor result_with_scalar(AnyArithmetic operation, const Tensor& tensor, double scalar) {
+  require_supported(operation, tensor);
+  if (!is_float(tensor.dtype())) {
+    const bool bytes = tensor.dtype() == DType::U8;
+    if (scalar != std::trunc(scalar) || scalar < (bytes ? 0 : Int32Limits::min()) ||
+        scalar > (bytes ? 255 : Int32Limits::max())) {
+      throw TypeError(text(name_of(operation), ": ", to_string(tensor.dtype()), " cannot hold the scalar ", scalar));
+    }
+  }
+  return empty_like(tensor);
+}
+
+Tensor combine(AnyArithmetic operation, const Tensor& a, double b) {
+  Tensor result = result_with_scalar(operation, a, b);
+  ops::arithmetic(operation, a, b, result);
+  return result;
+}
+
+Tensor combine(AnyArithmetic operation, double a, const Tensor& b) {
+  Tensor result = result_with_scalar(operation, b, a);
+  ops::arithmetic(operation, a, b, result);
+  return result;
+}
+
+Tensor activate(std::string_view name, AnyActivation activation, const Tensor& x) {
+  require_float(name, x);
+  Tensor result = empty_like(x);
+  ops::activate(activation, x, result);
+  return result;
+}
+
+DType result_type(Reduction reduction, DType input) {
+  if (reduction == Reduction::Max) return input;
+  if (reduction == Reduction::ArgMax || (reduction == Reduction::Sum && !is_float(input))) return DType::I32;
+  return DType::F32;
+}
+
+Tensor reduce(std::string_view name, Reduction reduction, const Tensor& x, int axis) {
+  const std::size_t at = checked_axis(name, x, axis);
+  Shape shape = x.shape();
+  const std::int64_t length = shape[at];
+  if (length == 0 && (reduction == Reduction::Max || reduction == Reduction::ArgMax)) {
+    throw ShapeError(text(name, ": axis ", axis, " of ", to_string(shape), " is empty"));
+  }
+  if (reduction == Reduction::ArgMax && length - 1 > Int32Limits::max()) {
+    throw ShapeError(text(name, ": axis ", axis, " of ", to_string(shape), " is too long for an int32 index"));
+  }
+  shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(at));
+  Tensor result = Tensor::empty(shape, result_type(reduction, x.dtype()), x.device());
+  ops::reduce(reduction, x.contiguous(), at, result);
+  return result;
+}
+
+Tensor reduce_all(std::string_view name, Reduction reduction, const Tensor& x) {
+  require_defined(name, x);
+  return reduce(name, reduction, x.reshape({x.numel()}), 0);
+}
+
+}  // namespace
+
+Tensor operator+(const Tensor& a, const Tensor& b) { return combine(math::Add{}, a, b); }
+Tensor operator-(const Tensor& a, const Tensor& b) { return combine(math::Subtract{}, a, b); }
+Tensor operator*(const Tensor& a, const Tensor& b) { return combine(math::Multiply{}, a, b); }
+Tensor operator/(const Tensor& a, const Tensor& b) { return combine(math::Divide{}, a, b); }
+Tensor operator+(const Tensor& a, double b) { return combine(math::Add{}, a, b); }
+Tensor operator-(const Tensor& a, double b) { return combine(math::Subtract{}, a, b); }
+Tensor operator*(const Tensor& a, double b) { return combine(math::Multiply{}, a, b); }
+Tensor operator/(const Tensor& a, double b) { return combine(math::Divide{}, a, b); }
+Tensor operator+(double a, const Tensor& b) { return combine(math::Add{}, a, b); }
+Tensor operator-(double a, const Tensor& b) { return combine(math::Subtract{}, a, b); }
+Tensor operator*(double a, const Tensor& b) { return combine(math::Multiply{}, a, b); }
+Tensor operator/(double a, const Tensor& b) { return combine(math::Divide{}, a, b); }
+Tensor operator-(const Tensor& a) { return -0.0 - a; }
+
+Tensor relu(const Tensor& x) { return activate("relu", math::ReLU{}, x); }
+Tensor sigmoid(const Tensor& x) { return activate("sigmoid", math::Sigmoid{}, x); }
+Tensor tanh(const Tensor& x) { return activate("tanh", math::Tanh{}, x); }
+
+Tensor softmax(const Tensor& x) {
+  require_float("softmax", x);
+  static_cast<void>(checked_axis("softmax", x, -1));
+  Tensor result = empty_like(x);
+  ops::softmax(x.contiguous(), result);
+  return result;
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  require_alike("matmul", a, b);
+  require_float("matmul", a);
+  if (a.rank() != 2 || b.rank() != 2 || a.size(1) != b.size(0)) {
+    throw ShapeError(text("matmul: needs [m, k] and [k, n], but got ", to_string(a.shape()), " and ",
+                          to_string(b.shape())));
+  }
+  Tensor result = Tensor::empty({a.size(0), b.size(1)}, a.dtype(), a.device());
+  ops::matmul(a, b, result);
+  return result;
+}
+
+Tensor sum(const Tensor& x) { return reduce_all("sum", Reduction::Sum, x); }
+Tensor sum(const Tensor& x, int axis) { return reduce("sum", Reduction::Sum, x, axis); }
+Tensor mean(const Tensor& x) { return reduce_all("mean", Reduction::Mean, x); }
+Tensor mean(const Tensor& x, int axis) { return reduce("mean", Reduction::Mean, x, axis); }
+Tensor max(const Tensor& x) { return reduce_all("max", Reduction::Max, x); }
+Tensor max(const Tensor& x, int axis) { return reduce("max", Reduction::Max, x, axis); }
+Tensor argmax(const Tensor& x) { return reduce_all("argmax", Reduction::ArgMax, x); }
+Tensor argmax(const Tensor& x, int axis) { return reduce("argmax", Reduction::ArgMax, x, axis); }
+
+}  // namespace hl

@@ -1,0 +1,1 @@
+hotloop_level(layers BELOW kernels SOURCES activation.cpp linear.cpp sequential.cpp)

@@ -1,0 +1,37 @@
+// A model's layout in one flat buffer. Gradients, optimizer state and bf16 copies use the same layout, so one
+// kernel updates them all.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "hotloop/sequential.hpp"
+
+namespace hl {
+
+struct Sequential::Storage {
+  struct Slot {
+    ParameterSpec spec;
+    std::int64_t offset;
+    std::int64_t count;
+  };
+
+  explicit Storage(std::vector<AnyLayer> chain);
+
+  /// The parameters of one layer, as views of any flat buffer.
+  [[nodiscard]] std::vector<Tensor> views(std::size_t layer, const Tensor& flat) const;
+  /// Moves the parameters to `device`, or draws them from `seed` if there are none yet.
+  void place(Device device, std::uint64_t seed);
+  void draw(std::uint64_t seed, Device device);
+
+  std::vector<AnyLayer> layers;
+  std::vector<std::int64_t> widths;      ///< Of each layer's input, then of the last one's output.
+  std::vector<std::vector<Slot>> slots;  ///< By layer.
+  std::int64_t count = 0;                ///< Of the flat buffer. The padding between slots stays zero.
+  Tensor values;                         ///< Undefined until first use.
+};
+
+/// Zeros that any stream may use, and that outlive the stream that is current now.
+[[nodiscard]] Tensor lasting_zeros(Shape shape, DType dtype, Device device);
+
+}  // namespace hl

@@ -1,0 +1,87 @@
+// Number types and conversions for code that runs on both the host and the device.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <cmath>
+#include <cstring>
+#endif
+
+#ifdef __CUDACC__
+#define HL_FUNCTION __host__ __device__ __forceinline__
+#else
+#define HL_FUNCTION inline
+#endif
+
+namespace hl::math {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+
+/// The upper half of a float.
+struct Bf16 {
+  u16 bits;
+};
+
+template <class To, class From>
+HL_FUNCTION To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+HL_FUNCTION float infinity() { return bit_cast<float>(0x7F800000U); }
+HL_FUNCTION float not_a_number() { return bit_cast<float>(0x7FC00000U); }
+HL_FUNCTION bool is_finite(float x) { return fabsf(x) < infinity(); }
+
+template <class T>
+HL_FUNCTION constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+HL_FUNCTION constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+HL_FUNCTION constexpr T ceil_div(T a, T b) {
+  return (a + b - 1) / b;
+}
+template <class T>
+HL_FUNCTION constexpr T round_up(T a, T multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
+
+// A stored element widens to the type that arithmetic uses: float or i32.
+HL_FUNCTION float widen(float x) { return x; }
+HL_FUNCTION float widen(Bf16 x) { return bit_cast<float>(static_cast<u32>(x.bits) << 16U); }
+HL_FUNCTION i32 widen(i32 x) { return x; }
+HL_FUNCTION i32 widen(u8 x) { return x; }
+
+template <class T>
+using Wide = decltype(widen(T{}));
+
+// Converts a wide value for storing. Floats round to nearest even; integers truncate and saturate.
+HL_FUNCTION void assign(float& to, float x) { to = x; }
+HL_FUNCTION void assign(Bf16& to, float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(to.bits) : "f"(x));
+#else
+  const u32 bits = bit_cast<u32>(x);
+  to.bits = static_cast<u16>(x != x ? 0x7FFFU : (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+#endif
+}
+HL_FUNCTION void assign(i32& to, float x) {
+  constexpr float kLimit = 2147483648.0F;
+  to = x != x ? 0 : x >= kLimit ? 0x7FFFFFFF : static_cast<i32>(larger(x, -kLimit));
+}
+HL_FUNCTION void assign(u8& to, float x) { to = static_cast<u8>(x > 0.0F ? smaller(x, 255.0F) : 0.0F); }
+HL_FUNCTION void assign(float& to, i32 x) { to = static_cast<float>(x); }
+HL_FUNCTION void assign(Bf16& to, i32 x) { assign(to, static_cast<float>(x)); }
+HL_FUNCTION void assign(i32& to, i32 x) { to = x; }
+HL_FUNCTION void assign(u8& to, i32 x) { to = static_cast<u8>(smaller(larger(x, 0), 255)); }
+
+}  // namespace hl::math

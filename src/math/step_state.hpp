@@ -1,0 +1,105 @@
+// The bookkeeping of training. It lives in the memory of the training device, so that a step needs nothing
+// from the host and can be replayed from a CUDA graph.
+#pragma once
+
+#include "math/optimizers.hpp"
+#include "math/shuffle.hpp"
+
+namespace hl::math {
+
+/// How many updates and epochs are done, and which batch of the epoch comes next.
+struct Position {
+  i64 step;
+  i64 epoch;
+  i64 batch;
+};
+
+/// How rows are dealt into batches.
+struct Batching {
+  i64 rows;
+  i64 batch;
+  i64 batches_per_epoch;  ///< 0 for a lone batch from the caller, which belongs to no epoch.
+  bool shuffled;
+  u64 seed;
+  Shuffle shuffle;
+
+  [[nodiscard]] HL_FUNCTION i64 first_row(Position at) const {
+    return batches_per_epoch == 0 ? 0 : at.batch * batch;
+  }
+  [[nodiscard]] HL_FUNCTION i64 rows_in_batch(Position at) const { return smaller(batch, rows - first_row(at)); }
+
+  /// The row of the data set that becomes row `row` of the batch.
+  [[nodiscard]] HL_FUNCTION i64 source_row(Position at, i64 row) const {
+    const i64 position = first_row(at) + row;
+    return shuffled ? shuffle.at(position, derive_seed(seed, static_cast<u64>(at.epoch))) : position;
+  }
+
+  [[nodiscard]] HL_FUNCTION Position advanced(Position at, i64 steps) const {
+    at.step += steps;
+    if (batches_per_epoch == 0) return at;
+    at.batch += steps;
+    for (; at.batch >= batches_per_epoch; at.batch -= batches_per_epoch) ++at.epoch;
+    return at;
+  }
+};
+
+/// A value as it enters a batch. An infinity becomes NaN: behind a saturating activation it would leave the loss
+/// finite and still ruin the weights.
+HL_FUNCTION float scaled_input(float value, float scale) { return fmaf(value, scale, value * 0.0F); }
+
+enum class Fault : i32 { None, NonFiniteLoss, BadLabel };  // NOLINT(performance-enum-size): read as one word.
+
+struct StepState {
+  /// The host reads the state before this many more epochs have ended.
+  static constexpr i64 kEpochsKept = 128;
+
+  Position position;
+  i64 schedule_start;
+  i64 schedule_steps;
+  Rates rates;  ///< Of the step under way.
+  float last_loss;
+
+  /// While set, steps change nothing. The host reports and clears it.
+  Fault fault;
+  i64 bad_row;
+  i32 bad_label;
+  i32* alarm;  ///< Host memory that is set with `fault`, which the host can read without waiting.
+
+  i64 epoch_rows;  ///< Of the data set that `position.batch` refers to.
+  double epoch_loss_sum;
+  float epoch_losses[kEpochsKept];  ///< By epoch, modulo kEpochsKept.
+
+  /// The rates of the update that starts from `step` finished ones.
+  template <class Rule, class Schedule>
+  [[nodiscard]] HL_FUNCTION Rates rates_at(i64 step, const Rule& rule, const Schedule& schedule) const {
+    const float progress = static_cast<float>(step - schedule_start) / static_cast<float>(schedule_steps);
+    return rule.rates(schedule.factor(smaller(progress, 1.0F)), step + 1);
+  }
+
+  /// Counts the step at `at`, whose rows' losses add up to the finite `loss_sum`.
+  HL_FUNCTION void record_step(const Batching& batching, Position at, double loss_sum) {
+    last_loss = static_cast<float>(loss_sum / static_cast<double>(batching.rows_in_batch(at)));
+    position = batching.advanced(at, 1);
+    if (batching.batches_per_epoch == 0) return;
+    epoch_loss_sum = (at.batch == 0 ? 0.0 : epoch_loss_sum) + loss_sum;
+    if (position.batch == 0) {
+      epoch_losses[at.epoch % kEpochsKept] =
+          static_cast<float>(epoch_loss_sum / static_cast<double>(batching.rows));
+    }
+  }
+
+  /// Records why a loss was not finite. A label out of range makes it NaN, so the first `labels` rows of the
+  /// batch, whose labels `label_of(row)` gives, are searched for one.
+  template <class LabelOf>
+  HL_FUNCTION void record_fault(i64 labels, i64 classes, LabelOf label_of) {
+    fault = Fault::NonFiniteLoss;
+    for (i64 row = 0; row < labels && fault != Fault::BadLabel; ++row) {
+      bad_row = row;
+      bad_label = label_of(row);
+      if (bad_label < 0 || bad_label >= classes) fault = Fault::BadLabel;
+    }
+    *alarm = 1;
+  }
+};
+
+}  // namespace hl::math

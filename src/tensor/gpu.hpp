@@ -1,0 +1,69 @@
+// The CUDA runtime, as far as hotloop uses it, behind declarations that need no CUDA header.
+// A build without the toolkit links gpu_absent.cpp instead of the other gpu_*.cpp files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "hotloop/device.hpp"
+
+struct CUevent_st;
+struct CUgraphExec_st;
+
+namespace hl::gpu {
+
+constexpr bool kCompiled = HOTLOOP_CUDA != 0;
+
+struct Census {
+  int count = 0;
+  std::string why_none;
+};
+const Census& census();
+
+struct Properties {
+  std::string name;
+  int architecture = 0;  ///< 90 for compute capability 9.0.
+  int multiprocessors = 0;
+  int shared_bytes_per_block = 0;
+  std::int64_t memory_bytes = 0;
+};
+const Properties& properties(Device device);
+
+/// Allocated, and later freed, in the stream's order.
+std::shared_ptr<void> allocate(std::int64_t bytes, const Stream& stream);
+std::shared_ptr<void> allocate_pinned(std::int64_t bytes);
+MemoryUsage memory_usage(Device device);
+/// Queues a copy between any two memories.
+void copy(void* to, const void* from, std::int64_t bytes, const Stream& stream);
+
+std::shared_ptr<CUstream_st> create_stream(Device device);
+void synchronize(const Stream& stream);
+bool is_capturing(const Stream& stream);
+
+/// A point in a stream.
+class Event {
+ public:
+  explicit Event(Device device);
+  void record(const Stream& stream);
+  /// Later work in `stream` waits for the point last recorded.
+  void hold(const Stream& stream) const;
+  void synchronize() const;
+
+ private:
+  std::shared_ptr<CUevent_st> handle_;
+};
+
+/// Work recorded once and launched as a whole.
+class Graph {
+ public:
+  /// Records what `enqueue` sends to the device's current stream, without running it.
+  Graph(Device device, const std::function<void()>& enqueue);
+  void launch(const Stream& stream) const;
+
+ private:
+  std::shared_ptr<CUgraphExec_st> handle_;
+};
+
+}  // namespace hl::gpu

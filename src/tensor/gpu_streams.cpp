@@ -1,0 +1,76 @@
+// Streams, events and graphs.
+#include "tensor/cuda_status.hpp"
+#include "tensor/gpu.hpp"
+
+namespace hl::gpu {
+
+std::shared_ptr<CUstream_st> create_stream(Device device) {
+  const DeviceGuard guard(device);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  return {stream, [](cudaStream_t handle) noexcept { discard(cudaStreamDestroy(handle)); }};
+}
+
+void synchronize(const Stream& stream) {
+  const DeviceGuard guard(stream.device());
+  check(cudaStreamSynchronize(stream.handle()), "cudaStreamSynchronize");
+}
+
+bool is_capturing(const Stream& stream) {
+  const DeviceGuard guard(stream.device());
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream.handle(), &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+Event::Event(Device device) {
+  const DeviceGuard guard(device);
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  handle_ = {event, [](cudaEvent_t handle) noexcept { discard(cudaEventDestroy(handle)); }};
+}
+
+void Event::record(const Stream& stream) {
+  const DeviceGuard guard(stream.device());
+  check(cudaEventRecord(handle_.get(), stream.handle()), "cudaEventRecord");
+}
+
+void Event::hold(const Stream& stream) const {
+  const DeviceGuard guard(stream.device());
+  check(cudaStreamWaitEvent(stream.handle(), handle_.get(), 0), "cudaStreamWaitEvent");
+}
+
+void Event::synchronize() const { check(cudaEventSynchronize(handle_.get()), "cudaEventSynchronize"); }
+
+Graph::Graph(Device device, const std::function<void()>& enqueue) {
+  const DeviceGuard guard(device);
+  const Stream recorder(device);
+  const StreamScope scope(recorder);
+  const auto destroy = [](cudaGraph_t graph) noexcept { discard(cudaGraphDestroy(graph)); };
+  cudaGraph_t recorded = nullptr;
+
+  // Thread-local mode leaves other threads free to allocate and synchronize.
+  check(cudaStreamBeginCapture(recorder.handle(), cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+  try {
+    enqueue();
+  } catch (...) {
+    discard(cudaStreamEndCapture(recorder.handle(), &recorded));
+    if (recorded != nullptr) destroy(recorded);
+    throw;
+  }
+  check(cudaStreamEndCapture(recorder.handle(), &recorded), "cudaStreamEndCapture");
+  const std::unique_ptr<CUgraph_st, decltype(destroy)> graph(recorded, destroy);
+
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
+  handle_ = {executable, [](cudaGraphExec_t handle) noexcept { discard(cudaGraphExecDestroy(handle)); }};
+  check(cudaGraphUpload(executable, recorder.handle()), "cudaGraphUpload");
+  synchronize(recorder);
+}
+
+void Graph::launch(const Stream& stream) const {
+  const DeviceGuard guard(stream.device());
+  check(cudaGraphLaunch(handle_.get(), stream.handle()), "cudaGraphLaunch");
+}
+
+}  // namespace hl::gpu

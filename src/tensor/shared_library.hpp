@@ -1,0 +1,25 @@
+// Loads a library at first use. NVIDIA's are hundreds of megabytes: a program that does not need them neither
+// waits for them nor requires them to be installed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace hl {
+
+class SharedLibrary {
+ public:
+  /// Opens the first of the names or paths that loads, for the rest of the process. Throws DeviceError.
+  explicit SharedLibrary(const std::vector<std::string>& candidates);
+
+  template <class Function>
+  [[nodiscard]] Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(symbol(name));
+  }
+
+ private:
+  [[nodiscard]] void* symbol(const char* name) const;
+  void* handle_ = nullptr;
+};
+
+}  // namespace hl

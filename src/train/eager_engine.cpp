@@ -1,0 +1,24 @@
+#include "train/eager_engine.hpp"
+
+#include "kernels/ops.hpp"
+
+namespace hl {
+
+void EagerEngine::prepare(const Dataset& /*data*/, const math::Batching& batching) {
+  plan_.reserve(batching.rows_in_batch({}));
+}
+
+void EagerEngine::train(const Dataset& data, const math::Batching& batching, std::int64_t first, std::int64_t steps) {
+  for (math::Position at{0, 0, first}; at.step < steps; at = batching.advanced(at, 1)) {
+    plan_.gather(data, batching, batching.rows_in_batch(at));
+    plan_.learn(batching, batching.rows_in_batch(at));
+  }
+}
+
+void EagerEngine::step(const Dataset& batch) {
+  const math::Batching batching = ops::lone_batch(batch.rows());
+  prepare(batch, batching);
+  train(batch, batching, 0, 1);
+}
+
+}  // namespace hl

@@ -1,0 +1,60 @@
+#include "train/graph_engine.hpp"
+
+#include <algorithm>
+
+#include "kernels/ops.hpp"
+
+namespace hl {
+namespace {
+
+constexpr std::int64_t kLongestRun = 16;
+constexpr std::size_t kMostLoneGraphs = 64;
+
+}  // namespace
+
+void GraphEngine::reserve(std::int64_t rows) {
+  if (rows <= plan_.capacity()) return;
+  recorded_on_ = {};
+  lone_graphs_.clear();
+  plan_.reserve(rows);
+}
+
+void GraphEngine::prepare(const Dataset& data, const math::Batching& batching) {
+  reserve(batching.rows_in_batch({}));
+  if (recorded_on_ == DataKey(data, batching)) return;
+  recorded_on_ = {};
+  epoch_graphs_.clear();
+  const auto record = [&](std::int64_t rows, std::int64_t longest) {
+    epoch_graphs_.try_emplace(rows, device_, longest, [&](std::int64_t steps) {
+      for (std::int64_t i = 0; i < steps; ++i) {
+        plan_.gather(data, batching, rows);
+        plan_.learn(batching, rows);
+      }
+    });
+  };
+  const std::int64_t whole_batches = batching.rows / batching.batch;
+  if (whole_batches > 0) record(batching.batch, std::min(whole_batches, kLongestRun));
+  if (whole_batches < batching.batches_per_epoch) record(batching.rows % batching.batch, 1);
+  recorded_on_ = DataKey(data, batching);
+}
+
+void GraphEngine::train(const Dataset& /*data*/, const math::Batching& batching, std::int64_t first, std::int64_t steps) {
+  const std::int64_t whole_batches = batching.rows / batching.batch;
+  for (math::Position at{0, 0, first}; at.step < steps;) {
+    const std::int64_t alike = std::clamp<std::int64_t>(whole_batches - at.batch, 1, steps - at.step);
+    epoch_graphs_.at(batching.rows_in_batch(at)).launch(alike);
+    at = batching.advanced(at, alike);
+  }
+}
+
+void GraphEngine::step(const Dataset& batch) {
+  const std::int64_t rows = batch.rows();
+  const math::Batching batching = ops::lone_batch(rows);
+  reserve(rows);
+  if (lone_graphs_.size() >= kMostLoneGraphs && !lone_graphs_.contains(rows)) lone_graphs_.clear();
+  const gpu::Graph& graph = lone_graphs_.try_emplace(rows, device_, [&] { plan_.learn(batching, rows); }).first->second;
+  plan_.gather(batch, batching, rows);
+  graph.launch(Stream::current(device_));
+}
+
+}  // namespace hl

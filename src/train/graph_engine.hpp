@@ -1,0 +1,33 @@
+// The graph executor: the eager step, recorded once and replayed.
+#pragma once
+
+#include <map>
+
+#include "train/engine.hpp"
+#include "train/graph_cache.hpp"
+#include "train/layer_plan.hpp"
+
+namespace hl {
+
+class GraphEngine final : public Engine {
+ public:
+  explicit GraphEngine(const TrainingState& state) : device_(state.settings().device), plan_(state, /*branches=*/true) {}
+
+  void load_weights() override { plan_.load_weights(); }
+  void prepare(const Dataset& data, const math::Batching& batching) override;
+  void train(const Dataset& data, const math::Batching& batching, std::int64_t first, std::int64_t steps) override;
+  void step(const Dataset& batch) override;
+  void predict(const Dataset& data, const Tensor& outputs) override { plan_.predict(data, outputs); }
+
+ private:
+  void reserve(std::int64_t rows);
+
+  Device device_;
+  LayerPlan plan_;
+  // A product's shape is frozen in a graph, so graphs are kept by the rows in their batch.
+  DataKey recorded_on_;
+  std::map<std::int64_t, StepGraphs> epoch_graphs_;
+  std::map<std::int64_t, gpu::Graph> lone_graphs_;  ///< Without the gather, whose source changes.
+};
+
+}  // namespace hl

@@ -1,0 +1,67 @@
+#include "train/training_state.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "hotloop/error.hpp"
+#include "tensor/text.hpp"
+#include "train/data_checks.hpp"
+
+namespace hl {
+namespace {
+
+constexpr std::int64_t kStateBytes = sizeof(math::StepState);
+
+/// Host memory that `device` can reach. Training on the CPU must not start CUDA.
+Tensor host_memory(Shape shape, DType dtype, Device device) {
+  return device.is_cuda() ? Tensor::pinned(std::move(shape), dtype) : Tensor::empty(std::move(shape), dtype, device);
+}
+
+}  // namespace
+
+TrainingState::TrainingState(Sequential trained, const Settings& chosen)
+    : model_(std::move(trained)),
+      settings_(chosen),
+      slots_(lasting_zeros({slots_of(chosen.rule), model().count}, DType::F32, chosen.device)),
+      step_state_(lasting_zeros({kStateBytes}, DType::U8, chosen.device)),
+      mirror_(host_memory({kStateBytes}, DType::U8, chosen.device)),
+      alarm_(host_memory({}, DType::I32, chosen.device)) {
+  reclaim_model();
+  alarm_.fill(0);
+  math::StepState first{};
+  first.schedule_steps = std::max<std::int64_t>(settings_.schedule_steps, 1);
+  first.last_loss = math::not_a_number();
+  first.alarm = alarm_.data<std::int32_t>();
+  write(first);
+}
+
+void TrainingState::reclaim_model() {
+  model_.storage().place(settings_.device, settings_.seed);
+  weights_ = model().values;
+}
+
+math::StepState TrainingState::read() {
+  mirror_.copy_from(step_state_);
+  math::StepState state = mirror();
+  const math::Fault fault = std::exchange(state.fault, math::Fault::None);
+  if (fault == math::Fault::None) return state;
+
+  alarm_.fill(0);
+  write(state);
+  const std::int64_t step = state.position.step + 1;
+  if (fault == math::Fault::BadLabel) {
+    throw_bad_label(text("step ", step), state.bad_row, state.bad_label, model_.output_width());
+  }
+  throw NonFiniteLoss(text("the loss is not finite at step ", step,
+                           ", which was not applied: lower the learning rate, or look for NaN or infinity in the data"),
+                      step);
+}
+
+void TrainingState::write(const math::StepState& state) {
+  mirror() = state;
+  step_state_.copy_from(mirror_);
+}
+
+bool TrainingState::alarm_raised() const { return *static_cast<volatile std::int32_t*>(alarm_.raw_data()) != 0; }
+
+}  // namespace hl
