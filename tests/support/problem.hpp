@@ -1,0 +1,72 @@
+// A model and its data, held both for the reference and for the library.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "hotloop/trainer.hpp"
+#include "support/array.hpp"
+#include "support/reference.hpp"
+
+namespace hl::test {
+
+[[nodiscard]] AnyLayer make_layer(const LayerSpec& layer);
+/// A model whose parameters do not exist yet.
+[[nodiscard]] Sequential make_model(const Architecture& layers);
+
+void set_parameters(const Sequential& model, const Arrays& values, Device device);
+[[nodiscard]] Arrays parameters_of(const Sequential& model);
+
+struct Problem {
+  reference::Model start{};
+  Loss loss{};
+  Array inputs{};
+  Array targets{};
+
+  /// A new model with the starting parameters.
+  [[nodiscard]] Sequential model(Device device) const;
+  [[nodiscard]] Dataset dataset(Device device) const;
+  /// The same model with rows [begin, end) of the data.
+  [[nodiscard]] Problem rows(std::int64_t begin, std::int64_t end) const;
+
+  [[nodiscard]] reference::Model reference_model(Precision precision) const;
+  [[nodiscard]] reference::Trainer reference_trainer(Precision precision, const Optimizer& optimizer,
+                                                     const Schedule& schedule = Constant{}) const;
+  /// How far `parameters` have moved from the start. Comparing the parameters themselves would hide a wrong
+  /// update behind the starting values.
+  [[nodiscard]] Arrays change(const Arrays& parameters) const;
+  [[nodiscard]] Arrays change(const Sequential& trained) const { return change(parameters_of(trained)); }
+
+  /// The relative error allowed in an output, a loss or a gradient: that of one product for each Linear,
+  /// and one more for the loss.
+  [[nodiscard]] double step_tolerance(Precision precision) const;
+  /// The same for the change over many stable steps, which feed their errors to each other.
+  [[nodiscard]] double run_tolerance(Precision precision) const { return 2.0 * step_tolerance(precision); }
+
+  /// For SCOPED_TRACE.
+  [[nodiscard]] std::string description() const;
+};
+
+/// Random parameters that keep the signal's size from layer to layer, with targets that are off centre, so
+/// that no gradient cancels by chance.
+[[nodiscard]] Problem make_problem(const Architecture& layers, const Loss& loss, const Array& inputs,
+                                   std::uint64_t seed = 1);
+/// The same, with random inputs of mean 0 and variance 1.
+[[nodiscard]] Problem make_problem(const Architecture& layers, const Loss& loss, std::int64_t rows,
+                                   std::uint64_t seed = 1);
+/// All parameters are 0, so the outputs are the last bias and every precision is exact.
+[[nodiscard]] Problem zero_problem(const Architecture& layers, const Loss& loss, const Array& inputs,
+                                   const Array& targets);
+
+/// Redraws each unit that feeds a ReLU until no row brings it within 3 % of its terms' size of 0. Rounding,
+/// even to bf16, then cannot flip a sign and blur the comparison of gradients. The cost doubles with about
+/// every 30 rows, so this takes at most 200.
+[[nodiscard]] Problem clear_of_kinks(Problem problem);
+
+/// Makes one SGD step through `fit` on all of `data`, which stands for the problem's rows, and expects the
+/// loss and every parameter's update to match the reference. `model` holds the starting parameters.
+void expect_step_matches(const Problem& problem, const Sequential& model, const Dataset& data,
+                         const TrainerOptions& options);
+void expect_step_matches(const Problem& problem, const TrainerOptions& options);
+
+}  // namespace hl::test

@@ -1,0 +1,62 @@
+// Runs a suite on every device, executor or precision.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "hotloop/trainer.hpp"
+#include "support/array.hpp"
+
+namespace hl::test {
+
+/// Where a test runs. Auto means that the suite does not vary that setting.
+struct Target {
+  bool gpu = false;
+  Executor executor = Executor::Auto;
+  Precision precision = Precision::Auto;
+};
+using Targets = std::vector<Target>;
+
+/// "cuda", "cpu_bf16" or "cuda_graph_tf32": the end of the test's name.
+[[nodiscard]] std::string target_name(const testing::TestParamInfo<Target>& info);
+std::ostream& operator<<(std::ostream& out, const Target& target);
+
+[[nodiscard]] Targets every_device();
+[[nodiscard]] Targets gpu_alone();
+/// Each device with each of its precisions.
+[[nodiscard]] Targets every_precision();
+/// Each device with each of its executors.
+[[nodiscard]] Targets every_executor();
+/// Each device, executor and precision. Models must be chains of Linear, activation, ..., Linear with 1 to 8
+/// hidden layers up to 512 wide, which every executor serves.
+[[nodiscard]] Targets every_trainer();
+/// Those that serve any model.
+[[nodiscard]] Targets layerwise_trainers();
+[[nodiscard]] Targets graph_trainers();
+
+/// Skips where the target's GPU is missing, or fails if HOTLOOP_REQUIRE_GPU=1.
+class TargetTest : public testing::TestWithParam<Target> {
+ public:
+  [[nodiscard]] static Device device();
+  [[nodiscard]] static Precision precision() { return GetParam().precision; }
+  [[nodiscard]] static TrainerOptions options(std::int64_t batch, const Schedule& schedule = Constant{},
+                                              std::uint64_t seed = 0);
+  /// The array as a tensor on the target's device.
+  [[nodiscard]] static Tensor put(const Array& x, DType dtype = DType::F32, Layout layout = Layout::Packed);
+
+ protected:
+  void SetUp() override;
+
+  Random random_{1};
+};
+
+}  // namespace hl::test
+
+/// Declares a suite whose TEST_Ps run on each of `targets`.
+#define HL_SUITE(suite, targets)                  \
+  class suite : public ::hl::test::TargetTest {}; \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(targets), ::hl::test::target_name)
