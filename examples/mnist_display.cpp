@@ -69,8 +69,8 @@ void ProgressBar::draw(const hl::Progress& progress) {
   std::ostringstream line;
   line << '[' << bar << "] step " << progress.steps_done << '/' << progress.steps << "  loss "
        << fixed(progress.loss, 4);
-  // A line that wrapped could not be redrawn.
-  std::cerr << '\r' << line.view().substr(0, columns(STDERR_FILENO) - 1) << "\033[K";
+  // A line that wrapped could not be redrawn, so leave room for the cursor and an echoed ^C.
+  std::cerr << '\r' << line.view().substr(0, columns(STDERR_FILENO) - 3) << "\033[K";
   drawn_ = true;
 }
 
