@@ -14,6 +14,9 @@ hotloop_program(hotloop-tests ${test_sources})
 target_link_libraries(hotloop-tests PRIVATE hotloop_test_support GTest::gtest_main Threads::Threads)
 # The long loops are in the support library; optimizing the assertions would only slow the build.
 target_compile_options(hotloop-tests PRIVATE -O0)
+# Parsing GoogleTest takes longer than most files do, so they are compiled in groups. Helpers in different
+# files therefore need different names.
+set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/io/CMakeLists.txt)

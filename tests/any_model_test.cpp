@@ -47,7 +47,7 @@ class Affine final : public Layer {
   std::int64_t outputs_;
 };
 
-void expect_gradients(const Architecture& layers) {
+void expect_both_losses(const Architecture& layers) {
   for (const Loss& loss : {Loss(CrossEntropy()), Loss(MSE())}) {
     expect_step_matches(clear_of_kinks(make_problem(layers, loss, 24)), TargetTest::options(24));
   }
@@ -71,21 +71,23 @@ void expect_trains_like(const Sequential& model, const Architecture& layers) {
 
 HL_SUITE(AnyModelTest, layerwise_trainers());
 
-TEST_P(AnyModelTest, ALoneLinear) { expect_gradients({{Kind::Linear, 13, 7}}); }
+TEST_P(AnyModelTest, ALoneLinear) { expect_both_losses({{Kind::Linear, 13, 7}}); }
 
-TEST_P(AnyModelTest, TwoLinearsInARow) { expect_gradients({{Kind::Linear, 13, 24}, {Kind::Linear, 24, 7}}); }
+TEST_P(AnyModelTest, TwoLinearsInARow) {
+  expect_both_losses({{Kind::Linear, 13, 24}, {Kind::Linear, 24, 7}});
+}
 
 TEST_P(AnyModelTest, ATrailingActivation) {
-  for (const Kind kind : kActivations) expect_gradients({{Kind::Linear, 16, 128}, {kind}});
+  for (const Kind kind : kActivations) expect_both_losses({{Kind::Linear, 16, 128}, {kind}});
 }
 
 TEST_P(AnyModelTest, ALeadingActivation) {
-  for (const Kind kind : kActivations) expect_gradients({{kind}, {Kind::Linear, 128, 8}});
+  for (const Kind kind : kActivations) expect_both_losses({{kind}, {Kind::Linear, 128, 8}});
 }
 
 TEST_P(AnyModelTest, TwoActivationsInARow) {
-  expect_gradients({{Kind::Linear, 16, 128}, {Kind::ReLU}, {Kind::Sigmoid}, {Kind::Linear, 128, 8}});
-  expect_gradients({{Kind::Linear, 16, 128}, {Kind::Tanh}, {Kind::ReLU}, {Kind::Linear, 128, 8}});
+  expect_both_losses({{Kind::Linear, 16, 128}, {Kind::ReLU}, {Kind::Sigmoid}, {Kind::Linear, 128, 8}});
+  expect_both_losses({{Kind::Linear, 16, 128}, {Kind::Tanh}, {Kind::ReLU}, {Kind::Linear, 128, 8}});
 }
 
 TEST_P(AnyModelTest, AWideLayerWithAMillionParameters) {

@@ -20,9 +20,11 @@ double relabel(Problem& problem) {
   double right = 0;
   for (std::int64_t row = 0; row < rows; ++row) {
     const double top = outputs.at(row, static_cast<std::int64_t>(winners.values[row]));
+    const double gap = 0.1 + 0.03 * std::abs(top);
     std::int64_t contenders = 0;
-    for (std::int64_t i = 0; i < outputs.shape[1]; ++i) contenders += outputs.at(row, i) > top - 0.05 ? 1 : 0;
-    EXPECT_LT(contenders, outputs.shape[1]) << "row " << row << " has no clear loser";
+    for (std::int64_t i = 0; i < outputs.shape[1]; ++i) contenders += outputs.at(row, i) > top - gap ? 1 : 0;
+    const double bottom = outputs.at(row, static_cast<std::int64_t>(losers.values[row]));
+    EXPECT_GT(top - bottom, 0.05) << "row " << row << " has no clear loser";
     const bool correct = contenders == 1 && row % 4 != 1;
     problem.targets.values[row] = (correct ? winners : losers).values[row];
     right += correct ? 1 : 0;

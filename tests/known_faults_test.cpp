@@ -40,7 +40,7 @@ TEST_P(KnownFaultTest, GradientOfLogSoftmax) {
 TEST_P(KnownFaultTest, LargeLogits) {
   const Problem problem = constant_model(filled({2}, 1e8), CrossEntropy(), filled({1}, 1));
   const Outcome outcome = train(problem, SGD{.lr = 0x1p24}, 1);
-  EXPECT_NEAR(outcome.result.epochs.at(0).loss, 0.693147, 1e-6);
+  EXPECT_NEAR(outcome.result.epochs.at(0).loss, 0.693147, tolerance(Precision::FP32));
   EXPECT_TRUE(each_near(scaled(outcome.bias_change, -0x1p-24), {{2}, {0.5, -0.5}}, 1e-5));
 }
 

@@ -75,8 +75,9 @@ void expect_matches_reference(const Call& call) {
   const auto actual = call.backward();
   const auto expected = reference::backward(spec, call.parameters, call.input, call.output_gradient);
   EXPECT_TRUE(near(actual.input, expected.input, limit, linear ? typical(spec.outputs) : 1));
-  // The gradients are fp32, and products of bf16 operands are exact in it.
-  const double gradient_limit = call.dtype == DType::BF16 ? tolerance(Precision::FP32) : limit;
+  // The gradients are fp32, and products of bf16 operands are exact in it. Tensor cores truncate their
+  // running sum, which loses up to 2^-23 for every 8 rows.
+  const double gradient_limit = call.dtype == DType::BF16 ? 0x1p-14 : limit;
   for (std::size_t i = 0; i < expected.parameters.size(); ++i) {
     EXPECT_TRUE(
         near(actual.parameters[i], expected.parameters[i], gradient_limit, typical(call.input.shape[0])))

@@ -80,6 +80,7 @@ TEST_P(StepTest, ComesAfterEarlierStepsOnOtherStreams) {
   Pair pair(MSE{});
   Stream::current(device()).synchronize();
   std::vector<Dataset> batches;
+  batches.reserve(12);
   for (std::int64_t i = 0; i < 12; ++i) batches.push_back(pair.take(9 * i, 16));
   for (std::size_t i = 0; i < batches.size(); ++i) {
     pair.trainer.step(batches[i].inputs, batches[i].targets, streams[(i + 2) % 3]);

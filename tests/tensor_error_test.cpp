@@ -4,10 +4,6 @@
 namespace hl::test {
 namespace {
 
-Tensor zeros(const Shape& shape, DType dtype = DType::F32) {
-  return Tensor::zeros(shape, dtype, TargetTest::device());
-}
-
 HL_SUITE(TensorErrorTest, every_device());
 
 TEST_P(TensorErrorTest, ShapesThatDoNotMeet) {

@@ -33,7 +33,7 @@ struct Subject {
 };
 
 /// A copy of the data with one element of row 19, which is in the third batch, replaced.
-Dataset spoilt(const Dataset& data, Tensor Dataset::*part, double value) {
+Dataset spoilt(const Dataset& data, Tensor Dataset::* part, double value) {
   Dataset copy{data.inputs.clone(), data.targets.clone()};
   (copy.*part).reshape({40, -1}).slice(0, 19, 20).slice(1, 0, 1).fill(value);
   return copy;
@@ -126,10 +126,6 @@ TEST_P(TrainerErrorTest, ABadLabelFarIntoTheDataIsNamed) {
   data.targets.slice(0, 70'000, 70'001).fill(255);
   EXPECT_ERROR(DataError, trainer.fit(data), "row 70000", "255");
   EXPECT_ERROR(DataError, trainer.evaluate(data), "row 70000", "255");
-}
-
-Tensor zeros(const Shape& shape, DType dtype = DType::F32) {
-  return Tensor::zeros(shape, dtype, TargetTest::device());
 }
 
 /// `fit`, `step` and `evaluate` each refuse the data, naming themselves and both sides.

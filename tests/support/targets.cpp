@@ -103,6 +103,8 @@ TrainerOptions TargetTest::options(std::int64_t batch, const Schedule& schedule,
           .precision = precision()};
 }
 
+Tensor TargetTest::zeros(const Shape& shape, DType dtype) { return Tensor::zeros(shape, dtype, device()); }
+
 Tensor TargetTest::put(const Array& x, DType dtype, Layout layout) {
   return upload(x, dtype, device(), layout);
 }

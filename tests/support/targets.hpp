@@ -47,6 +47,7 @@ class TargetTest : public testing::TestWithParam<Target> {
                                               std::uint64_t seed = 0);
   /// The array as a tensor on the target's device.
   [[nodiscard]] static Tensor put(const Array& x, DType dtype = DType::F32, Layout layout = Layout::Packed);
+  [[nodiscard]] static Tensor zeros(const Shape& shape, DType dtype = DType::F32);
 
  protected:
   void SetUp() override;
@@ -56,7 +57,9 @@ class TargetTest : public testing::TestWithParam<Target> {
 
 }  // namespace hl::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `suite` is the name of a class.
 /// Declares a suite whose TEST_Ps run on each of `targets`.
 #define HL_SUITE(suite, targets)                  \
   class suite : public ::hl::test::TargetTest {}; \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(targets), ::hl::test::target_name)
+// NOLINTEND(bugprone-macro-parentheses)
