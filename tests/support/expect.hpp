@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "array.hpp"
 #include "hotloop/error.hpp"
-#include "support/array.hpp"
 
 namespace hl::test {
 

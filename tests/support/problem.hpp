@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string>
 
+#include "array.hpp"
 #include "hotloop/trainer.hpp"
-#include "support/array.hpp"
-#include "support/reference.hpp"
+#include "reference.hpp"
 
 namespace hl::test {
 

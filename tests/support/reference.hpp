@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "array.hpp"
 #include "hotloop/recipe.hpp"
-#include "support/array.hpp"
 
 namespace hl::test {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "array.hpp"
 #include "hotloop/trainer.hpp"
-#include "support/array.hpp"
 
 namespace hl::test {
 

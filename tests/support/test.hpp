@@ -3,9 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include "array.hpp"
+#include "expect.hpp"
 #include "hotloop/hotloop.hpp"
-#include "support/array.hpp"
-#include "support/expect.hpp"
-#include "support/problem.hpp"
-#include "support/reference.hpp"
-#include "support/targets.hpp"
+#include "problem.hpp"
+#include "reference.hpp"
+#include "targets.hpp"
