@@ -20,7 +20,6 @@ include(cmake/cuda.cmake)
 include(cmake/levels.cmake)
 
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(hotloop STATIC)

@@ -1,13 +1,12 @@
 hotloop_level(kernels BELOW tensor
   SOURCES
     ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
-    cpu/elementwise.cpp cpu/matmul.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
+    cpu/elementwise.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/elementwise.cu cuda/gather.cu cuda/launch.cu cuda/matmul.cpp
-    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu
-  LIBRARIES OpenMP::OpenMP_CXX)
-# Without these the compiler may not vectorize a square root or a comparison. Neither changes a result.
-target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math>")
+    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu)
+# Without these the compiler may not vectorize a square root or a comparison. None changes a result.
+target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
 if(HOTLOOP_CUDA)
   target_compile_definitions(hotloop_kernels PRIVATE HOTLOOP_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 endif()

@@ -10,13 +10,21 @@ using math::i64;
 /// Elements of simple work that are worth handing to another thread.
 constexpr i64 kGrain = 8192;
 
+/// A function of a piece's number. Unlike std::function, it never allocates.
+struct Task {
+  const void* body;
+  void (*run)(const void* body, i64 piece);
+};
+
+/// Runs every piece, on the pool's threads and the caller's.
+void run_pieces(i64 pieces, const Task& task);
+
 /// Calls `body(begin, end)`, which must not throw, on pieces of [0, count) that are `piece` long.
 template <class Body>
 void parallel_for(i64 count, i64 piece, Body body) {
   if (count <= piece) return body(i64{0}, count);
-  const i64 pieces = math::ceil_div(count, piece);
-#pragma omp parallel for schedule(static)
-  for (i64 i = 0; i < pieces; ++i) body(i * piece, math::smaller((i + 1) * piece, count));
+  const auto one = [&](i64 i) { body(i * piece, math::smaller((i + 1) * piece, count)); };
+  run_pieces(math::ceil_div(count, piece), {&one, [](const void* call, i64 i) { (*static_cast<decltype(&one)>(call))(i); }});
 }
 
 /// Calls `body(row)` for each row.
