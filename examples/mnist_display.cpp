@@ -111,7 +111,7 @@ void show_misread(const hl::Dataset& test, const hl::Tensor& predictions) {
     print_tiles(rows, [&](std::size_t row) { return draw_line(pixels + row * kSide * kSide, y); });
   }
   print_tiles(rows, [&](std::size_t row) {
-    return "      " + std::to_string(labels[row]) + ", read as " + std::to_string(guesses[row]);
+    return std::to_string(labels[row]).insert(0, 6, ' ') + ", read as " + std::to_string(guesses[row]);
   });
 }
 

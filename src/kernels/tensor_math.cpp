@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
@@ -67,25 +68,24 @@ DType result_type(Reduction reduction, DType input) {
   return DType::F32;
 }
 
-Tensor reduce(std::string_view name, Reduction reduction, const Tensor& x, int axis) {
-  const std::size_t at = checked_axis(name, x, axis);
+/// Without an axis, over all elements.
+Tensor reduce(std::string_view name, Reduction reduction, const Tensor& input, std::optional<int> axis = {}) {
+  require_defined(name, input);
+  const Shape& whole = input.shape();
+  const Tensor x = axis ? input : input.reshape({input.numel()});
+  const std::size_t at = checked_axis(name, x, axis.value_or(0));
   Shape shape = x.shape();
   const std::int64_t length = shape[at];
   if (length == 0 && (reduction == Reduction::Max || reduction == Reduction::ArgMax)) {
-    throw ShapeError(text(name, ": axis ", axis, " of ", to_string(shape), " is empty"));
+    throw ShapeError(text(name, ": nothing to choose from in ", to_string(whole)));
   }
   if (reduction == Reduction::ArgMax && length - 1 > Int32Limits::max()) {
-    throw ShapeError(text(name, ": axis ", axis, " of ", to_string(shape), " is too long for an int32 index"));
+    throw ShapeError(text(name, ": an int32 cannot index the ", length, " candidates in ", to_string(whole)));
   }
   shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(at));
   Tensor result = Tensor::empty(shape, result_type(reduction, x.dtype()), x.device());
   ops::reduce(reduction, x.contiguous(), at, result);
   return result;
-}
-
-Tensor reduce_all(std::string_view name, Reduction reduction, const Tensor& x) {
-  require_defined(name, x);
-  return reduce(name, reduction, x.reshape({x.numel()}), 0);
 }
 
 }  // namespace
@@ -128,13 +128,13 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return result;
 }
 
-Tensor sum(const Tensor& x) { return reduce_all("sum", Reduction::Sum, x); }
+Tensor sum(const Tensor& x) { return reduce("sum", Reduction::Sum, x); }
 Tensor sum(const Tensor& x, int axis) { return reduce("sum", Reduction::Sum, x, axis); }
-Tensor mean(const Tensor& x) { return reduce_all("mean", Reduction::Mean, x); }
+Tensor mean(const Tensor& x) { return reduce("mean", Reduction::Mean, x); }
 Tensor mean(const Tensor& x, int axis) { return reduce("mean", Reduction::Mean, x, axis); }
-Tensor max(const Tensor& x) { return reduce_all("max", Reduction::Max, x); }
+Tensor max(const Tensor& x) { return reduce("max", Reduction::Max, x); }
 Tensor max(const Tensor& x, int axis) { return reduce("max", Reduction::Max, x, axis); }
-Tensor argmax(const Tensor& x) { return reduce_all("argmax", Reduction::ArgMax, x); }
+Tensor argmax(const Tensor& x) { return reduce("argmax", Reduction::ArgMax, x); }
 Tensor argmax(const Tensor& x, int axis) { return reduce("argmax", Reduction::ArgMax, x, axis); }
 
 }  // namespace hl

@@ -58,7 +58,7 @@ Precision resolve(Precision wanted, Device device) {
   if (wanted == Precision::BF16 && device.is_cuda() && !has_bf16) {
     throw ValueError(text("precision bf16 needs compute capability 8.0, which ", device.name(), " lacks"));
   }
-  return wanted;
+  return wanted == Precision::TF32 && !has_bf16 ? Precision::FP32 : wanted;  // The two came together.
 }
 
 }  // namespace
