@@ -55,12 +55,14 @@ void time_tensor_kernels(Table& table, const Tensor& source, DType dtype) {
   table.row("tanh" + type, 2 * size, [&] { ops::activate(math::Tanh{}, a, out); });
   table.row("relu backward, bias gradient" + type, 3 * size,
             [&] { ops::activation_backward(math::ReLU{}, a, a, b, out, columns); });
-  table.row("sum of all" + type, size, [&] { ops::reduce(Reduction::Sum, a.reshape({-1}), 0, rows.slice(0, 0, 1)); });
+  table.row("sum of all" + type, size,
+            [&] { ops::reduce(Reduction::Sum, a.reshape({-1}), 0, rows.slice(0, 0, 1)); });
   table.row("sum of rows" + type, size, [&] { ops::reduce(Reduction::Sum, a, 1, rows); });
   table.row("sum of columns" + type, size, [&] { ops::reduce(Reduction::Sum, a, 0, columns); });
   table.row("argmax of rows" + type, size, [&] { ops::reduce(Reduction::ArgMax, a, 1, indices); });
   table.row("softmax" + type, 2 * size, [&] { ops::softmax(a, out); });
-  table.row("cross-entropy" + type, 4 + size, [&] { ops::loss(math::CrossEntropy{}, source, indices, rows, out); });
+  table.row("cross-entropy" + type, 4 + size,
+            [&] { ops::loss(math::CrossEntropy{}, source, indices, rows, out); });
   const math::Batching shuffled{kRows, kRows, 1, true, 1, math::Shuffle(kRows)};
   table.row("shuffled gather" + type, 2 * size, [&] { ops::gather({a}, shuffled, nullptr, out, {}); });
 }
@@ -74,7 +76,8 @@ void time_all() {
   const Tensor b = Tensor::normal({kRows, kWidth}, 2);
   const Tensor rounded = a.to(DType::BF16);
   Table table;
-  table.row("cudaMemcpyAsync", 8, [&] { hl::gpu::copy(b.raw_data(), a.raw_data(), 4 * a.numel(), hl::Stream::current(device)); });
+  table.row("cudaMemcpyAsync", 8,
+            [&] { hl::gpu::copy(b.raw_data(), a.raw_data(), 4 * a.numel(), hl::Stream::current(device)); });
   time_tensor_kernels(table, a, DType::F32);
   time_tensor_kernels(table, a, DType::BF16);
   table.row("fp32 to bf16", 6, [&] { ops::copy(a, rounded); });
@@ -86,7 +89,7 @@ void time_all() {
   const Tensor slots = Tensor::zeros({2, a.numel()});
   const Tensor state = Tensor::zeros({sizeof(math::StepState)}, DType::U8);
   const auto update = [&](const hl::AnyRule& rule) {
-    ops::update(rule, static_cast<math::StepState*>(state.raw_data()), a, b, slots, rounded);
+    ops::update(rule, static_cast<math::StepState*>(state.raw_data()), a, 0, b, slots, rounded);
   };
   table.row("SGD", 22, [&] { update(math::SGD{1e-3F, 0.9F, 0}); });
   table.row("Adam", 30, [&] { update(math::Adam{1e-3F, 0.1F, 0.001F, 1e-8F, 0}); });

@@ -54,20 +54,23 @@ hl::Sequential make_model(const std::vector<std::int64_t>& widths) {
   return hl::Sequential(layers);
 }
 
-/// Random inputs, with targets from a random linear map so that there is something to learn. It is made a batch
-/// at a time, to keep the making out of the peak memory.
+/// Random inputs, with targets from a random linear map so that there is something to learn. It is made a
+/// batch at a time, to keep the making out of the peak memory.
 hl::Dataset make_data(const Workload& workload, hl::DType input_type, hl::Device device) {
   const std::int64_t inputs = workload.widths.front();
   const std::int64_t outputs = workload.widths.back();
   const bool labels = workload.loss == "cross-entropy";
-  const std::int64_t batches = std::clamp<std::int64_t>((std::int64_t{1} << 24U) / (workload.batch * inputs), 4, 64);
+  const std::int64_t batches =
+      std::clamp<std::int64_t>((std::int64_t{1} << 24U) / (workload.batch * inputs), 4, 64);
   const std::int64_t rows = batches * workload.batch;
   const hl::Dataset data{hl::Tensor::empty({rows, inputs}, input_type, device),
                          labels ? hl::Tensor::empty({rows}, hl::DType::I32, device)
                                 : hl::Tensor::empty({rows, outputs}, hl::DType::F32, device)};
-  const hl::Tensor teacher = hl::Tensor::normal({inputs, outputs}, 0, device) / std::sqrt(static_cast<double>(inputs));
+  const hl::Tensor teacher =
+      hl::Tensor::normal({inputs, outputs}, 0, device) / std::sqrt(static_cast<double>(inputs));
   for (std::int64_t begin = 0; begin < rows; begin += workload.batch) {
-    const hl::Tensor x = hl::Tensor::uniform({workload.batch, inputs}, -1, 1, static_cast<std::uint64_t>(begin) + 1, device);
+    const hl::Tensor x =
+        hl::Tensor::uniform({workload.batch, inputs}, -1, 1, static_cast<std::uint64_t>(begin) + 1, device);
     const hl::Tensor y = hl::matmul(x, teacher);
     data.inputs.slice(0, begin, begin + workload.batch).copy_from(x);
     data.targets.slice(0, begin, begin + workload.batch).copy_from(labels ? hl::argmax(y, 1) : y);
@@ -81,22 +84,28 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const Workload workload = workload_of(flags);
   const hl::Device device = hl::Device::parse(flags.device);
   const hl::Precision precision = hl::parse_precision(flags.precision);
-  const bool bf16 = precision == hl::Precision::BF16 || (precision == hl::Precision::Auto && device.is_cuda());
+  const bool bf16 =
+      precision == hl::Precision::BF16 || (precision == hl::Precision::Auto && device.is_cuda());
   const hl::Dataset data = make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32, device);
   const std::int64_t batches = data.rows() / workload.batch;
 
   std::optional<hl::Trainer> made;
   double setup_seconds = bench::seconds_of([&] {
-    made.emplace(make_model(workload.widths), workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(), hl::Adam(),
-                 hl::TrainerOptions{.batch = workload.batch, .device = device,
-                                    .executor = hl::parse_executor(flags.executor), .precision = precision});
+    made.emplace(make_model(workload.widths),
+                 workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(), hl::Adam(),
+                 hl::TrainerOptions{.batch = workload.batch,
+                                    .device = device,
+                                    .executor = hl::parse_executor(flags.executor),
+                                    .precision = precision});
   });
   hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
   const hl::FitResult first = trainer.fit(data);
   setup_seconds += first.setup_seconds;
 
   double last_loss = first.epochs.back().loss;
-  const auto train = [&](std::int64_t epochs) { last_loss = trainer.fit(data, {.epochs = epochs}).epochs.back().loss; };
+  const auto train = [&](std::int64_t epochs) {
+    last_loss = trainer.fit(data, {.epochs = epochs}).epochs.back().loss;
+  };
   const auto predict = [&](std::int64_t passes) {
     for (std::int64_t i = 0; i < passes * batches; ++i) {
       const std::int64_t begin = i % batches * workload.batch;
@@ -105,8 +114,8 @@ nlohmann::ordered_json measure(const Flags& flags) {
     hl::Stream::current(device).synchronize();
   };
   if (flags.inference) train(1);
-  const double epoch_seconds =
-      flags.inference ? bench::median_seconds(flags.seconds, predict) : bench::median_seconds(flags.seconds, train);
+  const double epoch_seconds = flags.inference ? bench::median_seconds(flags.seconds, predict)
+                                               : bench::median_seconds(flags.seconds, train);
   if (!(last_loss < first.epochs.back().loss)) throw hl::Error("the loss did not fall");
 
   return {{"workload", flags.name.empty() ? "custom" : flags.name},
@@ -128,13 +137,16 @@ int run(int argc, char** argv) {
   Flags flags;
   CLI::App app("Times a training step: biases, ReLU between layers, Adam, shuffled batches.");
   app.add_option("workload", flags.name, "A named workload")->check(CLI::IsMember(named_workloads()));
-  app.add_option("--widths", flags.workload.widths, "As in 32,128,128,1")->delimiter(',')->check(CLI::PositiveNumber);
+  app.add_option("--widths", flags.workload.widths, "As in 32,128,128,1")
+      ->delimiter(',')
+      ->check(CLI::PositiveNumber);
   app.add_option("--batch", flags.workload.batch, "Rows a step")->check(CLI::PositiveNumber);
   app.add_option("--loss", flags.workload.loss)->check(CLI::IsMember({"mse", "cross-entropy"}));
   app.add_option("--executor", flags.executor, "auto, eager, graph or fused");
   app.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--precision", flags.precision, "auto, fp32, tf32 or bf16");
-  app.add_option("--seconds", flags.seconds, "Length of each of the five timed runs")->check(CLI::Range(1e-6, 3600.0));
+  app.add_option("--seconds", flags.seconds, "Length of each of the five timed runs")
+      ->check(CLI::Range(1e-6, 3600.0));
   app.add_flag("--inference", flags.inference, "Time predict instead");
   app.add_flag("--json", flags.json, "Print one JSON object");
   CLI11_PARSE(app, argc, argv);

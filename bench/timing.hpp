@@ -21,7 +21,8 @@ template <class Run>
 double median_seconds(double seconds, Run run) {
   std::int64_t repeats = 1;
   const auto time_each = [&] { return seconds_of([&] { run(repeats); }) / static_cast<double>(repeats); };
-  for (int warm_up = 0; warm_up < 3; ++warm_up) repeats = static_cast<std::int64_t>(seconds / time_each()) + 1;
+  for (int warm_up = 0; warm_up < 3; ++warm_up)
+    repeats = static_cast<std::int64_t>(seconds / time_each()) + 1;
   std::array<double, 5> times{};
   std::ranges::generate(times, time_each);
   std::ranges::sort(times);

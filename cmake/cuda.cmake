@@ -38,5 +38,5 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # As in Debian 12: it does not know nvcc'
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
-find_package(CUDAToolkit 12.3 REQUIRED)
+find_package(CUDAToolkit 12.8 REQUIRED)
 message(STATUS "hotloop: building for the CPU and CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -68,10 +68,6 @@ def write_clang_database(build: Path) -> Path:
         command = split_command(entry.pop("command"), Path(entry["directory"]))
         if Path(command[0]).name == "nvcc":
             command = clang_command_for_cuda(command, entry["file"])
-        elif "-fopenmp" in command:
-            # clang-tidy comes without omp.h, so it borrows the compiler's.
-            folder = subprocess.check_output([command[0], "-print-file-name=include"], text=True)
-            command.append(f"-idirafter{folder.strip()}")
         entry["arguments"] = [word for word in command if word != "-Werror"]
     database = build / "lint" / "compile_commands.json"
     database.parent.mkdir(exist_ok=True)

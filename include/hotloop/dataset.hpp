@@ -17,7 +17,9 @@ struct Dataset {
   float input_scale = 1.0F;
 
   [[nodiscard]] std::int64_t rows() const { return inputs.size(0); }
-  [[nodiscard]] Dataset to(Device device) const { return {inputs.to(device), targets.to(device), input_scale}; }
+  [[nodiscard]] Dataset to(Device device) const {
+    return {inputs.to(device), targets.to(device), input_scale};
+  }
 };
 
 }  // namespace hl

@@ -20,9 +20,10 @@ enum class Executor : std::uint8_t {
   Auto,   ///< Chosen from the model, the batch and the device alone.
   Eager,  ///< Layer by layer. The only one on the CPU.
   Graph,  ///< The same operations, replayed as a CUDA graph.
+  Fused,  ///< Two kernels a step, for a plain MLP in bf16 with 1 to 8 hidden layers up to 512 wide.
 };
 
-/// "auto", "eager" or "graph".
+/// "auto", "eager", "graph" or "fused".
 [[nodiscard]] std::string to_string(Executor executor);
 [[nodiscard]] Executor parse_executor(std::string_view name);
 

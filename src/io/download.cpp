@@ -6,6 +6,7 @@
 
 #include "io/file.hpp"
 #include "io/http.hpp"
+#include "tensor/system.hpp"
 #include "io/sha256.hpp"
 
 namespace hl::io {

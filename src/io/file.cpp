@@ -2,12 +2,9 @@
 
 #include <cerrno>
 #include <fstream>
-#include <random>
 #include <system_error>
 #include <utility>
 #include <vector>
-
-#include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
@@ -77,25 +74,6 @@ bool InputFile::trailer_states(std::int64_t length) const {
     if (stored.get() != ((length >> shift) & 0xFF)) return false;
   }
   return true;
-}
-
-void write_atomically(const fs::path& path, std::string_view contents) {
-  const fs::path partial =
-      path.parent_path() / text(".", path.filename().string(), ".", std::random_device()());
-  std::ofstream out(partial, std::ios::binary);
-  out << contents;
-  out.close();
-
-  std::error_code error;
-  if (out) {
-    fs::rename(partial, path, error);
-    if (!error) return;
-  } else {
-    error = last_error();
-  }
-  std::error_code ignored;
-  fs::remove(partial, ignored);
-  throw file_error(path, "cannot be written: " + error.message());
 }
 
 }  // namespace hl::io

@@ -39,7 +39,4 @@ class InputFile {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
 
-/// Replaces `path` in one step: a reader finds the old contents or the new, never a part.
-void write_atomically(const std::filesystem::path& path, std::string_view contents);
-
 }  // namespace hl::io

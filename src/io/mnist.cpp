@@ -1,13 +1,13 @@
 // Chooses where MNIST comes from.
 #include "hotloop/mnist.hpp"
 
-#include <cstdlib>
 #include <system_error>
 
 #include "hotloop/error.hpp"
 #include "io/mnist_folder.hpp"
 #include "io/mnist_origins.hpp"
 #include "tensor/names.hpp"
+#include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -16,17 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-fs::path cache_folder() {
-  if (const fs::path cache = environment("XDG_CACHE_HOME"); cache.is_absolute())
-    return cache / "hotloop/mnist";
-  if (const fs::path home = environment("HOME"); !home.empty()) return home / ".cache/hotloop/mnist";
-  return {};
-}
+fs::path cache_folder() { return cache_root().empty() ? fs::path() : cache_root() / "mnist"; }
 
 fs::path sample_folder() {
   std::error_code ignored;

@@ -55,7 +55,8 @@ void run_map(const ArithmeticJob& job, const Map& map) {
 template <class Map>
 void run_map(const ActivateJob& job, const Map& map) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(Activation) { map.template run<T, T, 1>(job.walk, math::Activate<Activation>{}); },
+    std::visit([&]<class Activation>(
+                   Activation) { map.template run<T, T, 1>(job.walk, math::Activate<Activation>{}); },
                job.activation);
   });
 }
@@ -124,8 +125,8 @@ struct Recorder {
     const math::Position at = state->position;
     const i64 rows = batching.rows_in_batch(at);
     if (math::is_finite(static_cast<float>(loss_sum / static_cast<double>(rows)))) {
-      state->rates = state->rates_at(at.step, rule, schedule);
-      state->record_step(batching, at, loss_sum);
+      state->rates = math::rates_at(at.step, state->schedule, rule, schedule);
+      state->record_step(batching, at, loss_sum, state->epoch_loss_sum);
     } else {
       state->record_fault(labels == nullptr ? 0 : rows, classes, [this](i64 row) { return labels[row]; });
     }

@@ -15,7 +15,7 @@ using math::i64;
 struct Walk {
   static constexpr int kMaxRank = 6;
   struct Operand {
-    void* data;       ///< Null for an input that is `constant` everywhere.
+    void* data;  ///< Null for an input that is `constant` everywhere.
     double constant;
     i64 strides[kMaxRank];
   };
@@ -86,6 +86,32 @@ struct LossJob {
   void* gradient;  ///< Of the mean loss; may be null.
 };
 
+/// A last Linear of few outputs, the loss, and the backward pass to the activation before, in bf16. GPU only.
+struct Head {
+  static constexpr int kMostOutputs = 16;
+  static constexpr int kWidest = 256;
+  static constexpr int kWidthStep = 8;
+  static bool serves(i64 inputs, i64 count) {
+    return count <= kMostOutputs && inputs <= kWidest && inputs % kWidthStep == 0;
+  }
+
+  i64 rows;
+  int width, outputs;
+  const math::Bf16* hidden;
+  const math::Bf16* weights;
+  const float* bias;  ///< May be null.
+  const void* targets;
+  float* row_losses;
+  math::Bf16* output_delta;
+  math::Bf16* hidden_delta;  ///< Of the activation's input.
+};
+
+struct HeadJob {
+  AnyLoss loss;
+  AnyActivation activation;
+  Head head;
+};
+
 /// c[m, n] = a[m, k] * b[k, n], plus a bias a column, then a ReLU. All are row-major, or its transpose.
 struct MatmulJob {
   struct Matrix {
@@ -124,6 +150,7 @@ struct GatherJob {
   math::Batching batching;
   const math::StepState* state;  ///< May be null for a lone batch.
   i64 rows;
+  bool beside_update;  ///< The previous kernel is an UpdateJob, which this one need not wait for.
   int part_count;
   Part parts[2];
 };
@@ -140,14 +167,16 @@ struct RecordJob {
   i64 classes;
 };
 
-/// Updates flat, 16-byte aligned parameters, whose count is a multiple of 4, unless the state has a fault.
+/// Updates flat, 16-byte aligned parameters, unless the state has a fault. All but the gradients are padded
+/// with zeros to a multiple of 4.
 struct UpdateJob {
   AnyRule rule;
   const math::StepState* state;
   i64 count;
   const float* gradients;
   float* weights;
-  float* slots;          ///< [slots, count]
+  float* slots;
+  i64 slot_stride;
   math::Bf16* rounded;  ///< Receives a copy of the weights; may be null.
 };
 
@@ -174,6 +203,7 @@ void run(const ActivationBackwardJob& job, const Stream& stream);
 void run(const ReduceJob& job, const Stream& stream);
 void run(const SoftmaxJob& job, const Stream& stream);
 void run(const LossJob& job, const Stream& stream);
+void run(const HeadJob& job, const Stream& stream);
 void run(const MatmulJob& job, const Stream& stream);
 void run(const RandomJob& job, const Stream& stream);
 void run(const GatherJob& job, const Stream& stream);

@@ -85,32 +85,51 @@ void prepare_matmul(Device device) {
 void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
           const Tensor& gradient) {
   if (outputs.numel() == 0) return;
-  run_on(outputs.device(), LossJob{loss, gradient.dtype(), outputs.size(0), outputs.size(1), outputs.data<float>(),
-                                   targets.raw_data(), row_losses.data<float>(), gradient.raw_data()});
+  run_on(outputs.device(),
+         LossJob{loss, gradient.dtype(), outputs.size(0), outputs.size(1), outputs.data<float>(),
+                 targets.raw_data(), row_losses.data<float>(), gradient.raw_data()});
+}
+
+void head(AnyLoss loss, AnyActivation activation, const std::vector<Tensor>& parameters, const Tensor& hidden,
+          const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
+          const Tensor& hidden_delta) {
+  using math::Bf16;
+  [[maybe_unused]] const HeadJob job{
+      loss,
+      activation,
+      {hidden.size(0), static_cast<int>(hidden.size(1)), static_cast<int>(output_delta.size(1)),
+       data_or_null<Bf16>(hidden), data_or_null<Bf16>(parameters[0]),
+       parameters.size() > 1 ? parameters[1].data<float>() : nullptr, targets.raw_data(),
+       row_losses.data<float>(), data_or_null<Bf16>(output_delta), data_or_null<Bf16>(hidden_delta)}};
+  if constexpr (gpu::kCompiled) cuda::run(job, Stream::current(hidden.device()));
 }
 
 math::Batching lone_batch(std::int64_t rows) { return {rows, rows, 0, false, 0, {}}; }
 
 void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
-            const Tensor& inputs, const Tensor& targets) {
+            const Tensor& inputs, const Tensor& targets, bool beside_update) {
   if (inputs.numel() == 0) return;
-  GatherJob job{batching, state, inputs.size(0), 1, {gather_part(source.inputs, inputs, source.input_scale)}};
+  GatherJob job{batching,      state, inputs.size(0),
+                beside_update, 1,     {gather_part(source.inputs, inputs, source.input_scale)}};
   if (targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, targets, 1.0F);
   run_on(inputs.device(), job);
 }
 
 void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& targets, std::int64_t classes) {
+                 math::StepState* state, const Tensor& row_losses, const Tensor& targets,
+                 std::int64_t classes) {
   const math::i32* labels = targets.dtype() == DType::I32 ? targets.data<math::i32>() : nullptr;
   run_on(row_losses.device(), RecordJob{rule, schedule, batching, state, row_losses.numel(),
                                         row_losses.data<float>(), labels, classes});
 }
 
-void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, const Tensor& weights,
-            const Tensor& slots, const Tensor& rounded) {
-  if (weights.numel() == 0) return;
-  run_on(weights.device(), UpdateJob{rule, state, weights.numel(), gradients.data<float>(), weights.data<float>(),
-                                     slots.data<float>(), data_or_null<math::Bf16>(rounded)});
+void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
+            const Tensor& weights, const Tensor& slots, const Tensor& rounded) {
+  if (gradients.numel() == 0) return;
+  run_on(weights.device(),
+         UpdateJob{rule, state, gradients.numel(), gradients.data<float>(), weights.data<float>() + offset,
+                   slots.data<float>() + offset, weights.numel(),
+                   rounded.defined() ? data_or_null<math::Bf16>(rounded) + offset : nullptr});
 }
 
 }  // namespace hl::ops

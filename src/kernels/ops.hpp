@@ -3,6 +3,7 @@
 #pragma once
 
 #include <variant>
+#include <vector>
 
 #include "hotloop/dataset.hpp"
 #include "kernels/jobs.hpp"
@@ -41,16 +42,22 @@ void prepare_matmul(Device device);
 void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
           const Tensor& gradient);
 
+/// See Head. `parameters` are the last Linear's.
+void head(AnyLoss loss, AnyActivation activation, const std::vector<Tensor>& parameters, const Tensor& hidden,
+          const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
+          const Tensor& hidden_delta);
+
 /// Deals all of `rows` as one batch, in order.
 [[nodiscard]] math::Batching lone_batch(std::int64_t rows);
 /// Fills `inputs`, and `targets` if that is defined, from matrices of any type and strides.
 void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
-            const Tensor& inputs, const Tensor& targets);
+            const Tensor& inputs, const Tensor& targets, bool beside_update = false);
 /// `targets` are the batch's. They are searched for a bad label if the loss is not finite.
 void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& targets, std::int64_t classes);
-/// `rounded` may be undefined.
-void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, const Tensor& weights,
-            const Tensor& slots, const Tensor& rounded);
+                 math::StepState* state, const Tensor& row_losses, const Tensor& targets,
+                 std::int64_t classes);
+/// Applies `gradients` to the flat parameters from `offset`, a multiple of 4, on. `rounded` may be undefined.
+void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
+            const Tensor& weights, const Tensor& slots, const Tensor& rounded);
 
 }  // namespace hl::ops

@@ -36,7 +36,9 @@ Stream transfer(const Tensor& from, const Tensor& to) {
 
 }  // namespace
 
-Tensor Tensor::zeros(Shape shape, DType dtype, Device device) { return full(std::move(shape), 0.0, dtype, device); }
+Tensor Tensor::zeros(Shape shape, DType dtype, Device device) {
+  return full(std::move(shape), 0.0, dtype, device);
+}
 
 Tensor Tensor::full(Shape shape, double value, DType dtype, Device device) {
   Tensor tensor = empty(std::move(shape), dtype, device);
@@ -113,10 +115,12 @@ void Tensor::copy_from(const Tensor& source) const {
   require_defined("copy_from", *this);
   require_defined("copy_from", source);
   if (broadcast_shape("copy_from", shape_, source.shape_) != shape_) {
-    throw ShapeError(text("copy_from: ", to_string(source.shape_), " does not broadcast to ", to_string(shape_)));
+    throw ShapeError(
+        text("copy_from: ", to_string(source.shape_), " does not broadcast to ", to_string(shape_)));
   }
   if (numel() == 0) return;
-  if (source.device_ == device_) return ops::copy(may_overlap(*this, source) ? source.clone() : source, *this);
+  if (source.device_ == device_)
+    return ops::copy(may_overlap(*this, source) ? source.clone() : source, *this);
   if (is_contiguous() && source.dtype_ == dtype_ && source.numel() == numel()) {
     return transfer(source.contiguous(), *this).synchronize();
   }
@@ -133,7 +137,8 @@ void Tensor::copy_from_async(const Tensor& source) const {
     return tensor.pinned_ ? "pinned cpu" : to_string(tensor.device_);
   };
   if (!pinned_ && !source.pinned_) {
-    throw DeviceError(text(kName, ": needs pinned host memory, but got ", describe(source), " and ", describe(*this)));
+    throw DeviceError(
+        text(kName, ": needs pinned host memory, but got ", describe(source), " and ", describe(*this)));
   }
   transfer(source, *this);
 }

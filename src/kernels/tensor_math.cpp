@@ -15,7 +15,9 @@ namespace {
 
 using Int32Limits = std::numeric_limits<std::int32_t>;
 
-Tensor empty_like(const Tensor& tensor) { return Tensor::empty(tensor.shape(), tensor.dtype(), tensor.device()); }
+Tensor empty_like(const Tensor& tensor) {
+  return Tensor::empty(tensor.shape(), tensor.dtype(), tensor.device());
+}
 
 void require_supported(AnyArithmetic operation, const Tensor& tensor) {
   require_defined(name_of(operation), tensor);
@@ -25,7 +27,8 @@ void require_supported(AnyArithmetic operation, const Tensor& tensor) {
 Tensor combine(AnyArithmetic operation, const Tensor& a, const Tensor& b) {
   require_alike(name_of(operation), a, b);
   require_supported(operation, a);
-  Tensor result = Tensor::empty(broadcast_shape(name_of(operation), a.shape(), b.shape()), a.dtype(), a.device());
+  Tensor result =
+      Tensor::empty(broadcast_shape(name_of(operation), a.shape(), b.shape()), a.dtype(), a.device());
   ops::arithmetic(operation, a, b, result);
   return result;
 }
@@ -37,7 +40,8 @@ Tensor result_with_scalar(AnyArithmetic operation, const Tensor& tensor, double 
     const bool bytes = tensor.dtype() == DType::U8;
     if (scalar != std::trunc(scalar) || scalar < (bytes ? 0 : Int32Limits::min()) ||
         scalar > (bytes ? 255 : Int32Limits::max())) {
-      throw TypeError(text(name_of(operation), ": ", to_string(tensor.dtype()), " cannot hold the scalar ", scalar));
+      throw TypeError(
+          text(name_of(operation), ": ", to_string(tensor.dtype()), " cannot hold the scalar ", scalar));
     }
   }
   return empty_like(tensor);

@@ -9,7 +9,8 @@ namespace hl {
 namespace {
 
 /// `tensor` is a packed matrix like `input`.
-void require_like_input(const std::string& operation, std::string_view role, const Tensor& tensor, const Tensor& input) {
+void require_like_input(const std::string& operation, std::string_view role, const Tensor& tensor,
+                        const Tensor& input) {
   require_float(operation, input);
   if (input.rank() != 2) {
     throw ShapeError(text(operation, ": the input must be [rows, width], but is ", to_string(input.shape())));

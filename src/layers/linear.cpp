@@ -30,7 +30,8 @@ class Checker {
       throw ValueError(text(operation_, ": needs ", specs.size(), " ", role, "s, but got ", tensors.size()));
     }
     for (std::size_t i = 0; i < specs.size(); ++i) {
-      require_packed(operation_, text(specs[i].name, " ", role), tensors[i], specs[i].shape, dtype, input_.device());
+      require_packed(operation_, text(specs[i].name, " ", role), tensors[i], specs[i].shape, dtype,
+                     input_.device());
     }
   }
 
@@ -74,7 +75,7 @@ void Linear::backward(const LayerContext& context, const Tensor& input, const Te
   if (input_gradient.defined()) check.matrix("input gradient", input_gradient, inputs_);
   if (!context.gradients.empty()) {
     check.parameters("gradient", context.gradients, DType::F32);
-    linear::weight_gradient(context, input, output_gradient);
+    linear::weight_gradient(context, input, output_gradient, context.gradients[0]);
     linear::bias_gradient(context, output_gradient);
   }
   if (input_gradient.defined()) linear::input_gradient(context, output_gradient, input_gradient);

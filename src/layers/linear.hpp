@@ -16,8 +16,9 @@ inline void input_gradient(const LayerContext& context, const Tensor& output_gra
   ops::matmul(output_gradient, context.parameters[0], result, {context.precision});
 }
 
-inline void weight_gradient(const LayerContext& context, const Tensor& input, const Tensor& output_gradient) {
-  ops::matmul(output_gradient.transpose(), input, context.gradients[0], {context.precision});
+inline void weight_gradient(const LayerContext& context, const Tensor& input, const Tensor& output_gradient,
+                            const Tensor& result) {
+  ops::matmul(output_gradient.transpose(), input, result, {context.precision});
 }
 
 inline void bias_gradient(const LayerContext& context, const Tensor& output_gradient) {

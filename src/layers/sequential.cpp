@@ -19,8 +19,10 @@ std::string describe(const std::vector<AnyLayer>& layers, std::size_t index) {
 }
 
 std::vector<std::int64_t> widths_of(const std::vector<AnyLayer>& layers) {
-  const auto sized = std::ranges::find_if(layers, [](const AnyLayer& layer) { return layer->input_width().has_value(); });
-  if (sized == layers.end()) throw ValueError("Sequential: needs a layer that fixes its width, such as Linear");
+  const auto sized =
+      std::ranges::find_if(layers, [](const AnyLayer& layer) { return layer->input_width().has_value(); });
+  if (sized == layers.end())
+    throw ValueError("Sequential: needs a layer that fixes its width, such as Linear");
   std::vector<std::int64_t> widths{(*sized)->input_width().value_or(0)};
   std::size_t giver = 0;  // The last layer that set the width.
   for (std::size_t i = 0; i < layers.size(); ++i) {
@@ -31,7 +33,8 @@ std::vector<std::int64_t> widths_of(const std::vector<AnyLayer>& layers) {
                             describe(layers, giver), ", gives ", width));
     }
     widths.push_back(layers[i]->output_width(width));
-    if (width < 1 || widths.back() < 1) throw ValueError(text("Sequential: ", describe(layers, i), ", has a width below 1"));
+    if (width < 1 || widths.back() < 1)
+      throw ValueError(text("Sequential: ", describe(layers, i), ", has a width below 1"));
     if (layers[i]->input_width() || widths.back() != width) giver = i;
   }
   return widths;
@@ -47,11 +50,13 @@ Tensor lasting_zeros(Shape shape, DType dtype, Device device) {
   return zeros;
 }
 
-Sequential::Storage::Storage(std::vector<AnyLayer> chain) : layers(std::move(chain)), widths(widths_of(layers)) {
+Sequential::Storage::Storage(std::vector<AnyLayer> chain)
+    : layers(std::move(chain)), widths(widths_of(layers)) {
   for (const AnyLayer& layer : layers) {
     std::vector<Slot>& own = slots.emplace_back();
     for (ParameterSpec& spec : layer->parameters()) {
-      if (!spec.initialize) throw ValueError(text(layer->name(), ": parameter '", spec.name, "' has no initializer"));
+      if (!spec.initialize)
+        throw ValueError(text(layer->name(), ": parameter '", spec.name, "' has no initializer"));
       const std::int64_t size = checked_count(layer->name(), spec.shape);
       own.push_back({std::move(spec), count, size});
       count = checked_count("Sequential", {count + math::round_up(size, kSlotAlignment)});
@@ -68,7 +73,8 @@ std::vector<Tensor> Sequential::Storage::views(std::size_t layer, const Tensor& 
 }
 
 void Sequential::Storage::draw(std::uint64_t seed, Device device) {
-  const Tensor target = values.defined() && values.device() == device ? values : lasting_zeros({count}, DType::F32, device);
+  const Tensor target =
+      values.defined() && values.device() == device ? values : lasting_zeros({count}, DType::F32, device);
   std::uint64_t drawn = 0;
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
     const std::vector<Tensor> parameters = views(layer, target);
@@ -89,7 +95,8 @@ void Sequential::Storage::place(Device device, std::uint64_t seed) {
 }
 
 Sequential::Sequential(std::initializer_list<AnyLayer> layers) : Sequential(std::vector<AnyLayer>(layers)) {}
-Sequential::Sequential(std::vector<AnyLayer> layers) : storage_(std::make_shared<Storage>(std::move(layers))) {}
+Sequential::Sequential(std::vector<AnyLayer> layers)
+    : storage_(std::make_shared<Storage>(std::move(layers))) {}
 
 const std::vector<AnyLayer>& Sequential::layers() const noexcept { return storage_->layers; }
 std::int64_t Sequential::input_width() const noexcept { return storage_->widths.front(); }

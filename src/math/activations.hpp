@@ -1,5 +1,5 @@
 // Activations. `derivative` receives the input x and the output y. A NaN must pass through `value`, or a
-// diverged model would go on reporting a finite loss.
+// diverged model would go on reporting a finite loss. Kernels that keep only y need kDerivativeFromOutput.
 #pragma once
 
 #include "math/scalar.hpp"
@@ -8,18 +8,28 @@ namespace hl::math {
 
 struct ReLU {
   static constexpr const char* kName = "ReLU";
-  HL_FUNCTION static float value(float x) { return x < 0.0F ? 0.0F : x; }
+  static constexpr bool kDerivativeFromOutput = true;
+  HL_FUNCTION static float value(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+    return x;
+#else
+    return x < 0.0F ? 0.0F : x;
+#endif
+  }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return y > 0.0F ? 1.0F : 0.0F; }
 };
 
 struct Sigmoid {
   static constexpr const char* kName = "Sigmoid";
-  HL_FUNCTION static float value(float x) { return 1.0F / (1.0F + expf(-x)); }
+  static constexpr bool kDerivativeFromOutput = true;
+  HL_FUNCTION static float value(float x) { return reciprocal(1.0F + exponential(-x)); }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return y * (1.0F - y); }
 };
 
 struct Tanh {
   static constexpr const char* kName = "Tanh";
+  static constexpr bool kDerivativeFromOutput = true;
   HL_FUNCTION static float value(float x) { return tanhf(x); }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return 1.0F - y * y; }
 };

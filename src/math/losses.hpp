@@ -17,18 +17,20 @@ struct SoftmaxSum {
   HL_FUNCTION void add(const float (&logits)[kCount]) {
     float new_max = max;
     for (const float logit : logits) new_max = larger(new_max, logit);
-    sum *= expf(max - new_max);
-    for (const float logit : logits) sum += expf(logit - new_max);
+    sum *= exponential(max - new_max);
+    for (const float logit : logits) sum += exponential(logit - new_max);
     max = new_max;
   }
 
   HL_FUNCTION static SoftmaxSum combine(SoftmaxSum a, SoftmaxSum b) {
     const SoftmaxSum high = a.max < b.max ? b : a;
     const SoftmaxSum low = a.max < b.max ? a : b;
-    return {high.max, high.sum + low.sum * expf(low.max - high.max)};
+    return {high.max, high.sum + low.sum * exponential(low.max - high.max)};
   }
 
-  [[nodiscard]] HL_FUNCTION float probability(float logit) const { return expf(logit - max) * (1.0F / sum); }
+  [[nodiscard]] HL_FUNCTION float probability(float logit) const {
+    return exponential(logit - max) * reciprocal(sum);
+  }
 };
 
 /// A row's loss depends on all its logits and one label.

@@ -28,7 +28,9 @@ struct Maximum {
 
   /// Index 0 is the right answer if no element is above the lowest value.
   HL_FUNCTION static Maximum none() { return {lowest(T{}), 0}; }
-  HL_FUNCTION static bool exceeds(T a, T b) { return !(a <= b) && b == b; }  // NOLINT(misc-redundant-expression)
+  HL_FUNCTION static bool exceeds(T a, T b) {
+    return !(a <= b) && b == b;
+  }  // NOLINT(misc-redundant-expression)
   HL_FUNCTION void add(T x, i32 at) {
     if (exceeds(x, value)) *this = {x, at};
   }

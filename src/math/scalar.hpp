@@ -38,6 +38,23 @@ HL_FUNCTION float infinity() { return bit_cast<float>(0x7F800000U); }
 HL_FUNCTION float not_a_number() { return bit_cast<float>(0x7FC00000U); }
 HL_FUNCTION bool is_finite(float x) { return fabsf(x) < infinity(); }
 
+// On a GPU these take two instructions. The first is off by about 2 + |x| units in the last place, the second
+// by 2.
+HL_FUNCTION float exponential(float x) {
+#ifdef __CUDA_ARCH__
+  return __expf(x);
+#else
+  return expf(x);
+#endif
+}
+HL_FUNCTION float reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(1.0F, x);
+#else
+  return 1.0F / x;
+#endif
+}
+
 template <class T>
 HL_FUNCTION constexpr T smaller(T a, T b) {
   return b < a ? b : a;

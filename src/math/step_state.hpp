@@ -26,7 +26,9 @@ struct Batching {
   [[nodiscard]] HL_FUNCTION i64 first_row(Position at) const {
     return batches_per_epoch == 0 ? 0 : at.batch * batch;
   }
-  [[nodiscard]] HL_FUNCTION i64 rows_in_batch(Position at) const { return smaller(batch, rows - first_row(at)); }
+  [[nodiscard]] HL_FUNCTION i64 rows_in_batch(Position at) const {
+    return smaller(batch, rows - first_row(at));
+  }
 
   /// The row of the data set that becomes row `row` of the batch.
   [[nodiscard]] HL_FUNCTION i64 source_row(Position at, i64 row) const {
@@ -43,9 +45,22 @@ struct Batching {
   }
 };
 
-/// A value as it enters a batch. An infinity becomes NaN: behind a saturating activation it would leave the loss
-/// finite and still ruin the weights.
+/// A value as it enters a batch. An infinity becomes NaN: behind a saturating activation it would leave the
+/// loss finite and still ruin the weights.
 HL_FUNCTION float scaled_input(float value, float scale) { return fmaf(value, scale, value * 0.0F); }
+
+/// The steps over which a schedule runs.
+struct Span {
+  i64 start;
+  i64 steps;
+};
+
+/// The rates of the update that follows `step` finished ones.
+template <class Rule, class Schedule>
+HL_FUNCTION Rates rates_at(i64 step, Span span, const Rule& rule, const Schedule& schedule) {
+  const float progress = static_cast<float>(step - span.start) / static_cast<float>(span.steps);
+  return rule.rates(schedule.factor(smaller(progress, 1.0F)), step + 1);
+}
 
 enum class Fault : i32 { None, NonFiniteLoss, BadLabel };  // NOLINT(performance-enum-size): read as one word.
 
@@ -54,13 +69,15 @@ struct StepState {
   static constexpr i64 kEpochsKept = 128;
 
   Position position;
-  i64 schedule_start;
-  i64 schedule_steps;
+  Position
+      origin;  ///< Where the fused steps under way began. They overlap, so `position` is no guide to them.
+  Span schedule;
   Rates rates;  ///< Of the step under way.
   float last_loss;
 
   /// While set, steps change nothing. The host reports and clears it.
   Fault fault;
+  i32 halted;  ///< Set by the fused kernel that meets a fault, for the next one to record.
   i64 bad_row;
   i32 bad_label;
   i32* alarm;  ///< Host memory that is set with `fault`, which the host can read without waiting.
@@ -69,19 +86,13 @@ struct StepState {
   double epoch_loss_sum;
   float epoch_losses[kEpochsKept];  ///< By epoch, modulo kEpochsKept.
 
-  /// The rates of the update that starts from `step` finished ones.
-  template <class Rule, class Schedule>
-  [[nodiscard]] HL_FUNCTION Rates rates_at(i64 step, const Rule& rule, const Schedule& schedule) const {
-    const float progress = static_cast<float>(step - schedule_start) / static_cast<float>(schedule_steps);
-    return rule.rates(schedule.factor(smaller(progress, 1.0F)), step + 1);
-  }
-
-  /// Counts the step at `at`, whose rows' losses add up to the finite `loss_sum`.
-  HL_FUNCTION void record_step(const Batching& batching, Position at, double loss_sum) {
+  /// Counts the step at `at`, whose rows' losses add up to the finite `loss_sum`. The caller reads
+  /// `epoch_loss_sum` and passes it as `sum_before`.
+  HL_FUNCTION void record_step(const Batching& batching, Position at, double loss_sum, double sum_before) {
     last_loss = static_cast<float>(loss_sum / static_cast<double>(batching.rows_in_batch(at)));
     position = batching.advanced(at, 1);
     if (batching.batches_per_epoch == 0) return;
-    epoch_loss_sum = (at.batch == 0 ? 0.0 : epoch_loss_sum) + loss_sum;
+    epoch_loss_sum = (at.batch == 0 ? 0.0 : sum_before) + loss_sum;
     if (position.batch == 0) {
       epoch_losses[at.epoch % kEpochsKept] =
           static_cast<float>(epoch_loss_sum / static_cast<double>(batching.rows));

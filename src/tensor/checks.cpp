@@ -22,20 +22,21 @@ void require_same_device(std::string_view operation, const Tensor& a, const Tens
   require_defined(operation, a);
   require_defined(operation, b);
   if (a.device() != b.device()) {
-    throw DeviceError(text(operation, ": devices ", to_string(a.device()), " and ", to_string(b.device()),
-                           " differ"));
+    throw DeviceError(
+        text(operation, ": devices ", to_string(a.device()), " and ", to_string(b.device()), " differ"));
   }
 }
 
 void require_alike(std::string_view operation, const Tensor& a, const Tensor& b) {
   require_same_device(operation, a, b);
   if (a.dtype() != b.dtype()) {
-    throw TypeError(text(operation, ": types ", to_string(a.dtype()), " and ", to_string(b.dtype()), " differ"));
+    throw TypeError(
+        text(operation, ": types ", to_string(a.dtype()), " and ", to_string(b.dtype()), " differ"));
   }
 }
 
-void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor, const Shape& shape,
-                    DType dtype, Device device) {
+void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor,
+                    const Shape& shape, DType dtype, Device device) {
   const auto message = [&](const std::string& needed, const std::string& found) {
     return text(operation, ": the ", role, " must be ", needed, ", but is ", found);
   };
@@ -45,7 +46,8 @@ void require_packed(std::string_view operation, std::string_view role, const Ten
   }
   if (tensor.dtype() != dtype) throw TypeError(message(to_string(dtype), to_string(tensor.dtype())));
   if (tensor.shape() != shape) throw ShapeError(message(to_string(shape), to_string(tensor.shape())));
-  if (!tensor.is_contiguous()) throw ShapeError(message("contiguous", "strided " + to_string(tensor.strides())));
+  if (!tensor.is_contiguous())
+    throw ShapeError(message("contiguous", "strided " + to_string(tensor.strides())));
 }
 
 std::int64_t checked_count(std::string_view operation, const Shape& shape) {
@@ -53,7 +55,8 @@ std::int64_t checked_count(std::string_view operation, const Shape& shape) {
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0) throw ShapeError(text(operation, ": shape ", to_string(shape), " has a negative extent"));
-    if (extent > kLimit / count) throw ShapeError(text(operation, ": shape ", to_string(shape), " is too large"));
+    if (extent > kLimit / count)
+      throw ShapeError(text(operation, ": shape ", to_string(shape), " is too large"));
     count *= std::max<std::int64_t>(extent, 1);
   }
   return std::ranges::count(shape, 0) > 0 ? 0 : count;
@@ -75,7 +78,8 @@ Shape broadcast_shape(std::string_view operation, const Shape& a, const Shape& b
     std::int64_t& extent = result[offset + axis];
     if (extent == 1) extent = shorter[axis];
     if (shorter[axis] != 1 && shorter[axis] != extent) {
-      throw ShapeError(text(operation, ": shapes ", to_string(a), " and ", to_string(b), " do not broadcast"));
+      throw ShapeError(
+          text(operation, ": shapes ", to_string(a), " and ", to_string(b), " do not broadcast"));
     }
   }
   return result;

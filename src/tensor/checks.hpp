@@ -15,8 +15,8 @@ void require_same_device(std::string_view operation, const Tensor& a, const Tens
 /// The same device and element type.
 void require_alike(std::string_view operation, const Tensor& a, const Tensor& b);
 /// `tensor`, which the message calls `role`, is packed and has this shape, type and device.
-void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor, const Shape& shape,
-                    DType dtype, Device device);
+void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor,
+                    const Shape& shape, DType dtype, Device device);
 
 /// The number of elements. Leaves room to count them in bytes, and to compute strides when an extent is 0.
 [[nodiscard]] std::int64_t checked_count(std::string_view operation, const Shape& shape);

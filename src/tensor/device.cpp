@@ -18,8 +18,9 @@ int Device::gpu_count() { return gpu::census().count; }
 
 Device Device::cuda(int index) {
   if (index >= 0 && index < gpu_count()) return Device(index);
-  throw DeviceError(text("there is no device cuda:", index, ": ",
-                         gpu_count() == 0 ? gpu::census().why_none : text("the last is cuda:", gpu_count() - 1)));
+  throw DeviceError(
+      text("there is no device cuda:", index, ": ",
+           gpu_count() == 0 ? gpu::census().why_none : text("the last is cuda:", gpu_count() - 1)));
 }
 
 Device Device::automatic() { return gpu_count() > 0 ? cuda() : cpu(); }
@@ -42,7 +43,9 @@ std::string Device::name() const { return is_cpu() ? "CPU" : gpu::properties(*th
 
 std::string to_string(Device device) { return device.is_cpu() ? "cpu" : text("cuda:", device.index()); }
 
-MemoryUsage memory_usage(Device device) { return device.is_cpu() ? MemoryUsage{} : gpu::memory_usage(device); }
+MemoryUsage memory_usage(Device device) {
+  return device.is_cpu() ? MemoryUsage{} : gpu::memory_usage(device);
+}
 
 Stream::Stream(std::shared_ptr<CUstream_st> handle, Device device)
     : handle_(std::move(handle)), device_(device) {}

@@ -11,7 +11,8 @@ namespace hl::gpu {
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   discard(status);
-  const std::string message = text(what, ": ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
+  const std::string message =
+      text(what, ": ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   throw DeviceError(message);
 }
@@ -51,7 +52,8 @@ const Properties& properties(Device device) {
       cudaDeviceProp found{};
       check(cudaGetDeviceProperties(&found, index), "cudaGetDeviceProperties");
       list.push_back({found.name, found.major * 10 + found.minor, found.multiProcessorCount,
-                      static_cast<int>(found.sharedMemPerBlockOptin), static_cast<std::int64_t>(found.totalGlobalMem)});
+                      static_cast<int>(found.sharedMemPerBlockOptin),
+                      static_cast<std::int64_t>(found.totalGlobalMem)});
     }
     return list;
   }();

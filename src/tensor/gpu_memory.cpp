@@ -1,4 +1,5 @@
-// Device and pinned memory. Each GPU has a pool of our own, so that its settings and statistics are ours alone.
+// Device and pinned memory. Each GPU has a pool of our own, so that its settings and statistics are ours
+// alone.
 #include <map>
 #include <mutex>
 
@@ -24,7 +25,8 @@ cudaMemPool_t pool_of(Device device) {
     settings.location = {cudaMemLocationTypeDevice, device.index()};
     check(cudaMemPoolCreate(&pool, &settings), "cudaMemPoolCreate");
     std::uint64_t retained = kRetainedBytes;
-    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &retained), "cudaMemPoolSetAttribute");
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &retained),
+          "cudaMemPoolSetAttribute");
   }
   return pool;
 }

@@ -50,7 +50,8 @@ Graph::Graph(Device device, const std::function<void()>& enqueue) {
   cudaGraph_t recorded = nullptr;
 
   // Thread-local mode leaves other threads free to allocate and synchronize.
-  check(cudaStreamBeginCapture(recorder.handle(), cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+  check(cudaStreamBeginCapture(recorder.handle(), cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture");
   try {
     enqueue();
   } catch (...) {

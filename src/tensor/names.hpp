@@ -17,7 +17,8 @@ std::string name_of(Enum value, const std::array<std::string_view, kCount>& name
 }
 
 template <class Enum, std::size_t kCount>
-Enum parse_name(std::string_view what, std::string_view name, const std::array<std::string_view, kCount>& names) {
+Enum parse_name(std::string_view what, std::string_view name,
+                const std::array<std::string_view, kCount>& names) {
   std::string choices;
   for (std::size_t i = 0; i < kCount; ++i) {
     if (names[i] == name) return static_cast<Enum>(i);

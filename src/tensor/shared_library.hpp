@@ -22,4 +22,9 @@ class SharedLibrary {
   void* handle_ = nullptr;
 };
 
+/// Declares a member that has the name and type of a function, and points to it in `library`.
+#define HL_IMPORT(library, name) \
+  decltype(::name)* const name = \
+      (library).function<decltype(::name)>(#name)  // NOLINT(bugprone-macro-parentheses)
+
 }  // namespace hl

@@ -62,7 +62,8 @@ Tensor Tensor::wrap(void* data, Shape shape, DType dtype, Device device, Shape s
 Tensor Tensor::empty(Shape shape, DType dtype, Device device) {
   const std::int64_t bytes = checked_count("empty", shape) * size_of(dtype);
   std::shared_ptr<void> owner;
-  if (bytes > 0) owner = device.is_cpu() ? allocate_host(bytes) : gpu::allocate(bytes, Stream::current(device));
+  if (bytes > 0)
+    owner = device.is_cpu() ? allocate_host(bytes) : gpu::allocate(bytes, Stream::current(device));
   Tensor tensor = wrap(owner.get(), std::move(shape), dtype, device);
   tensor.owner_ = std::move(owner);
   return tensor;
@@ -97,7 +98,8 @@ bool Tensor::is_contiguous() const noexcept {
 void* Tensor::checked_data(DType expected) const {
   require_defined("data", *this);
   if (expected != dtype_) {
-    throw TypeError(text("data: asked for ", to_string(expected), ", but the tensor holds ", to_string(dtype_)));
+    throw TypeError(
+        text("data: asked for ", to_string(expected), ", but the tensor holds ", to_string(dtype_)));
   }
   return data_;
 }
@@ -125,7 +127,8 @@ Tensor Tensor::reshape(Shape shape) const {
 Tensor Tensor::slice(int axis, std::int64_t begin, std::int64_t end) const {
   const std::size_t at = checked_axis("slice", *this, axis);
   if (begin < 0 || begin > end || end > shape_[at]) {
-    throw ShapeError(text("slice: [", begin, ", ", end, ") is not within axis ", axis, " of ", to_string(shape_)));
+    throw ShapeError(
+        text("slice: [", begin, ", ", end, ") is not within axis ", axis, " of ", to_string(shape_)));
   }
   Tensor view = *this;
   view.shape_[at] = end - begin;

@@ -1,17 +1,21 @@
 #include "hotloop/error.hpp"
 #include "tensor/names.hpp"
 #include "train/eager_engine.hpp"
+#include "train/fused_engine.hpp"
+#include "train/fused_model.hpp"
 #include "train/graph_engine.hpp"
 
 namespace hl {
 namespace {
 
-constexpr std::array<std::string_view, 3> kExecutorNames{"auto", "eager", "graph"};
+constexpr std::array<std::string_view, 4> kExecutorNames{"auto", "eager", "graph", "fused"};
 
 }  // namespace
 
 std::string to_string(Executor executor) { return name_of(executor, kExecutorNames); }
-Executor parse_executor(std::string_view name) { return parse_name<Executor>("executor", name, kExecutorNames); }
+Executor parse_executor(std::string_view name) {
+  return parse_name<Executor>("executor", name, kExecutorNames);
+}
 
 ChosenEngine choose_engine(Executor wanted, const TrainingState& state) {
   const std::string asked = to_string(wanted) + " was asked for";
@@ -22,8 +26,23 @@ ChosenEngine choose_engine(Executor wanted, const TrainingState& state) {
     }
     return {std::make_unique<EagerEngine>(state), Executor::Eager, "eager is the only executor on the CPU"};
   }
-  return {std::make_unique<GraphEngine>(state), Executor::Graph,
-          wanted == Executor::Auto ? "graph saves the cost of launching each kernel" : asked};
+  std::string reason = asked;
+  if constexpr (gpu::kCompiled) {
+    if (wanted != Executor::Graph) {
+      const FusedVerdict verdict = judge_fused(state);
+      if (wanted == Executor::Fused && !verdict.obstacle.empty()) {
+        throw ValueError(text("the fused executor cannot serve: ", verdict.obstacle));
+      }
+      if (wanted == Executor::Fused || (verdict.obstacle.empty() && verdict.drawback.empty())) {
+        return {
+            std::make_unique<FusedEngine>(state, verdict.model), Executor::Fused,
+            wanted == Executor::Fused ? asked : "fused serves this model, and is the fastest at its size"};
+      }
+      reason = verdict.obstacle.empty() ? text("fused would serve, but ", verdict.drawback)
+                                        : text("fused cannot serve: ", verdict.obstacle);
+    }
+  }
+  return {std::make_unique<GraphEngine>(state), Executor::Graph, reason};
 }
 
 }  // namespace hl

@@ -9,12 +9,16 @@
 namespace hl {
 
 /// Inputs as [rows, features], with no targets.
-[[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale, const TrainingState& state);
+[[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
+                                     const TrainingState& state);
 /// The same, with targets as [rows, 1] labels or [rows, outputs] values.
-[[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data, const TrainingState& state);
+[[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data,
+                                   const TrainingState& state);
 /// `checked_rows` on the training device. Also reads the labels, and throws for one that is out of range.
-[[nodiscard]] Dataset uploaded_rows(std::string_view operation, const Dataset& data, const TrainingState& state);
+[[nodiscard]] Dataset uploaded_rows(std::string_view operation, const Dataset& data,
+                                    const TrainingState& state);
 
-[[noreturn]] void throw_bad_label(std::string_view operation, std::int64_t row, std::int64_t label, std::int64_t classes);
+[[noreturn]] void throw_bad_label(std::string_view operation, std::int64_t row, std::int64_t label,
+                                  std::int64_t classes);
 
 }  // namespace hl

@@ -12,7 +12,8 @@ class EagerEngine final : public Engine {
 
   void load_weights() override { plan_.load_weights(); }
   void prepare(const Dataset& data, const math::Batching& batching) override;
-  void train(const Dataset& data, const math::Batching& batching, std::int64_t first, std::int64_t steps) override;
+  void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
+             std::int64_t steps) override;
   void step(const Dataset& batch) override;
   void predict(const Dataset& data, const Tensor& outputs) override { plan_.predict(data, outputs); }
 

@@ -19,7 +19,8 @@ class Engine {
   /// Allocates, compiles and records what `train` will need.
   virtual void prepare(const Dataset& data, const math::Batching& batching) = 0;
   /// Queues steps on the prepared data, from batch number `first` of an epoch on.
-  virtual void train(const Dataset& data, const math::Batching& batching, std::int64_t first, std::int64_t steps) = 0;
+  virtual void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
+                     std::int64_t steps) = 0;
   /// Queues one step on all of `batch`.
   virtual void step(const Dataset& batch) = 0;
   /// Fills the packed fp32 `outputs`.

@@ -17,11 +17,17 @@ constexpr double kSecondsBetweenLooks = 0.01;
 /// Keeps the shuffle's seed apart from those of the parameters, which count up from 0.
 constexpr std::uint64_t kShufflePurpose = std::uint64_t{1} << 32U;
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 math::Batching batching_for(std::int64_t rows, const Settings& settings, bool shuffled) {
   const std::int64_t batch = std::min(settings.batch, rows);
-  return {rows, batch, math::ceil_div(rows, batch), shuffled, math::derive_seed(settings.seed, kShufflePurpose),
+  return {rows,
+          batch,
+          math::ceil_div(rows, batch),
+          shuffled,
+          math::derive_seed(settings.seed, kShufflePurpose),
           math::Shuffle(rows)};
 }
 
@@ -32,13 +38,15 @@ void Pace::observe(std::int64_t steps, double seconds) {
   steps_ = static_cast<std::int64_t>(fitting) + 1;
 }
 
-FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data, const FitOptions& options) {
+FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
+              const FitOptions& options) {
   const Clock::time_point called = Clock::now();
   const Settings& settings = state.settings();
   const Dataset rows = uploaded_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   const math::Batching batching = batching_for(rows.rows(), settings, options.shuffle);
-  if (options.epochs < 0 || options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
+  if (options.epochs < 0 ||
+      options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
     throw ValueError(text("fit: epochs must be a count from 0 up, but is ", options.epochs));
   }
   if (options.epochs == 0) return {};
@@ -47,10 +55,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   if (now.epoch_rows != batching.rows) now.position.batch = 0;
   now.epoch_rows = batching.rows;
   const std::int64_t total = options.epochs * batching.batches_per_epoch - now.position.batch;
-  if (settings.schedule_steps == 0) {
-    now.schedule_start = now.position.step;
-    now.schedule_steps = total;
-  }
+  if (settings.schedule_steps == 0) now.schedule = {now.position.step, total};
   engine.prepare(rows, batching);
   engine.load_weights();
   state.write(now);
@@ -73,7 +78,8 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     result.seconds += seconds;
     result.steps += steps;
 
-    const bool reports = options.on_progress && (result.steps == total || seconds_since(reported) >= kSecondsBetweenLooks / 2);
+    const bool reports =
+        options.on_progress && (result.steps == total || seconds_since(reported) >= kSecondsBetweenLooks / 2);
     if (reports) {
       options.on_progress({result.steps, total, now.last_loss});
       reported = Clock::now();

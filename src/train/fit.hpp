@@ -5,8 +5,8 @@
 
 namespace hl {
 
-/// Sizes the runs so that the host hears from the device every 10 ms or so: often enough for a progress bar and
-/// Ctrl-C, and too seldom to cost anything. Where runs end has no effect on the training.
+/// Sizes the runs so that the host hears from the device every 10 ms or so: often enough for a progress bar
+/// and Ctrl-C, and too seldom to cost anything. Where runs end has no effect on the training.
 class Pace {
  public:
   [[nodiscard]] std::int64_t steps() const { return steps_; }
@@ -16,6 +16,7 @@ class Pace {
   std::int64_t steps_ = 1;
 };
 
-[[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data, const FitOptions& options);
+[[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
+                            const FitOptions& options);
 
 }  // namespace hl

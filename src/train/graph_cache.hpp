@@ -1,5 +1,5 @@
-// Runs of steps as CUDA graphs. A launch costs the host a few microseconds however long the run, so any number
-// of steps is made up from graphs of 1, 4, 16, ... steps.
+// Runs of steps as CUDA graphs. A launch costs the host a few microseconds however long the run, so any
+// number of steps is made up from graphs of 1, 4, 16, ... steps.
 #pragma once
 
 #include <functional>

@@ -27,7 +27,7 @@ void GraphEngine::prepare(const Dataset& data, const math::Batching& batching) {
   const auto record = [&](std::int64_t rows, std::int64_t longest) {
     epoch_graphs_.try_emplace(rows, device_, longest, [&](std::int64_t steps) {
       for (std::int64_t i = 0; i < steps; ++i) {
-        plan_.gather(data, batching, rows);
+        plan_.gather(data, batching, rows, /*after_learn=*/i > 0);
         plan_.learn(batching, rows);
       }
     });
@@ -38,7 +38,8 @@ void GraphEngine::prepare(const Dataset& data, const math::Batching& batching) {
   recorded_on_ = DataKey(data, batching);
 }
 
-void GraphEngine::train(const Dataset& /*data*/, const math::Batching& batching, std::int64_t first, std::int64_t steps) {
+void GraphEngine::train(const Dataset& /*data*/, const math::Batching& batching, std::int64_t first,
+                        std::int64_t steps) {
   const std::int64_t whole_batches = batching.rows / batching.batch;
   for (math::Position at{0, 0, first}; at.step < steps;) {
     const std::int64_t alike = std::clamp<std::int64_t>(whole_batches - at.batch, 1, steps - at.step);
@@ -52,7 +53,8 @@ void GraphEngine::step(const Dataset& batch) {
   const math::Batching batching = ops::lone_batch(rows);
   reserve(rows);
   if (lone_graphs_.size() >= kMostLoneGraphs && !lone_graphs_.contains(rows)) lone_graphs_.clear();
-  const gpu::Graph& graph = lone_graphs_.try_emplace(rows, device_, [&] { plan_.learn(batching, rows); }).first->second;
+  const gpu::Graph& graph =
+      lone_graphs_.try_emplace(rows, device_, [&] { plan_.learn(batching, rows); }).first->second;
   plan_.gather(batch, batching, rows);
   graph.launch(Stream::current(device_));
 }

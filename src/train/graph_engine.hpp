@@ -11,11 +11,13 @@ namespace hl {
 
 class GraphEngine final : public Engine {
  public:
-  explicit GraphEngine(const TrainingState& state) : device_(state.settings().device), plan_(state, /*branches=*/true) {}
+  explicit GraphEngine(const TrainingState& state)
+      : device_(state.settings().device), plan_(state, /*branches=*/true) {}
 
   void load_weights() override { plan_.load_weights(); }
   void prepare(const Dataset& data, const math::Batching& batching) override;
-  void train(const Dataset& data, const math::Batching& batching, std::int64_t first, std::int64_t steps) override;
+  void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
+             std::int64_t steps) override;
   void step(const Dataset& batch) override;
   void predict(const Dataset& data, const Tensor& outputs) override { plan_.predict(data, outputs); }
 

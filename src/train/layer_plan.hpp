@@ -3,18 +3,17 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "hotloop/dataset.hpp"
-#include "train/training_state.hpp"
+#include "train/stages.hpp"
 
 namespace hl {
 
 class LayerPlan {
  public:
-  /// With `branches`, a small model's work that the next layer does not need goes to side streams. That pays
-  /// in a graph, where forking and joining cost the host nothing.
+  /// With `branches`, a small step's work that the next layer does not need goes to side streams. That pays
+  /// in a graph, where forking and joining cost the host nothing; `learn` may then only be recorded, not run.
   LayerPlan(const TrainingState& state, bool branches);
 
   /// The most rows that a batch may have.
@@ -23,57 +22,45 @@ class LayerPlan {
   void reserve(std::int64_t rows);
   void load_weights() const;
 
-  /// Copies the batch at the state's position into the plan's buffers.
-  void gather(const Dataset& data, const math::Batching& batching, std::int64_t rows) const;
+  /// Copies the batch at the state's position into the plan's buffers. `after_learn` promises that nothing
+  /// has been queued since `learn`.
+  void gather(const Dataset& data, const math::Batching& batching, std::int64_t rows,
+              bool after_learn = false) const;
   /// Forward, loss, backward and update, on the gathered batch.
-  void learn(const math::Batching& batching, std::int64_t rows) const;
+  void learn(const math::Batching& batching, std::int64_t rows);
   void predict(const Dataset& data, const Tensor& outputs) const;
 
  private:
-  /// A layer, or a Linear together with the activation after it.
-  struct Stage {
-    const Layer* layer;
-    bool is_linear;
-    std::optional<AnyActivation> activation;
-    std::int64_t width;  ///< Of its output.
-    DType dtype;         ///< Likewise. A final Linear writes fp32, so that the loss loses nothing.
-    LayerContext context;
-  };
-
-  /// What a forward pass leaves behind.
-  struct Activations {
-    std::vector<Tensor> values;  ///< The input, then each stage's output.
-    std::vector<Tensor> sums;    ///< By stage: what its activation was applied to, where that is kept.
-    Tensor outputs;              ///< The last value, in fp32.
-  };
-
   struct SideLane {
     Stream stream;
     Tensor scratch;
   };
 
-  using Allocate = Tensor (*)(Shape, DType, Device);
-  [[nodiscard]] Activations allocate_activations(std::int64_t rows, Allocate allocate) const;
-  void forward(const Activations& activations, std::int64_t rows) const;
-  void backward(std::size_t index, std::int64_t rows) const;
+  [[nodiscard]] bool in_slabs() const { return !gradients_.defined(); }
+  [[nodiscard]] bool head_fits() const;
+  /// Through the first `count` stages.
+  void forward(const PassMemory& pass, std::size_t count) const;
+  void backward(const PassMemory& pass, std::size_t index);
+  /// Makes and applies a Linear's weight gradient a slab at a time, then applies the stage's other gradients.
+  void update_in_slabs(const PassMemory& pass, std::size_t index) const;
+  /// Applies gradients to the flat parameters from `offset` on.
+  void update(const Tensor& gradients, std::int64_t offset) const;
   /// Queues `work` after all that is queued now: on a side lane if there are any.
-  void branch(std::size_t lane, const std::function<void()>& work) const;
+  void branch(const std::function<void()>& work);
 
   const TrainingState& state_;
   const Settings& settings_;
   bool branches_;
-  Tensor gradients_;  ///< Flat, like the weights.
   Tensor rounded_;    ///< The weights in bf16, if products read that.
+  Tensor gradients_;  ///< Flat, like the weights; none for a large model.
   std::vector<Stage> stages_;
-  std::size_t first_trained_ = 0;  ///< No gradient is needed before this stage.
 
   std::int64_t capacity_ = 0;
-  Activations activations_;
-  std::vector<Tensor> deltas_;  ///< By stage: the gradient of its output.
-  Tensor targets_;
-  Tensor row_losses_;
+  bool fused_head_ = false;  ///< One kernel serves the last layer, the loss and the way back from them.
+  PassMemory memory_;
   Tensor scratch_;
   std::vector<SideLane> side_lanes_;
+  std::size_t forks_ = 0;  ///< In the step under way.
 };
 
 }  // namespace hl

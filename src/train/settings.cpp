@@ -14,7 +14,8 @@ void require(bool holds, const char* setting, const char* rule, double value) {
 }
 
 float non_negative(const char* setting, double value) {
-  require(value >= 0.0 && value <= std::numeric_limits<float>::max(), setting, "finite and not negative", value);
+  require(value >= 0.0 && value <= std::numeric_limits<float>::max(), setting, "finite and not negative",
+          value);
   return static_cast<float>(value);
 }
 
@@ -27,16 +28,18 @@ AnyLoss lower(CrossEntropy /*loss*/) { return math::CrossEntropy{}; }
 AnyLoss lower(MSE /*loss*/) { return math::MSE{}; }
 
 AnyRule lower(const SGD& sgd) {
-  return math::SGD{non_negative("SGD: lr", sgd.lr), static_cast<float>(fraction("SGD: momentum", sgd.momentum)),
+  return math::SGD{non_negative("SGD: lr", sgd.lr),
+                   static_cast<float>(fraction("SGD: momentum", sgd.momentum)),
                    non_negative("SGD: weight_decay", sgd.weight_decay)};
 }
 
 AnyRule lower(const Adam& adam) {
   // With less, a weight whose gradient has always been 0 would become 0 / 0.
   require(adam.eps >= std::numeric_limits<float>::min(), "Adam: eps", "at least 1.2e-38", adam.eps);
-  return math::Adam{non_negative("Adam: lr", adam.lr), static_cast<float>(1.0 - fraction("Adam: beta1", adam.beta1)),
-                    static_cast<float>(1.0 - fraction("Adam: beta2", adam.beta2)), non_negative("Adam: eps", adam.eps),
-                    non_negative("Adam: weight_decay", adam.weight_decay)};
+  return math::Adam{
+      non_negative("Adam: lr", adam.lr), static_cast<float>(1.0 - fraction("Adam: beta1", adam.beta1)),
+      static_cast<float>(1.0 - fraction("Adam: beta2", adam.beta2)), non_negative("Adam: eps", adam.eps),
+      non_negative("Adam: weight_decay", adam.weight_decay)};
 }
 
 AnySchedule lower(Constant /*schedule*/) { return math::Constant{}; }
@@ -67,7 +70,8 @@ Settings::Settings(const Loss& chosen_loss, const Optimizer& optimizer, const Tr
     : loss(lower_any(chosen_loss)),
       rule(lower_any(optimizer)),
       schedule(lower_any(options.schedule)),
-      schedule_steps(std::holds_alternative<Cosine>(options.schedule) ? std::get<Cosine>(options.schedule).steps : 1),
+      schedule_steps(
+          std::holds_alternative<Cosine>(options.schedule) ? std::get<Cosine>(options.schedule).steps : 1),
       batch(options.batch),
       seed(options.seed),
       device(options.device),

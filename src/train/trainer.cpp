@@ -42,7 +42,8 @@ class Trainer::Impl {
     Call(Impl& trainer, std::string_view operation)
         : trainer_(trainer), stream_(Stream::current(trainer.state.settings().device)) {
       if (trainer.last_call_) {
-        if (gpu::is_capturing(stream_)) throw ValueError(text(operation, ": the stream is being captured into a graph"));
+        if (gpu::is_capturing(stream_))
+          throw ValueError(text(operation, ": the stream is being captured into a graph"));
         trainer.last_call_->hold(stream_);
       }
       if (trainer.fitting || !trainer.state.model_has_moved()) return;
@@ -76,7 +77,8 @@ class Trainer::Impl {
   }
 
   [[nodiscard]] Tensor outputs_for(const Dataset& rows) const {
-    Tensor outputs = Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
+    Tensor outputs =
+        Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
     if (rows.rows() == 0) return outputs;
     chosen.engine->load_weights();
     chosen.engine->predict(rows, outputs);
@@ -93,7 +95,8 @@ class Trainer::Impl {
   std::optional<gpu::Event> last_call_;
 };
 
-Trainer::Trainer(const Sequential& model, const Loss& loss, const Optimizer& optimizer, const TrainerOptions& options)
+Trainer::Trainer(const Sequential& model, const Loss& loss, const Optimizer& optimizer,
+                 const TrainerOptions& options)
     : impl_(std::make_unique<Impl>(model, Settings(loss, optimizer, options), options.executor)) {}
 
 Trainer::~Trainer() = default;
@@ -104,7 +107,8 @@ FitResult Trainer::fit(const Dataset& data, const FitOptions& options) {
   impl_->require_idle("fit");
   const Impl::Call call(*impl_, "fit");
   impl_->fitting = true;
-  const std::unique_ptr<bool, void (*)(bool*)> finish(&impl_->fitting, [](bool* fitting) { *fitting = false; });
+  const std::unique_ptr<bool, void (*)(bool*)> finish(&impl_->fitting,
+                                                      [](bool* fitting) { *fitting = false; });
   return hl::fit(impl_->state, *impl_->chosen.engine, impl_->pace, data, options);
 }
 
@@ -119,7 +123,8 @@ void Trainer::step(const Tensor& inputs, const Tensor& targets) {
                            to_string(inputs.device()), " and the targets on ", to_string(targets.device())));
   }
   if (batch.rows() < 1 || batch.rows() > settings.batch) {
-    throw ShapeError(text("step: takes 1 to ", settings.batch, " rows (the trainer's batch), but got ", to_string(inputs.shape())));
+    throw ShapeError(text("step: takes 1 to ", settings.batch, " rows (the trainer's batch), but got ",
+                          to_string(inputs.shape())));
   }
   if (settings.schedule_steps == 0) throw ValueError("step: the Cosine schedule needs its number of steps");
 
@@ -130,7 +135,8 @@ void Trainer::step(const Tensor& inputs, const Tensor& targets) {
 
 void Trainer::step(const Tensor& inputs, const Tensor& targets, const Stream& stream) {
   if (stream.device() != device()) {
-    throw DeviceError(text("step: the trainer is on ", to_string(device()), ", but the stream is on ", to_string(stream.device())));
+    throw DeviceError(text("step: the trainer is on ", to_string(device()), ", but the stream is on ",
+                           to_string(stream.device())));
   }
   const StreamScope scope(stream);
   step(inputs, targets);

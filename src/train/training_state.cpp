@@ -14,7 +14,8 @@ constexpr std::int64_t kStateBytes = sizeof(math::StepState);
 
 /// Host memory that `device` can reach. Training on the CPU must not start CUDA.
 Tensor host_memory(Shape shape, DType dtype, Device device) {
-  return device.is_cuda() ? Tensor::pinned(std::move(shape), dtype) : Tensor::empty(std::move(shape), dtype, device);
+  return device.is_cuda() ? Tensor::pinned(std::move(shape), dtype)
+                          : Tensor::empty(std::move(shape), dtype, device);
 }
 
 }  // namespace
@@ -29,7 +30,7 @@ TrainingState::TrainingState(Sequential trained, const Settings& chosen)
   reclaim_model();
   alarm_.fill(0);
   math::StepState first{};
-  first.schedule_steps = std::max<std::int64_t>(settings_.schedule_steps, 1);
+  first.schedule.steps = std::max<std::int64_t>(settings_.schedule_steps, 1);
   first.last_loss = math::not_a_number();
   first.alarm = alarm_.data<std::int32_t>();
   write(first);
@@ -46,15 +47,17 @@ math::StepState TrainingState::read() {
   const math::Fault fault = std::exchange(state.fault, math::Fault::None);
   if (fault == math::Fault::None) return state;
 
+  state.halted = 0;
   alarm_.fill(0);
   write(state);
   const std::int64_t step = state.position.step + 1;
   if (fault == math::Fault::BadLabel) {
     throw_bad_label(text("step ", step), state.bad_row, state.bad_label, model_.output_width());
   }
-  throw NonFiniteLoss(text("the loss is not finite at step ", step,
-                           ", which was not applied: lower the learning rate, or look for NaN or infinity in the data"),
-                      step);
+  throw NonFiniteLoss(
+      text("the loss is not finite at step ", step,
+           ", which was not applied: lower the learning rate, or look for NaN or infinity in the data"),
+      step);
 }
 
 void TrainingState::write(const math::StepState& state) {
@@ -62,6 +65,8 @@ void TrainingState::write(const math::StepState& state) {
   step_state_.copy_from(mirror_);
 }
 
-bool TrainingState::alarm_raised() const { return *static_cast<volatile std::int32_t*>(alarm_.raw_data()) != 0; }
+bool TrainingState::alarm_raised() const {
+  return *static_cast<volatile std::int32_t*>(alarm_.raw_data()) != 0;
+}
 
 }  // namespace hl

@@ -18,7 +18,9 @@ class TrainingState {
   /// The optimizer's [slots, parameters].
   [[nodiscard]] const Tensor& slots() const { return slots_; }
   /// In the memory of the training device.
-  [[nodiscard]] math::StepState* step_state() const { return static_cast<math::StepState*>(step_state_.raw_data()); }
+  [[nodiscard]] math::StepState* step_state() const {
+    return static_cast<math::StepState*>(step_state_.raw_data());
+  }
 
   /// Whether someone else has taken the model to another device since `reclaim_model`.
   [[nodiscard]] bool model_has_moved() const { return model().values.raw_data() != weights_.raw_data(); }

@@ -20,6 +20,7 @@ Targets every_trainer() {
       {.gpu = true, .executor = Executor::Graph, .precision = Precision::FP32},
       {.gpu = true, .executor = Executor::Graph, .precision = Precision::TF32},
       {.gpu = true, .executor = Executor::Graph, .precision = Precision::BF16},
+      {.gpu = true, .executor = Executor::Fused, .precision = Precision::BF16},
   };
 }
 
@@ -65,6 +66,10 @@ Targets layerwise_trainers() {
   return trainers_where([](const Target& target) {
     return target.executor == Executor::Eager || target.executor == Executor::Graph;
   });
+}
+
+Targets fused_trainers() {
+  return trainers_where([](const Target& target) { return target.executor == Executor::Fused; });
 }
 
 Targets graph_trainers() {

@@ -37,6 +37,7 @@ std::ostream& operator<<(std::ostream& out, const Target& target);
 /// Those that serve any model.
 [[nodiscard]] Targets layerwise_trainers();
 [[nodiscard]] Targets graph_trainers();
+[[nodiscard]] Targets fused_trainers();
 
 /// Skips where the target's GPU is missing, or fails if HOTLOOP_REQUIRE_GPU=1.
 class TargetTest : public testing::TestWithParam<Target> {

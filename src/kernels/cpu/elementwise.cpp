@@ -78,10 +78,12 @@ void run(const ActivateJob& job) { run_map(job, Map{}); }
 
 void run(const ActivationBackwardJob& job) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job); }, job.activation);
+    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job); },
+               job.activation);
   });
   if (job.column_sums == nullptr) return;
-  run(ReduceJob{Reduction::Sum, job.dtype, DType::F32, 1, job.rows, job.width, job.input_gradient, job.column_sums});
+  run(ReduceJob{Reduction::Sum, job.dtype, DType::F32, 1, job.rows, job.width, job.input_gradient,
+                job.column_sums});
 }
 
 void run(const RandomJob& job) {

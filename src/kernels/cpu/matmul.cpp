@@ -82,8 +82,17 @@ void run_bf16(const MatmulJob& job) {
   const Tensor b = widened(job.b, job.k, job.n);
   const Tensor bias = job.bias == nullptr ? Tensor() : packed_fp32(job.bias, job.to, {job.n});
   const Tensor c = Tensor::empty({job.m, job.n}, DType::F32, Device::cpu());
-  run_fp32({DType::F32, DType::F32, false, job.relu, job.m, job.n, job.k, {a.raw_data(), job.k, false},
-            {b.raw_data(), job.n, false}, bias.raw_data(), c.raw_data()});
+  run_fp32({DType::F32,
+            DType::F32,
+            false,
+            job.relu,
+            job.m,
+            job.n,
+            job.k,
+            {a.raw_data(), job.k, false},
+            {b.raw_data(), job.n, false},
+            bias.raw_data(),
+            c.raw_data()});
   Tensor::wrap(job.c, c.shape(), job.to, Device::cpu()).copy_from(c);
 }
 

@@ -1,6 +1,6 @@
-// The thread pool. Each thread starts on its own share of the pieces, which keeps data in its cache from step to
-// step, and then helps with the others'. Nobody waits for a thread that has not started, so training slows only
-// in proportion when other programs take some of the cores, which OpenMP's barriers cannot offer.
+// The thread pool. Each thread starts on its own share of the pieces, which keeps data in its cache from step
+// to step, and then helps with the others'. Nobody waits for a thread that has not started, so training slows
+// only in proportion when other programs take some of the cores, which OpenMP's barriers cannot offer.
 #include "kernels/cpu/parallel.hpp"
 
 #include <sched.h>
@@ -13,14 +13,15 @@
 #include <thread>
 #include <vector>
 
+#include "tensor/system.hpp"
+
 namespace hl::cpu {
 namespace {
 
 /// OMP_NUM_THREADS, as in other numerical libraries, or else the cores that the process may use.
 int thread_count() {
   constexpr long kMost = 1024;
-  const char* setting = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  const long wanted = setting == nullptr ? 0 : std::strtol(setting, nullptr, 10);
+  const long wanted = std::strtol(environment("OMP_NUM_THREADS").c_str(), nullptr, 10);
   if (wanted > 0) return static_cast<int>(std::min(wanted, kMost));
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -30,7 +31,8 @@ class Pool {
  public:
   Pool() : shares_(static_cast<std::size_t>(thread_count())) {
     try {
-      for (std::size_t own = 1; own < shares_.size(); ++own) std::thread([this, own] { serve(own); }).detach();
+      for (std::size_t own = 1; own < shares_.size(); ++own)
+        std::thread([this, own] { serve(own); }).detach();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others take their shares.
     }
   }
@@ -39,7 +41,7 @@ class Pool {
   bool try_run(i64 pieces, const Task& task) {
     if (busy_.exchange(true)) return false;
     const auto threads = static_cast<i64>(shares_.size());
-    for (i64 i = 0; Share & share : shares_) {
+    for (i64 i = 0; Share& share : shares_) {
       share.next = pieces * i / threads;
       share.end = pieces * ++i / threads;
     }

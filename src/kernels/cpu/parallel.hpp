@@ -24,7 +24,8 @@ template <class Body>
 void parallel_for(i64 count, i64 piece, Body body) {
   if (count <= piece) return body(i64{0}, count);
   const auto one = [&](i64 i) { body(i * piece, math::smaller((i + 1) * piece, count)); };
-  run_pieces(math::ceil_div(count, piece), {&one, [](const void* call, i64 i) { (*static_cast<decltype(&one)>(call))(i); }});
+  run_pieces(math::ceil_div(count, piece),
+             {&one, [](const void* call, i64 i) { (*static_cast<decltype(&one)>(call))(i); }});
 }
 
 /// Calls `body(row)` for each row.

@@ -25,7 +25,8 @@ void loss_of_row(const LossJob& job, i64 row) {
   if constexpr (Loss::kTakesLabels) {
     const math::i32 label = static_cast<const math::i32*>(job.targets)[row];
     const math::SoftmaxSum sum = softmax_sum(outputs, job.width);
-    job.row_losses[row] = label >= 0 && label < job.width ? Loss::value(sum, outputs[label]) : math::not_a_number();
+    job.row_losses[row] =
+        label >= 0 && label < job.width ? Loss::value(sum, outputs[label]) : math::not_a_number();
     if (gradient == nullptr) return;
     const float scale = 1.0F / static_cast<float>(job.rows);
     for (i64 i = 0; i < job.width; ++i) {
@@ -38,7 +39,8 @@ void loss_of_row(const LossJob& job, i64 row) {
     job.row_losses[row] = static_cast<float>(sum / static_cast<double>(job.width));
     if (gradient == nullptr) return;
     const float scale = 1.0F / static_cast<float>(job.rows * job.width);
-    for (i64 i = 0; i < job.width; ++i) math::assign(gradient[i], scale * Loss::derivative(outputs[i], targets[i]));
+    for (i64 i = 0; i < job.width; ++i)
+      math::assign(gradient[i], scale * Loss::derivative(outputs[i], targets[i]));
   }
 }
 

@@ -26,19 +26,16 @@ void update(const UpdateJob& job, const Rule& shared_rule) {
     // Local copies tell the compiler that storing a weight cannot change them.
     const Rule rule = shared_rule;
     const math::Rates rates = job.state->rates;
-    constexpr i64 kLanes = 4;
-    for (i64 first = begin; first < end; first += kLanes) {
-      float weights[kLanes];
-      float slots[Rule::kSlots][kLanes];
-      for (i64 lane = 0; lane < kLanes; ++lane) {
-        float own[Rule::kSlots];
-        for (int s = 0; s < Rule::kSlots; ++s) own[s] = job.slots[s * job.count + first + lane];
-        weights[lane] = job.weights[first + lane];
-        rule.update(rates, job.gradients[first + lane], weights[lane], own);
-        for (int s = 0; s < Rule::kSlots; ++s) slots[s][lane] = own[s];
-      }
-      std::copy_n(weights, kLanes, job.weights + first);
-      for (int s = 0; s < Rule::kSlots; ++s) std::copy_n(slots[s], kLanes, job.slots + s * job.count + first);
+    const float* gradients = job.gradients;
+    float* weights = job.weights;
+    float* slots = job.slots;
+    const i64 stride = job.slot_stride;
+#pragma GCC ivdep
+    for (i64 i = begin; i < end; ++i) {
+      float own[Rule::kSlots];
+      for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s * stride + i];
+      rule.update(rates, gradients[i], weights[i], own);
+      for (int s = 0; s < Rule::kSlots; ++s) slots[s * stride + i] = own[s];
     }
     if (job.rounded == nullptr) return;
     for (i64 i = begin; i < end; ++i) math::assign(job.rounded[i], job.weights[i]);

@@ -35,15 +35,16 @@ struct InputGradients {
 
 template <class Activation, class T>
 void activation_backward(const ActivationBackwardJob& job, const Stream& stream) {
-  const bool packed = job.width % kFullPack<T> == 0 && is_aligned(job.input, 16) && is_aligned(job.output, 16) &&
-                      is_aligned(job.output_gradient, 16) && is_aligned(job.input_gradient, 16);
+  const bool packed = job.width % kFullPack<T> == 0 && is_aligned(job.input, 16) &&
+                      is_aligned(job.output, 16) && is_aligned(job.output_gradient, 16) &&
+                      is_aligned(job.input_gradient, 16);
   with_pack<kFullPack<T>>(packed, [&](auto pack) {
     constexpr int kPack = decltype(pack)::value;
     reduce_columns<kPack, math::Sum<float>>(
         ReduceJob{Reduction::Sum, job.dtype, DType::F32, 1, job.rows, job.width, nullptr, job.column_sums},
-        InputGradients<Activation, T, kPack>{static_cast<const T*>(job.input), static_cast<const T*>(job.output),
-                                             static_cast<const T*>(job.output_gradient),
-                                             static_cast<T*>(job.input_gradient)},
+        InputGradients<Activation, T, kPack>{
+            static_cast<const T*>(job.input), static_cast<const T*>(job.output),
+            static_cast<const T*>(job.output_gradient), static_cast<T*>(job.input_gradient)},
         stream);
   });
 }
@@ -52,7 +53,8 @@ void activation_backward(const ActivationBackwardJob& job, const Stream& stream)
 
 void run(const ActivationBackwardJob& job, const Stream& stream) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job, stream); }, job.activation);
+    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job, stream); },
+               job.activation);
   });
 }
 

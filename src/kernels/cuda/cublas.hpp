@@ -19,20 +19,17 @@ class Cublas {
   /// Throws DeviceError, or OutOfMemory, naming `what` unless the call succeeded.
   void check(cublasStatus_t status, const char* what) const;
 
-  // Each function is a member of the same name.
-#define HL_CUBLAS(name) decltype(::name)* const name = library_.function<decltype(::name)>(#name)
   // NOLINTBEGIN(readability-identifier-naming)
-  HL_CUBLAS(cublasLtCreate);
-  HL_CUBLAS(cublasLtGetStatusString);
-  HL_CUBLAS(cublasLtMatmul);
-  HL_CUBLAS(cublasLtMatmulAlgoGetHeuristic);
-  HL_CUBLAS(cublasLtMatmulDescInit_internal);
-  HL_CUBLAS(cublasLtMatmulDescSetAttribute);
-  HL_CUBLAS(cublasLtMatmulPreferenceInit_internal);
-  HL_CUBLAS(cublasLtMatmulPreferenceSetAttribute);
-  HL_CUBLAS(cublasLtMatrixLayoutInit_internal);
+  HL_IMPORT(library_, cublasLtCreate);
+  HL_IMPORT(library_, cublasLtGetStatusString);
+  HL_IMPORT(library_, cublasLtMatmul);
+  HL_IMPORT(library_, cublasLtMatmulAlgoGetHeuristic);
+  HL_IMPORT(library_, cublasLtMatmulDescInit_internal);
+  HL_IMPORT(library_, cublasLtMatmulDescSetAttribute);
+  HL_IMPORT(library_, cublasLtMatmulPreferenceInit_internal);
+  HL_IMPORT(library_, cublasLtMatmulPreferenceSetAttribute);
+  HL_IMPORT(library_, cublasLtMatrixLayoutInit_internal);
   // NOLINTEND(readability-identifier-naming)
-#undef HL_CUBLAS
 
  private:
   Cublas();

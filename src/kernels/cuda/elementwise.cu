@@ -12,14 +12,13 @@ struct Offsets {
   i64 inputs[2];
 };
 
-template <class Index>
-__device__ __forceinline__ Offsets locate(const Walk& walk, Index rest) {
+__device__ __forceinline__ Offsets locate(const Walk& walk, i64 rest) {
   Offsets offsets{};
 #pragma unroll 1
   for (int axis = 0; axis < walk.rank; ++axis) {
-    const auto extent = static_cast<Index>(walk.extents[axis]);
-    const Index outer = axis + 1 < walk.rank ? rest / extent : 0;
-    const auto index = static_cast<i64>(rest - outer * extent);
+    const i64 extent = walk.extents[axis];
+    const i64 outer = axis + 1 < walk.rank ? rest / extent : 0;
+    const i64 index = rest - outer * extent;
     offsets.output += index * walk.output.strides[axis];
     offsets.inputs[0] += index * walk.inputs[0].strides[axis];
     offsets.inputs[1] += index * walk.inputs[1].strides[axis];
@@ -28,12 +27,21 @@ __device__ __forceinline__ Offsets locate(const Walk& walk, Index rest) {
   return offsets;
 }
 
+/// Vectors and matrices take short cuts, since a 64-bit division costs more than moving a pack.
 __device__ __forceinline__ Offsets offsets_of(const Walk& walk, i64 element) {
   if (walk.rank == 1) {
-    return {element * walk.output.strides[0], {element * walk.inputs[0].strides[0], element * walk.inputs[1].strides[0]}};
+    return {element * walk.output.strides[0],
+            {element * walk.inputs[0].strides[0], element * walk.inputs[1].strides[0]}};
   }
-  // A 64-bit division costs several times a 32-bit one.
-  return walk.count <= 0x7FFFFFFF ? locate(walk, static_cast<math::u32>(element)) : locate(walk, element);
+  if (walk.rank == 2 && walk.count <= 0x7FFFFFFF) {
+    const math::u32 row = static_cast<math::u32>(element) / static_cast<math::u32>(walk.extents[0]);
+    const math::u32 column = static_cast<math::u32>(element) - row * static_cast<math::u32>(walk.extents[0]);
+    const auto offset = [&](const Walk::Operand& operand) {
+      return row * operand.strides[1] + column * operand.strides[0];
+    };
+    return {offset(walk.output), {offset(walk.inputs[0]), offset(walk.inputs[1])}};
+  }
+  return locate(walk, element);
 }
 
 template <class Out, class In, int kInputs, int kPack, class Function>
@@ -62,18 +70,24 @@ __global__ void __launch_bounds__(kThreads) map_kernel(const __grid_constant__ W
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i) {
     if (first + i * kThreads * kPack >= walk.count) break;
-    Pack<Out, kPack> result;
+    math::Wide<In> values[kInputs][kPack];
 #pragma unroll
-    for (int j = 0; j < kPack; ++j) {
-      const auto value = [&](int input) {
-        const Walk::Operand& operand = walk.inputs[input];
-        if (operand.data == nullptr) return static_cast<math::Wide<In>>(operand.constant);
-        return operand.strides[0] == 0 ? math::widen(broadcast[i][input]) : math::widen(loaded[i][input].at[j]);
-      };
-      if constexpr (kInputs == 1) {
-        math::assign(result.at[j], function(value(0)));
+    for (int input = 0; input < kInputs; ++input) {
+      const Walk::Operand& operand = walk.inputs[input];
+      if (operand.data != nullptr && operand.strides[0] != 0) {
+        for (int j = 0; j < kPack; ++j) values[input][j] = math::widen(loaded[i][input].at[j]);
       } else {
-        math::assign(result.at[j], function(value(0), value(1)));
+        const auto same = operand.data == nullptr ? static_cast<math::Wide<In>>(operand.constant)
+                                                  : math::widen(broadcast[i][input]);
+        for (int j = 0; j < kPack; ++j) values[input][j] = same;
+      }
+    }
+    Pack<Out, kPack> result;
+    for (int j = 0; j < kPack; ++j) {
+      if constexpr (kInputs == 1) {
+        math::assign(result.at[j], function(values[0][j]));
+      } else {
+        math::assign(result.at[j], function(values[0][j], values[1][j]));
       }
     }
     store_pack(static_cast<Out*>(walk.output.data) + output_offset[i], result);
@@ -117,7 +131,8 @@ struct Map {
     constexpr i64 kWorthTwoLaunches = i64{1} << 18U;
     const i64 width = walk.extents[0];
     const bool packs = walk.output.strides[0] == 1 && suits_packs<Out>(walk, walk.output, kPack) &&
-                       suits_packs<In>(walk, walk.inputs[0], kPack) && suits_packs<In>(walk, walk.inputs[1], kPack) &&
+                       suits_packs<In>(walk, walk.inputs[0], kPack) &&
+                       suits_packs<In>(walk, walk.inputs[1], kPack) &&
                        (width % kPack == 0 || walk.count >= kWorthTwoLaunches);
     const i64 packed = packs ? width / kPack * kPack : 0;
     launch_with<Out, In, kInputs, kPack>(narrowed<Out, In>(walk, 0, packed), function);

@@ -15,7 +15,8 @@ struct GatherPlan {
 };
 
 template <class Out, class In, int kPack>
-__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const RowGroups& groups, i64 source_row, i64 row) {
+__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const RowGroups& groups, i64 source_row,
+                                         i64 row) {
   const In* from = static_cast<const In*>(part.source) + source_row * part.row_stride;
   Out* to = static_cast<Out*>(part.batch) + row * part.width;
   groups.for_columns<kPack>(
@@ -28,26 +29,26 @@ __device__ __forceinline__ void copy_row(const GatherJob::Part& part, const RowG
 }
 
 template <class Out, class In>
-__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const PartPlan& plan, i64 source_row, i64 row) {
+__device__ __forceinline__ void copy_row(const GatherJob::Part& part, const PartPlan& plan, i64 source_row,
+                                         i64 row) {
   if (plan.packed) return copy_row<Out, In, kFullPack<Out, In>>(part, plan.groups, source_row, row);
   copy_row<Out, In, 1>(part, plan.groups, source_row, row);
 }
 
 template <class In>
-__device__ __forceinline__ void copy_row_from(const GatherJob::Part& part, const PartPlan& plan, i64 source_row, i64 row) {
+__device__ __forceinline__ void copy_row_from(const GatherJob::Part& part, const PartPlan& plan,
+                                              i64 source_row, i64 row) {
   if (part.to == DType::BF16) return copy_row<math::Bf16, In>(part, plan, source_row, row);
   if (part.to == DType::F32) return copy_row<float, In>(part, plan, source_row, row);
   if constexpr (std::is_integral_v<In>) copy_row<math::i32, In>(part, plan, source_row, row);
 }
 
-__global__ void __launch_bounds__(kThreads)
-    gather_kernel(const __grid_constant__ GatherJob job, const __grid_constant__ GatherPlan plans) {
+__device__ __forceinline__ void gather_row(const GatherJob& job, const GatherPlan& plans) {
   const i64 input_blocks = plans.parts[0].groups.blocks();
   const int which = blockIdx.x < input_blocks ? 0 : 1;
   const GatherJob::Part& part = job.parts[which];
   const PartPlan& plan = plans.parts[which];
   const i64 row = plan.groups.row(blockIdx.x - which * input_blocks);
-  begin_kernel();
 
   const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
   if (row >= job.batching.rows_in_batch(at) || row >= job.rows) return;
@@ -56,6 +57,14 @@ __global__ void __launch_bounds__(kThreads)
   if (part.from == DType::BF16) return copy_row_from<math::Bf16>(part, plan, source_row, row);
   if (part.from == DType::U8) return copy_row_from<math::u8>(part, plan, source_row, row);
   copy_row_from<math::i32>(part, plan, source_row, row);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    gather_kernel(const __grid_constant__ GatherJob job, const __grid_constant__ GatherPlan plans) {
+  let_next_kernel_start();
+  if (!job.beside_update) wait_for_previous_kernels();
+  gather_row(job, plans);
+  wait_for_previous_kernels();  // The next kernel takes this one's end to mean the update's too.
 }
 
 PartPlan plan_part(const GatherJob::Part& part, i64 rows) {

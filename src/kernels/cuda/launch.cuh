@@ -16,11 +16,22 @@ namespace hl::cuda {
 constexpr int kWarp = 32;
 constexpr int kThreads = 256;  ///< In every block.
 
-/// Lets the next kernel start, then waits until the previous ones have finished and their writes are visible.
-__device__ __forceinline__ void begin_kernel() {
+__device__ __forceinline__ void let_next_kernel_start() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;\n griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
+}
+
+/// Returns when they have finished and their writes are visible.
+__device__ __forceinline__ void wait_for_previous_kernels() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void begin_kernel() {
+  let_next_kernel_start();
+  wait_for_previous_kernels();
 }
 
 /// Whether the code that runs on the current device has the wait in begin_kernel().
@@ -33,8 +44,9 @@ void launch(void (*kernel)(Parameters...), i64 blocks, const Stream& stream, con
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(kThreads), 0, stream.handle(), &early,
-                                  may_start_early(stream.device()) ? 1U : 0U};
+  const cudaLaunchConfig_t config{
+      dim3(static_cast<unsigned>(blocks)),       dim3(kThreads), 0, stream.handle(), &early,
+      may_start_early(stream.device()) ? 1U : 0U};
   gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

@@ -55,8 +55,8 @@ class Product {
     const Tensor workspace = scratch(static_cast<i64>(choice->workspaceSize), device_);
     const float one = 1.0F;
     const float zero = 0.0F;
-    lt_.check(lt_.cublasLtMatmul(handle_, &operation_, &one, job_.b.data, &b_, job_.a.data, &a_, &zero, job_.c, &c_,
-                                 job_.c, &c_, &choice->algo, workspace.raw_data(),
+    lt_.check(lt_.cublasLtMatmul(handle_, &operation_, &one, job_.b.data, &b_, job_.a.data, &a_, &zero,
+                                 job_.c, &c_, job_.c, &c_, &choice->algo, workspace.raw_data(),
                                  static_cast<std::size_t>(workspace.numel()), stream.handle()),
               "cublasLtMatmul");
     return true;
@@ -65,11 +65,13 @@ class Product {
  private:
   template <class T>
   void set(cublasLtMatmulDescAttributes_t attribute, T value) {
-    lt_.check(lt_.cublasLtMatmulDescSetAttribute(&operation_, attribute, static_cast<const void*>(&value), sizeof(T)),
+    lt_.check(lt_.cublasLtMatmulDescSetAttribute(&operation_, attribute, static_cast<const void*>(&value),
+                                                 sizeof(T)),
               "cublasLtMatmulDescSetAttribute");
   }
 
-  void describe(cublasLtMatrixLayoutOpaque_t& layout, MatmulJob::Matrix matrix, DType dtype, i64 rows, i64 columns) const {
+  void describe(cublasLtMatrixLayoutOpaque_t& layout, MatmulJob::Matrix matrix, DType dtype, i64 rows,
+                i64 columns) const {
     if (matrix.transposed) std::swap(rows, columns);
     lt_.check(lt_.cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), cuda_type(dtype),
                                                     static_cast<std::uint64_t>(columns),
@@ -80,7 +82,8 @@ class Product {
   /// cuBLASLt caches its answers.
   std::optional<cublasLtMatmulHeuristicResult_t> choose() {
     cublasLtMatmulPreferenceOpaque_t limits{};
-    lt_.check(lt_.cublasLtMatmulPreferenceInit_internal(&limits, sizeof(limits)), "cublasLtMatmulPreferenceInit");
+    lt_.check(lt_.cublasLtMatmulPreferenceInit_internal(&limits, sizeof(limits)),
+              "cublasLtMatmulPreferenceInit");
     const auto limit = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       lt_.check(lt_.cublasLtMatmulPreferenceSetAttribute(&limits, attribute, &value, sizeof(value)),
                 "cublasLtMatmulPreferenceSetAttribute");
@@ -95,8 +98,8 @@ class Product {
 
     cublasLtMatmulHeuristicResult_t result{};
     int found = 0;
-    const cublasStatus_t status =
-        lt_.cublasLtMatmulAlgoGetHeuristic(handle_, &operation_, &b_, &a_, &c_, &c_, &limits, 1, &result, &found);
+    const cublasStatus_t status = lt_.cublasLtMatmulAlgoGetHeuristic(handle_, &operation_, &b_, &a_, &c_, &c_,
+                                                                     &limits, 1, &result, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) lt_.check(status, "cublasLtMatmulAlgoGetHeuristic");
     return found > 0 ? std::optional(result) : std::nullopt;
   }
@@ -121,8 +124,8 @@ void run(const MatmulJob& job, const Stream& stream) {
   plain.bias = nullptr;
   plain.relu = false;
   if (!Product(plain, device).run(stream)) {
-    throw DeviceError(text("matmul: cuBLASLt has no ", to_string(job.from), " product of [", job.m, ", ", job.k,
-                           "] and [", job.k, ", ", job.n, "] on ", device.name()));
+    throw DeviceError(text("matmul: cuBLASLt has no ", to_string(job.from), " product of [", job.m, ", ",
+                           job.k, "] and [", job.k, ", ", job.n, "] on ", device.name()));
   }
   const Tensor c = Tensor::wrap(job.c, {job.m, job.n}, job.to, device);
   if (job.bias != nullptr) {

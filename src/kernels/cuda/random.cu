@@ -29,8 +29,8 @@ __global__ void __launch_bounds__(kThreads)
 void run(const RandomJob& job, const Stream& stream) {
   std::visit(
       [&]<class Distribution>(const Distribution& distribution) {
-        launch(random_kernel<Distribution>, math::ceil_div<i64>(job.count, i64{4} * kInFlight * kThreads), stream,
-               distribution, job.seed, job.count, job.output, is_aligned(job.output, 16));
+        launch(random_kernel<Distribution>, math::ceil_div<i64>(job.count, i64{4} * kInFlight * kThreads),
+               stream, distribution, job.seed, job.count, job.output, is_aligned(job.output, 16));
       },
       job.distribution);
 }

@@ -12,7 +12,8 @@ struct Elements {
   [[nodiscard]] __device__ Pack<T, kPack> load(i64 offset) const { return load_pack<kPack>(data + offset); }
 
   template <class State>
-  __device__ void add(const Pack<T, kPack>& pack, i64 /*offset*/, math::i32 row, State (&states)[kPack]) const {
+  __device__ void add(const Pack<T, kPack>& pack, i64 /*offset*/, math::i32 row,
+                      State (&states)[kPack]) const {
     for (int j = 0; j < kPack; ++j) states[j].add(math::widen(pack.at[j]), row);
   }
 };
@@ -30,13 +31,15 @@ __global__ void __launch_bounds__(kThreads)
   begin_kernel();
 
   State state = State::none();
-  const auto add = [&](T element, i64 at) { state.add(math::widen(element), static_cast<math::i32>(begin + at)); };
+  const auto add = [&](T element, i64 at, math::u32 j) {
+    state.add(math::widen(element), static_cast<math::i32>(static_cast<math::u32>(begin + at) + j));
+  };
   groups.for_columns<kPack>(
       packed, [&](i64 at) { return load_pack<kPack>(input + at); },
       [&](const Pack<T, kPack>& pack, i64 at) {
-        for (int j = 0; j < kPack; ++j) add(pack.at[j], at + j);
+        for (int j = 0; j < kPack; ++j) add(pack.at[j], at, j);
       });
-  for (i64 at = packed + groups.lane(); at < count; at += groups.lanes()) add(input[at], at);
+  for (i64 at = packed + groups.lane(); at < count; at += groups.lanes()) add(input[at], at, 0);
   state = groups.combine(state);
 
   if (task >= groups.rows || groups.lane() != 0) return;
@@ -52,18 +55,22 @@ void reduce_rows(const ReduceJob& job, const Stream& stream) {
   // Enough pieces to fill the GPU several times, but few enough to finish in one short launch.
   constexpr i64 kPiecesWanted = 8192;
   constexpr i64 kTurn = i64{kThreads} * kInFlight * kPack;
-  const i64 piece = math::round_up(math::ceil_div(job.length, math::ceil_div(kPiecesWanted, job.outer)), kTurn);
+  const i64 piece =
+      math::round_up(math::ceil_div(job.length, math::ceil_div(kPiecesWanted, job.outer)), kTurn);
   const i64 splits = math::ceil_div(job.length, piece);
-  const RowGroups groups = RowGroups::plan(job.outer * splits, math::ceil_div<i64>(std::min(piece, job.length), kPack));
+  const RowGroups groups =
+      RowGroups::plan(job.outer * splits, math::ceil_div<i64>(std::min(piece, job.length), kPack));
   reduce_in_splits<State>(job, splits, stream, [&](State* partials) {
-    launch(reduce_rows_kernel<T, kPack, State>, groups.blocks(), stream, job, groups, splits, piece, partials);
+    launch(reduce_rows_kernel<T, kPack, State>, groups.blocks(), stream, job, groups, splits, piece,
+           partials);
   });
 }
 
 template <class T, class State>
 void reduce(const ReduceJob& job, const Stream& stream) {
   constexpr int kFull = kFullPack<T>;
-  const bool rows_aligned = job.inner == 1 ? job.outer == 1 || job.length % kFull == 0 : job.inner % kFull == 0;
+  const bool rows_aligned =
+      job.inner == 1 ? job.outer == 1 || job.length % kFull == 0 : job.inner % kFull == 0;
   with_pack<kFull>(rows_aligned && is_aligned(job.input, 16), [&](auto pack) {
     constexpr int kPack = decltype(pack)::value;
     if (job.inner == 1) return reduce_rows<T, kPack, State>(job, stream);

@@ -20,16 +20,19 @@ struct ColumnPlan {
   i64 splits;
 
   static ColumnPlan make(const ReduceJob& job, int pack) {
-    constexpr i64 kBlocksWanted = 2048;
+    constexpr i64 kBlocksWanted = 4096;
     constexpr i64 kSmallPacks = i64{1} << 18U;
     const i64 packs = job.inner / pack;
     // A small problem is all latency: narrow bands spread it over blocks without a second launch.
-    const bool small = job.outer * job.length * packs <= kSmallPacks && job.length <= i64{kThreads} * kInFlight;
+    const bool small =
+        job.outer * job.length * packs <= kSmallPacks && job.length <= i64{kThreads} * kInFlight;
     const i64 rows_at_once = math::ceil_div<i64>(next_power_of_two(job.length), small ? 2 : kInFlight);
-    const i64 lanes = std::min(next_power_of_two(packs), std::max<i64>(kThreads / rows_at_once, small ? 1 : kWarp));
+    const i64 lanes =
+        std::min(next_power_of_two(packs), std::max<i64>(kThreads / rows_at_once, small ? 1 : kWarp));
     const i64 bands = math::ceil_div(packs, lanes);
     const i64 most_splits = job.length / (kThreads / lanes * kInFlight);
-    return {static_cast<int>(lanes), bands, std::max<i64>(std::min(kBlocksWanted / (job.outer * bands), most_splits), 1)};
+    return {static_cast<int>(lanes), bands,
+            std::max<i64>(std::min(kBlocksWanted / (job.outer * bands), most_splits), 1)};
   }
 };
 
@@ -77,7 +80,8 @@ __global__ void __launch_bounds__(kThreads)
   const int apart = math::larger(plan.lanes, kWarp) * kPack;
   for (int own = thread; own < plan.lanes * kPack && band + own < job.inner; own += kThreads) {
     State total = of_thread[own];
-    for (int other = own + apart; other < kThreads * kPack; other += apart) total = State::combine(total, of_thread[other]);
+    for (int other = own + apart; other < kThreads * kPack; other += apart)
+      total = State::combine(total, of_thread[other]);
     if (partials != nullptr) {
       partials[slab * job.inner + band + own] = total;
     } else {
@@ -118,8 +122,8 @@ template <int kPack, class State, class Source>
 void reduce_columns(const ReduceJob& job, const Source& source, const Stream& stream) {
   const ColumnPlan plan = ColumnPlan::make(job, kPack);
   reduce_in_splits<State>(job, plan.splits, stream, [&](State* partials) {
-    launch(reduce_columns_kernel<kPack, State, Source>, job.outer * plan.splits * plan.bands, stream, job, plan,
-           source, partials);
+    launch(reduce_columns_kernel<kPack, State, Source>, job.outer * plan.splits * plan.bands, stream, job,
+           plan, source, partials);
   });
 }
 

@@ -36,7 +36,9 @@ struct RowGroups {
 
   [[nodiscard]] __device__ int lane() const { return static_cast<int>(threadIdx.x) & (lanes() - 1); }
   /// May be past the last row. Such threads must still take part in `combine`.
-  [[nodiscard]] __device__ i64 row(i64 block = blockIdx.x) const { return (block * kThreads + threadIdx.x) >> lane_bits; }
+  [[nodiscard]] __device__ i64 row(i64 block = blockIdx.x) const {
+    return (block * kThreads + threadIdx.x) >> lane_bits;
+  }
 
   /// Calls `use(load(column), column)` for this thread's columns below `width`, in rising order.
   template <int kPack, class Load, class Use>

@@ -1,43 +1,83 @@
-// Softmax and the losses. A group of threads reads a row once to find its sum, then again, from the cache, to
-// write the probabilities or the gradient.
+// Softmax and the losses. A group of threads takes a row.
 #include "kernels/cuda/row_group.cuh"
 
 namespace hl::cuda {
 namespace {
 
-template <int kPack, class T>
-__device__ __forceinline__ math::SoftmaxSum softmax_sum(const RowGroups& groups, const T* logits, i64 width) {
-  math::SoftmaxSum sum = math::SoftmaxSum::none();
-  groups.for_columns<kPack>(
-      width, [&](i64 at) { return load_pack<kPack>(logits + at); },
-      [&](const Pack<T, kPack>& pack, i64 /*at*/) {
-        float values[kPack];
-        for (int j = 0; j < kPack; ++j) values[j] = math::widen(pack.at[j]);
-        sum.add(values);
-      });
-  return groups.combine(sum);
-}
+/// A row of logits and its softmax sum. A thread keeps its first kInFlight packs in registers, so only a row
+/// too long for that is read twice.
+template <class T, int kPack>
+class Logits {
+ public:
+  __device__ __forceinline__ Logits(const RowGroups& groups, const T* row, i64 width)
+      : row_(row), width_(width), first_(groups.lane() * kPack), stride_(kPack << groups.lane_bits) {
+    for (i64 at = first_ + kInFlight * stride_; at < width_; at += kInFlight * stride_) {
+      load(at);
+      sum_.add(held_);
+    }
+    load(first_);
+    sum_.add(held_);
+    sum_ = groups.combine(sum_);
+  }
 
-/// Writes `function(element, column)` for each element of a row.
-template <int kPack, class In, class Out, class Function>
-__device__ __forceinline__ void map_row(const RowGroups& groups, const In* from, Out* to, i64 width, Function function) {
-  groups.for_columns<kPack>(
-      width, [&](i64 at) { return load_pack<kPack>(from + at); },
-      [&](const Pack<In, kPack>& pack, i64 at) {
+  [[nodiscard]] __device__ const math::SoftmaxSum& sum() const { return sum_; }
+
+  /// Writes `function(logit, whether its column is the marked one)` for the whole row.
+  template <class Out, class Function>
+  __device__ __forceinline__ void write(Out* to, i64 marked, Function function) {
+    for (i64 at = first_; at < width_; at += kInFlight * stride_) {
+      if (at != first_) load(at);
+      const int left = columns_left(at);
+      const int mark = marked >= at && marked < at + left ? static_cast<int>(marked - at) : -1;
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
         Pack<Out, kPack> result;
-        for (int j = 0; j < kPack; ++j) math::assign(result.at[j], function(math::widen(pack.at[j]), at + j));
-        store_pack(to + at, result);
-      });
-}
+        for (int j = 0; j < kPack; ++j)
+          math::assign(result.at[j], function(held_[i * kPack + j], mark - i * stride_ == j));
+        if (i * stride_ < left) store_pack(to + at + i * stride_, result);
+      }
+    }
+  }
+
+ private:
+  __device__ static T never() {
+    if constexpr (std::is_same_v<T, float>) {
+      return -math::infinity();
+    } else {
+      return {0xFF80};
+    }
+  }
+  [[nodiscard]] __device__ int columns_left(i64 at) const {
+    return static_cast<int>(math::smaller<i64>(width_ - at, kInFlight * stride_));
+  }
+
+  /// Past the row's end it holds logits whose probability is 0.
+  __device__ __forceinline__ void load(i64 at) {
+    const int left = columns_left(at);
+    Pack<T, kPack> packs[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      for (T& logit : packs[i].at) logit = never();
+      if (i * stride_ < left) packs[i] = load_pack<kPack>(row_ + at + i * stride_);
+    }
+    for (int i = 0; i < kInFlight * kPack; ++i) held_[i] = math::widen(packs[i / kPack].at[i % kPack]);
+  }
+
+  const T* row_;
+  i64 width_;
+  int first_;
+  int stride_;
+  float held_[kInFlight * kPack];
+  math::SoftmaxSum sum_ = math::SoftmaxSum::none();
+};
 
 template <class T, int kPack>
 __global__ void __launch_bounds__(kThreads) softmax_kernel(SoftmaxJob job, RowGroups groups) {
   begin_kernel();
   const i64 width = groups.row() < job.rows ? job.width : 0;
-  const T* logits = static_cast<const T*>(job.input) + groups.row() * width;
-  const math::SoftmaxSum sum = softmax_sum<kPack>(groups, logits, width);
-  map_row<kPack>(groups, logits, static_cast<T*>(job.output) + groups.row() * width, width,
-                 [&](float logit, i64 /*column*/) { return sum.probability(logit); });
+  Logits<T, kPack> logits(groups, static_cast<const T*>(job.input) + groups.row() * width, width);
+  logits.write(static_cast<T*>(job.output) + groups.row() * width, -1,
+               [&](float logit, bool /*marked*/) { return logits.sum().probability(logit); });
 }
 
 /// A LossJob for one loss, with its gradient's type and scale settled.
@@ -56,15 +96,17 @@ __global__ void __launch_bounds__(kThreads) label_loss_kernel(LossRows<T> job, R
   begin_kernel();
   const i64 row = groups.row();
   const i64 width = row < groups.rows ? job.width : 0;
-  const float* logits = job.outputs + row * width;
+  const float* outputs = job.outputs + row * width;
   const math::i32 label = row < groups.rows ? static_cast<const math::i32*>(job.targets)[row] : 0;
-  const math::SoftmaxSum sum = softmax_sum<kPack>(groups, logits, width);
+  Logits<float, kPack> logits(groups, outputs, width);
   if (job.gradient != nullptr) {
-    map_row<kPack>(groups, logits, job.gradient + row * width, width,
-                   [&](float logit, i64 column) { return job.scale * Loss::derivative(sum, logit, column == label); });
+    logits.write(job.gradient + row * width, label, [&](float logit, bool is_label) {
+      return job.scale * Loss::derivative(logits.sum(), logit, is_label);
+    });
   }
   if (row < groups.rows && groups.lane() == 0) {
-    job.row_losses[row] = label >= 0 && label < width ? Loss::value(sum, logits[label]) : math::not_a_number();
+    job.row_losses[row] =
+        label >= 0 && label < width ? Loss::value(logits.sum(), outputs[label]) : math::not_a_number();
   }
 }
 
@@ -92,12 +134,14 @@ __global__ void __launch_bounds__(kThreads) pointwise_loss_kernel(LossRows<T> jo
         if (job.gradient != nullptr) store_pack(job.gradient + first + at, gradient);
       });
   sum = groups.combine(sum);
-  if (row < groups.rows && groups.lane() == 0) job.row_losses[row] = sum.total / static_cast<float>(job.width);
+  if (row < groups.rows && groups.lane() == 0)
+    job.row_losses[row] = sum.total / static_cast<float>(job.width);
 }
 
 template <class T>
 void softmax(const SoftmaxJob& job, const Stream& stream) {
-  const bool packed = job.width % kFullPack<T> == 0 && is_aligned(job.input, 16) && is_aligned(job.output, 16);
+  const bool packed =
+      job.width % kFullPack<T> == 0 && is_aligned(job.input, 16) && is_aligned(job.output, 16);
   with_pack<kFullPack<T>>(packed, [&](auto pack) {
     const RowGroups groups = RowGroups::plan(job.rows, job.width / pack);
     launch(softmax_kernel<T, decltype(pack)::value>, groups.blocks(), stream, job, groups);

@@ -6,7 +6,8 @@ namespace hl::cuda {
 namespace {
 
 template <class Recorder>
-__global__ void __launch_bounds__(kThreads) record_kernel(Recorder recorder, const float* row_losses, i64 rows) {
+__global__ void __launch_bounds__(kThreads)
+    record_kernel(Recorder recorder, const float* row_losses, i64 rows) {
   static_assert(kThreads == 1 << 8);
   const RowGroups block{1, 8};
   begin_kernel();
@@ -27,22 +28,33 @@ struct UpdateBuffers {
   const float* gradients;
   float* weights;
   float* slots;
+  i64 slot_stride;
   math::Bf16* rounded;
 };
 
 template <class Rule>
-__global__ void __launch_bounds__(kThreads) update_kernel(Rule rule, const math::StepState* state, UpdateBuffers flat) {
+__global__ void __launch_bounds__(kThreads)
+    update_kernel(Rule rule, const math::StepState* state, UpdateBuffers flat) {
   constexpr int kPack = kFullPack<float>;
   const i64 first = (i64{blockIdx.x} * kThreads + threadIdx.x) * kPack;
-  begin_kernel();
+  // In this order, so that a kernel which starts beside this one knows that all earlier ones have ended.
+  wait_for_previous_kernels();
+  let_next_kernel_start();
   if (first >= flat.count) return;
 
   const bool healthy = state->fault == math::Fault::None;
   const math::Rates rates = state->rates;
-  const Pack<float, kPack> gradients = load_pack<kPack>(flat.gradients + first);
+  Pack<float, kPack> gradients{};
+  if (first + kPack <= flat.count) {
+    gradients = load_pack<kPack>(flat.gradients + first);
+  } else {
+    for (int j = 0; j < kPack; ++j)
+      gradients.at[j] = first + j < flat.count ? flat.gradients[first + j] : 0.0F;
+  }
   Pack<float, kPack> weights = load_pack<kPack>(flat.weights + first);
   Pack<float, kPack> slots[Rule::kSlots];
-  for (int s = 0; s < Rule::kSlots; ++s) slots[s] = load_pack<kPack>(flat.slots + s * flat.count + first);
+  for (int s = 0; s < Rule::kSlots; ++s)
+    slots[s] = load_pack<kPack>(flat.slots + s * flat.slot_stride + first);
 
   // A faulty step stores what it loaded. Returning early would make the loads wait for the state.
   Pack<math::Bf16, kPack> rounded;
@@ -55,7 +67,7 @@ __global__ void __launch_bounds__(kThreads) update_kernel(Rule rule, const math:
   }
 
   store_pack(flat.weights + first, weights);
-  for (int s = 0; s < Rule::kSlots; ++s) store_pack(flat.slots + s * flat.count + first, slots[s]);
+  for (int s = 0; s < Rule::kSlots; ++s) store_pack(flat.slots + s * flat.slot_stride + first, slots[s]);
   if (flat.rounded != nullptr) store_pack(flat.rounded + first, rounded);
 }
 
@@ -70,8 +82,9 @@ void run(const RecordJob& job, const Stream& stream) {
 void run(const UpdateJob& job, const Stream& stream) {
   std::visit(
       [&]<class Rule>(const Rule& rule) {
-        launch(update_kernel<Rule>, math::ceil_div<i64>(job.count, i64{kThreads} * kFullPack<float>), stream, rule,
-               job.state, UpdateBuffers{job.count, job.gradients, job.weights, job.slots, job.rounded});
+        launch(update_kernel<Rule>, math::ceil_div<i64>(job.count, i64{kThreads} * kFullPack<float>), stream,
+               rule, job.state,
+               UpdateBuffers{job.count, job.gradients, job.weights, job.slots, job.slot_stride, job.rounded});
       },
       job.rule);
 }

@@ -1,0 +1,123 @@
+// The instructions that C++ cannot name. The program defines kHopper: whether those of sm_90 may be used.
+#pragma once
+
+#include "kernels/fused/plan.hpp"
+
+namespace hl::fused {
+
+#define HL_DEVICE __device__ __forceinline__
+
+constexpr u32 kAllLanes = 0xFFFFFFFFU;
+
+HL_DEVICE int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
+HL_DEVICE int warp() { return static_cast<int>(threadIdx.x) / kWarp; }
+
+HL_DEVICE char* shared_memory() {
+  extern __shared__ uint4 dynamic_shared[];  // NOLINT(readability-redundant-declaration)
+  return reinterpret_cast<char*>(dynamic_shared);
+}
+HL_DEVICE u32 shared_address(const void* pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+template <int kValue>
+struct Index {
+  static constexpr int value = kValue;  // NOLINT(readability-identifier-naming)
+};
+
+/// Calls `body(Index<i>{})` for each i in [kBegin, kEnd).
+template <int kBegin, int kEnd, class Body>
+HL_DEVICE void static_for(Body body) {
+  if constexpr (kBegin < kEnd) {
+    body(Index<kBegin>{});
+    static_for<kBegin + 1, kEnd>(body);
+  }
+}
+
+// Programmatic dependent launch. Without it a kernel starts only when the one before has ended.
+
+HL_DEVICE void let_next_kernel_start() {
+  if constexpr (kHopper) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+HL_DEVICE void wait_for_previous_kernel() {
+  if constexpr (kHopper) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+/// Reads what another kernel wrote. It goes past L1, whose lines outlive a kernel when launches overlap.
+template <class T>
+HL_DEVICE T load_fresh(const T* from) {
+  return __ldcg(from);
+}
+
+// Copies from global to shared memory that run in the background, in groups.
+
+HL_DEVICE void start_copy(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+}
+HL_DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kStillRunning>
+HL_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kStillRunning) : "memory");
+}
+
+#if __CUDA_ARCH__ >= 900
+/// A barrier in shared memory that opens, once, when a number of bytes have arrived from the cluster's
+/// blocks. Data and signal travel together, so an exchange costs one trip and no barrier across the cluster.
+class Mailbox {
+ public:
+  HL_DEVICE explicit Mailbox(void* barrier) : address_(shared_address(barrier)) {}
+
+  /// One thread calls this, before `open_mailboxes`.
+  HL_DEVICE void expect(int bytes) const {
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1;\n"
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_),
+        "r"(bytes)
+        : "memory");
+  }
+
+  /// Stores to the same place as `to` in the block of that rank.
+  HL_DEVICE void send(int rank, void* to, u32 first, u32 second) const {
+    asm volatile(
+        "{\n .reg .b32 to, barrier;\n"
+        "mapa.shared::cluster.u32 to, %0, %2;\n"
+        "mapa.shared::cluster.u32 barrier, %1, %2;\n"
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [to], {%3, %4}, [barrier];\n}" ::
+            "r"(shared_address(to)),
+        "r"(address_), "r"(rank), "r"(first), "r"(second)
+        : "memory");
+  }
+
+  HL_DEVICE void wait() const {
+    for (u32 open = 0; open == 0;) {
+      asm volatile(
+          "{\n .reg .pred open;\n"
+          "mbarrier.try_wait.parity.shared::cta.b64 open, [%1], 0;\n"
+          "selp.b32 %0, 1, 0, open;\n}"
+          : "=r"(open)
+          : "r"(address_)
+          : "memory");
+    }
+  }
+
+  /// Returns when every block of the cluster is running and has set up its mailboxes.
+  HL_DEVICE static void open_mailboxes() {
+    asm volatile("fence.mbarrier_init.release.cluster;\n barrier.cluster.arrive;\n barrier.cluster.wait;" ::
+                     : "memory");
+  }
+
+ private:
+  u32 address_;
+};
+#else
+/// Before sm_90 a cluster is one block, and nothing is sent.
+struct Mailbox {
+  HL_DEVICE explicit Mailbox(void* /*barrier*/) {}
+  __device__ void expect(int bytes) const;
+  __device__ void send(int rank, void* to, u32 first, u32 second) const;
+  __device__ void wait() const;
+  __device__ static void open_mailboxes();
+};
+#endif
+
+}  // namespace hl::fused

@@ -1,0 +1,40 @@
+// Chooses how the fused kernels divide their work. The choice follows from the network, the batch and the
+// kind of GPU alone, so a seed always gives the same bits.
+#pragma once
+
+#include <optional>
+
+#include "hotloop/device.hpp"
+#include "kernels/fused/plan.hpp"
+
+namespace hl::fused {
+
+/// What the kernels are built for.
+struct Hardware {
+  int architecture;
+  int multiprocessors;
+  int shared_bytes;
+  bool hopper;  ///< Clusters, dependent launch and stmatrix may be used.
+
+  /// With HOTLOOP_PORTABLE=1, any GPU is treated as the least that the kernels support.
+  static Hardware of(Device device);
+};
+
+struct Layout {
+  std::optional<StreamPlan> stream;  ///< If set, it runs instead of the other two.
+  RowsPlan rows{};
+  WeightsPlan weights{};
+
+  /// Of the kernel that takes the rows.
+  [[nodiscard]] i64 blocks(i64 batch, const Hardware& hardware) const;
+  [[nodiscard]] int warps() const { return stream ? stream->warps : rows.warps; }
+  /// See Arguments::parts.
+  [[nodiscard]] i64 parts(i64 batch, const Hardware& hardware) const;
+  [[nodiscard]] i64 workspace_bytes(i64 batch, const Hardware& hardware) const;
+  [[nodiscard]] i64 spill_bytes(i64 batch, const Hardware& hardware) const;
+};
+
+[[nodiscard]] Layout choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
+                                   const Hardware& hardware);
+
+}  // namespace hl::fused

@@ -1,0 +1,64 @@
+#include "kernels/fused/program.hpp"
+
+#include <array>
+
+namespace hl::fused {
+namespace {
+
+template <class... Structs>
+void* address_of(const std::variant<Structs...>& any) {
+  return const_cast<void*>(std::visit([](const auto& chosen) -> const void* { return &chosen; }, any));
+}
+
+}  // namespace
+
+Program::Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
+                 Device device)
+    : model_(model), layout_(layout), hardware_(hardware), device_(device) {
+  const std::string source = program_source(model, layout, format, hardware);
+  pack_ = {source, "fused_pack", {kPackWarps * kWarp}, device};
+  if (const std::optional<StreamPlan>& stream = layout.stream) {
+    pass_ = {source, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device};
+    if (stream->trains) update_ = {source, "fused_stream_update", {kGatherWarps * kWarp}, device};
+    return;
+  }
+  pass_ = {source,
+           "fused_rows",
+           {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster},
+           device};
+  if (layout.rows.trains)
+    update_ = {
+        source, "fused_weights", {layout.weights.warps * kWarp, layout.weights.shared_bytes()}, device};
+}
+
+void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {
+  std::array<void*, 3> parameters{&arguments, address_of(model_.rule), address_of(model_.schedule)};
+  kernel.launch(blocks, parameters.data(), early && hardware_.hopper, Stream::current(device_));
+}
+
+void Program::pack(Arguments& arguments) const {
+  launch(pack_, ceil_div(model_.network.matrix_tiles(), kPackWarps), arguments, /*early=*/true);
+}
+
+void Program::train(Arguments arguments, int steps) const {
+  const Network& network = model_.network;
+  const i64 blocks = layout_.blocks(arguments.batching.batch, hardware_);
+  const i64 updaters =
+      layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.layers);
+  arguments.parts = static_cast<int>(layout_.parts(arguments.batching.batch, hardware_));
+  arguments.loss_count = static_cast<int>(blocks * layout_.warps());
+  pack(arguments);
+  for (arguments.step = 0; arguments.step < steps; ++arguments.step) {
+    // A pass finds its batch before it waits, so in an epoch the first must not overtake the noting of the
+    // origin.
+    launch(pass_, blocks, arguments, arguments.step > 0 || arguments.batching.batches_per_epoch == 0);
+    launch(update_, updaters + 1, arguments, /*early=*/true);
+  }
+}
+
+void Program::predict(Arguments arguments) const {
+  pack(arguments);
+  launch(pass_, layout_.blocks(arguments.batching.batch, hardware_), arguments, /*early=*/true);
+}
+
+}  // namespace hl::fused

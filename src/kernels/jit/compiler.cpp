@@ -1,0 +1,125 @@
+#include "kernels/jit/compiler.hpp"
+
+#include <cuda_runtime_api.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "hotloop/error.hpp"
+#include "kernels/jit/disk_cache.hpp"
+#include "kernels/jit/headers.hpp"
+#include "tensor/shared_library.hpp"
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::jit {
+namespace {
+
+class Nvrtc {
+  SharedLibrary library_{{text("libnvrtc.so.", CUDART_VERSION / 1000),
+                          text(HOTLOOP_CUDA_LIBRARY_DIR, "/libnvrtc.so.", CUDART_VERSION / 1000)}};
+
+ public:
+  static const Nvrtc& get() {
+    static const Nvrtc loaded;
+    return loaded;
+  }
+
+  void check(nvrtcResult status, const char* what) const {
+    if (status != NVRTC_SUCCESS) throw DeviceError(text(what, ": ", nvrtcGetErrorString(status)));
+  }
+
+  // NOLINTBEGIN(readability-identifier-naming)
+  HL_IMPORT(library_, nvrtcCompileProgram);
+  HL_IMPORT(library_, nvrtcCreateProgram);
+  HL_IMPORT(library_, nvrtcDestroyProgram);
+  HL_IMPORT(library_, nvrtcGetCUBIN);
+  HL_IMPORT(library_, nvrtcGetCUBINSize);
+  HL_IMPORT(library_, nvrtcGetErrorString);
+  HL_IMPORT(library_, nvrtcGetNumSupportedArchs);
+  HL_IMPORT(library_, nvrtcGetProgramLog);
+  HL_IMPORT(library_, nvrtcGetProgramLogSize);
+  HL_IMPORT(library_, nvrtcGetSupportedArchs);
+  HL_IMPORT(library_, nvrtcVersion);
+  // NOLINTEND(readability-identifier-naming)
+};
+
+std::vector<std::string> options_for(int architecture) {
+  // A real architecture gives machine code; PTX could be too new for the driver. Division and square root are
+  // allowed an error of two units in the last place, which spares the optimizer their slow paths.
+  return {text("--gpu-architecture=sm_", architecture), "--std=c++20", "--device-as-default-execution-space",
+          "--prec-div=false", "--prec-sqrt=false"};
+}
+
+/// Everything that the machine code depends on.
+std::string cache_key(const Nvrtc& nvrtc, const std::string& source,
+                      const std::vector<std::string>& options) {
+  int major = 0;
+  int minor = 0;
+  nvrtc.check(nvrtc.nvrtcVersion(&major, &minor), "nvrtcVersion");
+  std::string key = text("NVRTC ", major, ".", minor, "\n", source);
+  for (const std::string& option : options) key.append(option).append("\n");
+  for (const Header& header : embedded_headers()) key.append(header.name).append("\n").append(header.text);
+  return key;
+}
+
+std::string run_compiler(const Nvrtc& nvrtc, const std::string& source,
+                         const std::vector<std::string>& options) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const Header& header : embedded_headers()) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  std::vector<const char*> arguments(options.size());
+  std::ranges::transform(options, arguments.begin(),
+                         [](const std::string& option) { return option.c_str(); });
+
+  nvrtcProgram program = nullptr;
+  nvrtc.check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "program.cu", static_cast<int>(names.size()),
+                                       texts.data(), names.data()),
+              "nvrtcCreateProgram");
+  const std::unique_ptr<nvrtcProgram, decltype(::nvrtcDestroyProgram)*> owner(&program,
+                                                                              nvrtc.nvrtcDestroyProgram);
+  const nvrtcResult status =
+      nvrtc.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
+
+  std::size_t size = 0;
+  if (status != NVRTC_SUCCESS) {
+    nvrtc.check(nvrtc.nvrtcGetProgramLogSize(program, &size), "nvrtcGetProgramLogSize");
+    std::string log(size, '\0');
+    nvrtc.check(nvrtc.nvrtcGetProgramLog(program, log.data()), "nvrtcGetProgramLog");
+    throw DeviceError(text("compiling kernels: ", nvrtc.nvrtcGetErrorString(status), "\n", log.c_str()));
+  }
+  nvrtc.check(nvrtc.nvrtcGetCUBINSize(program, &size), "nvrtcGetCUBINSize");
+  std::string code(size, '\0');
+  nvrtc.check(nvrtc.nvrtcGetCUBIN(program, code.data()), "nvrtcGetCUBIN");
+  return code;
+}
+
+}  // namespace
+
+std::string compiler_problem(int architecture) {
+  try {
+    const Nvrtc& nvrtc = Nvrtc::get();
+    int count = 0;
+    nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
+    std::vector<int> supported(static_cast<std::size_t>(count));
+    nvrtc.check(nvrtc.nvrtcGetSupportedArchs(supported.data()), "nvrtcGetSupportedArchs");
+    return std::ranges::count(supported, architecture) > 0 ? ""
+                                                           : text("NVRTC does not know sm_", architecture);
+  } catch (const DeviceError& error) {
+    return error.what();
+  }
+}
+
+std::string compile(const std::string& source, int architecture) {
+  const Nvrtc& nvrtc = Nvrtc::get();
+  const std::vector<std::string> options = options_for(architecture);
+  return cached(cache_root().empty() ? "" : cache_root() / "kernels", cache_key(nvrtc, source, options),
+                [&] { return run_compiler(nvrtc, source, options); });
+}
+
+}  // namespace hl::jit

@@ -1,0 +1,66 @@
+#include "kernels/jit/module.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "hotloop/error.hpp"
+#include "kernels/jit/compiler.hpp"
+#include "tensor/cuda_status.hpp"
+#include "tensor/gpu.hpp"
+
+namespace hl::jit {
+namespace {
+
+cudaLibrary_t library_of(const std::string& source, int architecture) {
+  struct Loaded {
+    std::mutex mutex;  // Its own, so that threads compile different sources side by side.
+    std::string code;  // The driver may read it until each kernel's first launch.
+    cudaLibrary_t library = nullptr;
+  };
+  static std::mutex mutex;
+  static std::map<std::pair<int, std::string>, Loaded> all;
+  std::unique_lock lookup(mutex);
+  Loaded& loaded = all[{architecture, source}];
+  lookup.unlock();
+
+  const std::scoped_lock lock(loaded.mutex);
+  if (loaded.library == nullptr) {
+    loaded.code = compile(source, architecture);
+    gpu::check(cudaLibraryLoadData(&loaded.library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+               "cudaLibraryLoadData");
+  }
+  return loaded.library;
+}
+
+}  // namespace
+
+Kernel::Kernel(const std::string& source, const char* name, Shape shape, Device device) : shape_(shape) {
+  const gpu::DeviceGuard guard(device);
+  gpu::check(cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture), name), name);
+  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes, device.index()),
+             "cudaKernelSetAttributeForDevice");
+  if (const char* e = std::getenv("HL_CARVE")) gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout, std::atoi(e), device.index()), "carve");  // TUNE
+}
+
+void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const {
+  if (blocks > 0x7FFFFFFF) throw ShapeError("the batch is too large for one kernel launch");
+  const gpu::DeviceGuard guard(stream.device());
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (early) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape_.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(shape_.cluster), 1, 1};
+  }
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(shape_.threads)),
+                                  static_cast<std::size_t>(shape_.shared_bytes), stream.handle(), attributes.data(), count};
+  gpu::check(cudaLaunchKernelExC(&config, handle_, arguments), "launching a fused kernel");
+}
+
+}  // namespace hl::jit

@@ -1,0 +1,34 @@
+// Compiled kernels, loaded on a GPU.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "hotloop/device.hpp"
+
+struct CUkern_st;
+
+namespace hl::jit {
+
+class Kernel {
+ public:
+  struct Shape {
+    int threads;
+    int shared_bytes = 0;
+    int cluster = 1;
+  };
+
+  Kernel() = default;
+  /// The `extern "C"` kernel of that name. A source is compiled and loaded once, for the rest of the process.
+  Kernel(const std::string& source, const char* name, Shape shape, Device device);
+
+  /// `arguments` points to each of the kernel's parameters. With `early` it may start before the kernel ahead
+  /// of it has ended, and must do its own waiting.
+  void launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const;
+
+ private:
+  CUkern_st* handle_ = nullptr;
+  Shape shape_{};
+};
+
+}  // namespace hl::jit

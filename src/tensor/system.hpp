@@ -1,0 +1,19 @@
+// The environment and the file system, as far as the whole library needs them.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace hl {
+
+/// The variable's value; empty if it is not set.
+[[nodiscard]] std::string environment(const char* name);
+
+/// Where downloads and compiled kernels are kept. Empty if the user has no home.
+[[nodiscard]] std::filesystem::path cache_root();
+
+/// Replaces `path` in one step: a reader finds the old contents or the new, never a part. Throws DataError.
+void write_atomically(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace hl
