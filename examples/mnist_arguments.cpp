@@ -34,7 +34,7 @@ Arguments parse_arguments(int argc, char** argv) {
       ->type_name("DIR")
       ->check([](const std::string& text) { return text.empty() ? "the folder's name is empty" : ""; });
   app.add_option("--device", arguments.device, "auto, cpu, cuda or cuda:N");
-  app.add_option("--executor", arguments.executor, "auto, eager or graph");
+  app.add_option("--executor", arguments.executor, "auto, eager, graph or fused");
   app.add_option("--precision", arguments.precision, "auto, fp32, tf32 or bf16");
   app.add_option("--epochs", arguments.epochs, "Passes over the training set")
       ->transform(at_least<std::int64_t>(1));

@@ -3,7 +3,8 @@ include(GoogleTest)
 
 # The float64 reference, fixtures and assertions. They use the library through its public headers alone.
 add_library(hotloop_test_support STATIC
-  support/array.cpp support/expect.cpp support/problem.cpp support/reference.cpp support/targets.cpp)
+  support/array.cpp support/expect.cpp support/problem.cpp support/reference.cpp support/scratch.cpp
+  support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
 target_compile_options(hotloop_test_support PRIVATE -O1)
@@ -19,6 +20,7 @@ target_compile_options(hotloop-tests PRIVATE -O0)
 set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/io/CMakeLists.txt)
-  add_subdirectory(io)
+add_subdirectory(io)
+if(HOTLOOP_CUDA)
+  add_subdirectory(jit)
 endif()

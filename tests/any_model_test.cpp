@@ -94,6 +94,15 @@ TEST_P(AnyModelTest, AWideLayerWithAMillionParameters) {
   expect_step_matches(make_problem(chain({1031, 1032, 3}, Kind::Tanh), MSE(), 4), options(4));
 }
 
+TEST_P(AnyModelTest, AModelSoLargeThatItIsUpdatedInSlabs) {
+  expect_step_matches(make_problem(chain({5, 2903, 3001, 3}, Kind::Tanh), MSE(), 3), options(3));
+}
+
+TEST_P(AnyModelTest, ABatchSoLargeThatBuffersAreReused) {
+  const Problem problem = make_problem(chain({9, 67, 40, 67, 5}, Kind::Tanh), CrossEntropy(), 8009);
+  expect_step_matches(problem, options(8009));
+}
+
 TEST_P(AnyModelTest, AUsersLayerWithoutParameters) {
   expect_trains_like({Passthrough(), Linear(13, 24), Passthrough(), Tanh(), Linear(24, 5), Passthrough()},
                      chain({13, 24, 5}, Kind::Tanh));

@@ -1,50 +1,20 @@
-// Scratch files, IDX contents and environment variables for the tests of io.
+// Files and IDX contents for the tests of io.
 #pragma once
 
 #include <gmock/gmock.h>
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "hotloop/error.hpp"
+#include "support/scratch.hpp"
 
 namespace hl::test {
 
-namespace fs = std::filesystem;
-
 /// Contents by name.
 using Files = std::map<std::string, std::string>;
-
-/// A new, empty folder that lasts as long as this object.
-class ScratchFolder {
- public:
-  ScratchFolder();
-  ~ScratchFolder();
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
-/// Sets an environment variable, or with null unsets it, until the scope ends.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value);
-  ~ScopedVariable();
-  ScopedVariable(const ScopedVariable&) = delete;
-  ScopedVariable& operator=(const ScopedVariable&) = delete;
-
- private:
-  const char* name_;
-  std::optional<std::string> before_;
-};
 
 void write_files(const fs::path& folder, const Files& files);
 [[nodiscard]] Files read_files(const fs::path& folder);

@@ -87,8 +87,8 @@ std::string target_name(const testing::TestParamInfo<Target>& info) {
   return testing::PrintToString(info.param);
 }
 
-void TargetTest::SetUp() {
-  const std::string_view need = missing(GetParam());
+void require(const Target& target) {
+  const std::string_view need = missing(target);
   if (need.empty()) return;
   const char* required = std::getenv("HOTLOOP_REQUIRE_GPU");
   if (required != nullptr && std::string_view(required) == "1") {

@@ -39,7 +39,9 @@ std::ostream& operator<<(std::ostream& out, const Target& target);
 [[nodiscard]] Targets graph_trainers();
 [[nodiscard]] Targets fused_trainers();
 
-/// Skips where the target's GPU is missing, or fails if HOTLOOP_REQUIRE_GPU=1.
+/// For SetUp. Skips where the target's GPU is missing, or fails if HOTLOOP_REQUIRE_GPU=1.
+void require(const Target& target);
+
 class TargetTest : public testing::TestWithParam<Target> {
  public:
   [[nodiscard]] static Device device();
@@ -51,7 +53,7 @@ class TargetTest : public testing::TestWithParam<Target> {
   [[nodiscard]] static Tensor zeros(const Shape& shape, DType dtype = DType::F32);
 
  protected:
-  void SetUp() override;
+  void SetUp() override { require(GetParam()); }
 
   Random random_{1};
 };

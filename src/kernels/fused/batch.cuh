@@ -53,37 +53,53 @@ class Batch {
   i64 rows_;
 };
 
-/// The feature that an element of a tile of level 0 stands for. They are permuted so that a lane's four are
-/// neighbours in the data set, and arrive in one load.
-HL_DEVICE int input_feature(int column) { return 4 * (column % 8 / 2) + 2 * (column / 8) + column % 2; }
+/// The feature that a position in a tile stands for, at every level but the last. They are permuted so that a
+/// lane's four are neighbours in the data set and in a row of weights, and move in one access.
+HL_DEVICE int feature_at(int position) { return (position & 6) << 1 | (position & 8) >> 2 | (position & 1); }
 
-/// A lane's four elements of one row and input tile. Loading and converting are apart, so that many loads can
-/// be in flight.
-struct alignas(4 * sizeof(Input)) RawInputs {
-  Input at[4];
-
+/// A lane's four elements of one row and input tile. They stay as they were loaded until they are rounded:
+/// even unpacking them would wait for each load in turn.
+class RawInputs {
+ public:
   /// Zeros past the end of the row, and for row -1.
-  HL_DEVICE static RawInputs load(const Matrix& inputs, i64 row, int tile) {
+  HL_DEVICE void load(const Matrix& inputs, i64 row, int tile) {
     const Input* data = static_cast<const Input*>(inputs.data) + row * inputs.row_stride;
-    const int first = tile * kTile + input_feature(lane_column());
-    RawInputs raw{};
+    const int first = tile * kTile + feature_at(lane_column());
+    words_ = {};
     if constexpr (kAlignedInputs) {
-      if (row >= 0 && (kInputs % kTile == 0 || first < kInputs))
-        raw = *reinterpret_cast<const RawInputs*>(data + first);
+      if (row >= 0 && (kInputs % kTile == 0 || first < kInputs)) words_ = *reinterpret_cast<const Words*>(data + first);
     } else {
       for (int i = 0; i < 4; ++i) {
-        if (row >= 0 && first + i < kInputs) raw.at[i] = data[(first + i) * inputs.column_stride];
+        if (row >= 0 && first + i < kInputs) words_.at[i] = bits_of(data[(first + i) * inputs.column_stride]);
       }
     }
-    return raw;
   }
 
   [[nodiscard]] HL_DEVICE Strip rounded(float scale) const {
     const auto value = [&](int i) {
-      return math::scaled_input(static_cast<float>(math::widen(at[i])), scale);
+      constexpr int kPerWord = 4 / kWords;
+      Input element;
+      from_bits(element, words_.at[i / kPerWord] >> (32 / kPerWord * (i % kPerWord)));
+      return math::scaled_input(static_cast<float>(math::widen(element)), scale);
     };
     return {{round_pair(value(0), value(1)), round_pair(value(2), value(3))}};
   }
+
+ private:
+  static constexpr int kWords = kAlignedInputs ? sizeof(Input) : 4;
+  struct alignas(4 * kWords) Words {
+    u32 at[kWords];
+  };
+
+  HL_DEVICE static u32 bits_of(float x) { return __float_as_uint(x); }
+  HL_DEVICE static u32 bits_of(math::Bf16 x) { return x.bits; }
+  HL_DEVICE static u32 bits_of(i32 x) { return x; }
+  HL_DEVICE static void from_bits(float& to, u32 bits) { to = __uint_as_float(bits); }
+  HL_DEVICE static void from_bits(math::Bf16& to, u32 bits) { to.bits = static_cast<math::u16>(bits); }
+  template <class Integer>
+  HL_DEVICE static void from_bits(Integer& to, u32 bits) { to = static_cast<Integer>(bits); }
+
+  Words words_;
 };
 
 /// Zero past the end of the row, and for row -1. A label is column 0.
@@ -117,8 +133,15 @@ HL_DEVICE void record_step(const Arguments& arguments) {
   const bool halted = load_fresh(&state.halted) != 0;
   const double epoch_loss_sum = load_fresh(&state.epoch_loss_sum);
   double sum = 0.0;
-#pragma unroll 8
-  for (int i = lane(); i < arguments.loss_count; i += kWarp) sum += load_fresh(arguments.losses + i);
+  constexpr int kInFlight = 16;
+#pragma unroll 1
+  for (int first = lane(); first < arguments.loss_count; first += kInFlight * kWarp) {
+    float terms[kInFlight]{};
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * kWarp < arguments.loss_count) terms[i] = load_fresh(arguments.losses + first + i * kWarp);
+    }
+    for (int i = 0; i < kInFlight; i += 2) sum += static_cast<double>(terms[i]) + terms[i + 1];
+  }
   sum = sum_across_lanes<1, kWarp>(sum);
   if (lane() != 0) return;
   if (!halted) return state.record_step(arguments.batching, at, sum, epoch_loss_sum);

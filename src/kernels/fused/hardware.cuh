@@ -9,8 +9,8 @@ namespace hl::fused {
 
 constexpr u32 kAllLanes = 0xFFFFFFFFU;
 
-HL_DEVICE int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
-HL_DEVICE int warp() { return static_cast<int>(threadIdx.x) / kWarp; }
+HL_DEVICE int lane() { return static_cast<int>(threadIdx.x % kWarp); }
+HL_DEVICE int warp() { return static_cast<int>(threadIdx.x / kWarp); }
 
 HL_DEVICE char* shared_memory() {
   extern __shared__ uint4 dynamic_shared[];  // NOLINT(readability-redundant-declaration)
@@ -43,6 +43,11 @@ HL_DEVICE void wait_for_previous_kernel() {
   if constexpr (kHopper) asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
+/// Keeps the compiler from putting off the work that makes `value`, which a kernel does while it waits anyway.
+HL_DEVICE void compute_now(float& value) { asm volatile("" : "+f"(value)); }
+HL_DEVICE void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+HL_DEVICE void compute_now(i64& value) { asm volatile("" : "+l"(value)); }
+
 /// Reads what another kernel wrote. It goes past L1, whose lines outlive a kernel when launches overlap.
 template <class T>
 HL_DEVICE T load_fresh(const T* from) {
@@ -61,19 +66,26 @@ HL_DEVICE void wait_for_copies() {
 }
 
 #if __CUDA_ARCH__ >= 900
-/// A barrier in shared memory that opens, once, when a number of bytes have arrived from the cluster's
-/// blocks. Data and signal travel together, so an exchange costs one trip and no barrier across the cluster.
+/// A barrier in shared memory that opens when a number of bytes have arrived, from global memory or from the
+/// cluster's blocks. Data and signal travel together, so an exchange costs one trip and no barrier across the
+/// cluster.
 class Mailbox {
  public:
   HL_DEVICE explicit Mailbox(void* barrier) : address_(shared_address(barrier)) {}
 
-  /// One thread calls this, before `open_mailboxes`.
-  HL_DEVICE void expect(int bytes) const {
-    asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1;\n"
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_),
-        "r"(bytes)
-        : "memory");
+  // One thread calls each of these three.
+
+  HL_DEVICE void create() const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n fence.mbarrier_init.release.cluster;" ::"r"(address_) : "memory");
+  }
+  HL_DEVICE void expect(u32 bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_), "r"(bytes) : "memory");
+  }
+  /// Has the copy engine bring the bytes from global memory.
+  HL_DEVICE void fetch(void* to, const void* from, u32 bytes) const {
+    expect(bytes);
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+        "l"(from), "r"(bytes), "r"(address_) : "memory");
   }
 
   /// Stores to the same place as `to` in the block of that rank.
@@ -88,22 +100,22 @@ class Mailbox {
         : "memory");
   }
 
-  HL_DEVICE void wait() const {
+  /// For the delivery with this number, counted from 0.
+  HL_DEVICE void wait(u32 delivery) const {
     for (u32 open = 0; open == 0;) {
       asm volatile(
           "{\n .reg .pred open;\n"
-          "mbarrier.try_wait.parity.shared::cta.b64 open, [%1], 0;\n"
+          "mbarrier.try_wait.parity.shared::cta.b64 open, [%1], %2;\n"
           "selp.b32 %0, 1, 0, open;\n}"
           : "=r"(open)
-          : "r"(address_)
+          : "r"(address_), "r"(delivery % 2)
           : "memory");
     }
   }
 
   /// Returns when every block of the cluster is running and has set up its mailboxes.
   HL_DEVICE static void open_mailboxes() {
-    asm volatile("fence.mbarrier_init.release.cluster;\n barrier.cluster.arrive;\n barrier.cluster.wait;" ::
-                     : "memory");
+    asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
   }
 
  private:
@@ -113,9 +125,11 @@ class Mailbox {
 /// Before sm_90 a cluster is one block, and nothing is sent.
 struct Mailbox {
   HL_DEVICE explicit Mailbox(void* /*barrier*/) {}
-  __device__ void expect(int bytes) const;
+  __device__ void create() const;
+  __device__ void expect(u32 bytes) const;
+  __device__ void fetch(void* to, const void* from, u32 bytes) const;
   __device__ void send(int rank, void* to, u32 first, u32 second) const;
-  __device__ void wait() const;
+  __device__ void wait(u32 delivery) const;
   __device__ static void open_mailboxes();
 };
 #endif

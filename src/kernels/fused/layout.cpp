@@ -42,7 +42,7 @@ double cost_of(const RowsPlan& plan, i64 batch, const Hardware& hardware) {
 /// Gives the plan the deepest ring that fits. False if none does.
 bool fit_ring(RowsPlan& plan, int shared_bytes) {
   constexpr int kChunksInFlight = 24;  // In a block: enough to cover the latency of L2.
-  const int wanted = std::min(plan.warp_chunks(), tune("HL_RING", std::max(kChunksInFlight / plan.warps, 4)));
+  const int wanted = std::min(plan.warp_chunks(0), tune("HL_RING", std::max(kChunksInFlight / plan.warps, 5)));
   for (plan.ring = wanted; plan.ring >= std::min(wanted, 2); --plan.ring) {
     if (plan.shared_bytes() <= shared_bytes) return true;
   }

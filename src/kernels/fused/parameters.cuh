@@ -29,54 +29,72 @@ struct LayerView {
   }
 };
 
-/// A tile of the packed matrix. Column 0 is the bias: there every element of a row stands for the same
-/// number.
+/// Whether every row of weights is a whole number of float4s.
+constexpr bool kAllQuads = [] {
+  for (int layer = 0; layer < kLayers; ++layer) {
+    if (kNetwork.widths[layer] % 4 != 0) return false;
+  }
+  return true;
+}();
+
+/// A tile of the packed matrix, of which a lane holds four neighbouring weights in each of two rows. Column 0
+/// is the bias: there a lane's first element of a row stands for it.
 class ParameterTile {
  public:
   HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
-      : layer_(layer), row_(row), column_(column) {}
+      : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
+        bias_(column == 0),
+        quads_(!bias_ && (kAllQuads || layer.inputs % 4 == 0)),
+        packed_(layer.packed_start + row * layer.columns + column),
+        transposed_(layer.layer == 0 || bias_ ? -1 : layer.transposed_start + (column - 1) * layer.output_tiles + row) {
+    const int input = (column - 1) * kTile + feature_at(lane_column());
+    for (int half = 0; half < 2; ++half) {
+      const int position = lane_row() + 8 * half;
+      const int output = row * kTile + (layer.layer == kLayers - 1 ? position : feature_at(position));
+      offset_[half] = bias_ ? layer.bias_offset + output : layer.weight_offset + i64{output} * layer.inputs + input;
+      count_[half] = output >= layer.outputs ? 0 : bias_ ? 1 : layer.inputs - input;
+      compute_now(offset_[half]);
+      compute_now(count_[half]);
+    }
+  }
 
   /// The tile with this number, counted through all the packed matrices.
-  HL_DEVICE static ParameterTile at(int number) {
-    LayerView layer = LayerView::of<0>();
-    static_for<1, kLayers>([&]<int kLayer>(Index<kLayer>) {
+  HL_DEVICE static ParameterTile at(u32 number) {
+    LayerView layer{};
+    static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
       if (number >= LayerView::of<kLayer>().packed_start) layer = LayerView::of<kLayer>();
     });
     number -= layer.packed_start;
-    return {layer, number / layer.columns, number % layer.columns};
+    return {layer, static_cast<int>(number / layer.columns), static_cast<int>(number % layer.columns)};
   }
 
-  [[nodiscard]] HL_DEVICE bool exists() const {
-    return row_ < layer_.output_tiles && column_ < layer_.columns && (column_ > 0 || layer_.bias_offset >= 0);
-  }
+  [[nodiscard]] HL_DEVICE bool exists() const { return exists_; }
 
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
   [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
     TileSums values{};
 #pragma unroll
-    for (int i = 0; i < 8; i += 2) {
-      if (holds_pairs()) {
-        if (!holds(i)) continue;
-        const float2 pair = load_fresh(reinterpret_cast<const float2*>(flat + offset(i)));
-        values[i] = pair.x;
-        values[i + 1] = pair.y;
-      } else {
-        if (holds(i)) values[i] = load_fresh(flat + offset(i));
-        if (holds(i + 1)) values[i + 1] = load_fresh(flat + offset(i + 1));
+    for (int half = 0; half < 2; ++half) {
+      const float* from = flat + offset_[half];
+      StripSums quad{};
+      if (quads_ && count_[half] > 0) quad = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
+      for (int i = 0; i < kSingles; ++i) {
+        if (!quads_ && i < count_[half]) quad.at[i] = load_fresh(from + i);
       }
+      for (int i = 0; i < 4; ++i) values[element(half, i)] = quad.at[i];
     }
     return values;
   }
 
   HL_DEVICE void store(float* flat, const TileSums& values) const {
 #pragma unroll
-    for (int i = 0; i < 8; i += 2) {
-      if (!holds(i) || (column_ == 0 && TileSums::column(i) != 0)) continue;
-      if (holds_pairs()) {
-        *reinterpret_cast<float2*>(flat + offset(i)) = {values[i], values[i + 1]};
-      } else {
-        flat[offset(i)] = values[i];
-        if (column_ > 0 && holds(i + 1)) flat[offset(i + 1)] = values[i + 1];
+    for (int half = 0; half < 2; ++half) {
+      float* to = flat + offset_[half];
+      StripSums quad;
+      for (int i = 0; i < 4; ++i) quad.at[i] = values[element(half, i)];
+      if (quads_ && count_[half] > 0) *reinterpret_cast<StripSums*>(to) = quad;
+      for (int i = 0; i < kSingles; ++i) {
+        if (!quads_ && i < count_[half] && (!bias_ || lane_column() == 0)) to[i] = quad.at[i];
       }
     }
   }
@@ -84,35 +102,28 @@ class ParameterTile {
   /// A bias stays fp32: a lane's first two words hold those of its two rows.
   HL_DEVICE void pack(void* packed, TileSums weights, bool with_transpose) const {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) weights[i] = holds(i) ? weights[i] : 0.0F;
-    const Tile tile =
-        column_ == 0 ? Tile{{__float_as_uint(weights[0]), __float_as_uint(weights[2])}} : weights.rounded();
+    for (int half = 0; half < 2; ++half) {
+      for (int i = 0; i < 4; ++i) weights[element(half, i)] = i < count_[half] ? weights[element(half, i)] : 0.0F;
+    }
+    Tile tile = weights.rounded();
+    for (int half = 0; half < 2; ++half) tile.at[half] = bias_ ? __float_as_uint(weights[element(half, 0)]) : tile.at[half];
     Tile* tiles = static_cast<Tile*>(packed) + lane();
-    tiles[i64{layer_.packed_start + row_ * layer_.columns + column_} * kWarp] = tile;
-    if (!with_transpose || layer_.layer == 0 || column_ == 0) return;
-    tiles[i64{layer_.transposed_start + (column_ - 1) * layer_.output_tiles + row_} * kWarp] =
-        transposed(tile);
+    tiles[i64{packed_} * kWarp] = tile;
+    if (with_transpose && transposed_ >= 0) tiles[i64{transposed_} * kWarp] = transposed(tile);
   }
 
  private:
-  [[nodiscard]] HL_DEVICE int output(int i) const { return row_ * kTile + TileSums::row(i); }
-  [[nodiscard]] HL_DEVICE int input(int i) const {
-    return (column_ - 1) * kTile +
-           (layer_.layer == 0 ? input_feature(TileSums::column(i)) : TileSums::column(i));
-  }
-  [[nodiscard]] HL_DEVICE bool holds(int i) const {
-    return output(i) < layer_.outputs && input(i) < layer_.inputs;
-  }
-  /// Whether neighbouring elements can move as one aligned float2.
-  [[nodiscard]] HL_DEVICE bool holds_pairs() const { return column_ > 0 && layer_.inputs % 2 == 0; }
-  [[nodiscard]] HL_DEVICE i64 offset(int i) const {
-    return column_ == 0 ? layer_.bias_offset + output(i)
-                        : layer_.weight_offset + i64{output(i)} * layer_.inputs + input(i);
-  }
+  /// How many elements of a row may have to move one by one.
+  static constexpr int kSingles = kAllQuads ? 1 : 4;
+  HL_DEVICE static int element(int half, int i) { return 2 * half + i % 2 + 4 * (i / 2); }
 
-  LayerView layer_;
-  int row_;
-  int column_;
+  bool exists_;
+  bool bias_;
+  bool quads_;  ///< A lane's four weights move as one float4.
+  int packed_;
+  int transposed_;   ///< Negative for none.
+  i64 offset_[2]{};  ///< Of each row's first element in the flat buffer.
+  int count_[2]{};   ///< Elements from this one on are padding.
 };
 
 /// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
@@ -130,6 +141,8 @@ class TileUpdate {
     const math::Span& span = arguments.state->schedule;
     rates_ = math::rates_at(load_fresh(&arguments.state->origin.step) + arguments.step,
                             {load_fresh(&span.start), load_fresh(&span.steps)}, rule, schedule);
+    compute_now(rates_.step_size);
+    compute_now(rates_.variance_scale);
   }
 
   [[nodiscard]] HL_DEVICE bool active() const { return active_; }
@@ -163,7 +176,7 @@ extern "C" __global__ void __launch_bounds__(kPackWarps* kWarp)
     fused_pack(const __grid_constant__ Arguments arguments) {
   wait_for_previous_kernel();
   let_next_kernel_start();
-  const ParameterTile tile = ParameterTile::at(static_cast<int>(blockIdx.x) * kPackWarps + warp());
+  const ParameterTile tile = ParameterTile::at(blockIdx.x * kPackWarps + warp());
   if (tile.exists()) tile.pack(arguments.packed, tile.load(arguments.weights), /*with_transpose=*/true);
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     const math::Position& now = arguments.state->position;

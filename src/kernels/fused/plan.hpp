@@ -70,6 +70,7 @@ struct Network {
 struct RowsPlan {
   static constexpr int kChunkTiles = 8;  ///< Weights arrive in chunks of this many tiles, and a bias.
   static constexpr int kChunkBytes = (kChunkTiles + 1) * kTileBytes;
+  static constexpr int kMostChunks = 64;  ///< In all the rings of a block; more would not fit anyway.
 
   Network network;
   bool trains;
@@ -107,10 +108,10 @@ struct RowsPlan {
     return is_split(level) ? ceil_div(network.tiles(level), cluster) : network.tiles(level);
   }
 
-  /// The most chunks of weights that any warp reads.
-  [[nodiscard]] HL_FUNCTION constexpr int warp_chunks() const {
+  /// The most chunks of weights that any warp reads, from one product on.
+  [[nodiscard]] HL_FUNCTION constexpr int warp_chunks(int first_product) const {
     int total = 0;
-    for (int p = 0; p < products(); ++p)
+    for (int p = first_product; p < products(); ++p)
       total += ceil_div(block_tiles(made(p)), warps) * ceil_div(depth(p), kChunkTiles);
     return total;
   }
@@ -130,8 +131,9 @@ struct RowsPlan {
   [[nodiscard]] HL_FUNCTION constexpr int level_bytes(int tiles) const {
     return tiles * strips * kStripBytes;
   }
-  static constexpr int kBarriersAt = 0;
-  static constexpr int kSoftmaxAt = 256;
+  static constexpr int kProductMailboxesAt = 0;
+  static constexpr int kRingMailboxesAt = 256;
+  static constexpr int kSoftmaxAt = kRingMailboxesAt + 8 * kMostChunks;
   [[nodiscard]] HL_FUNCTION constexpr int ring_at() const { return kSoftmaxAt + warps * rows() * 8; }
   [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
     int at = ring_at() + warps * ring * kChunkBytes;

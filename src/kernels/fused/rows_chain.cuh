@@ -28,8 +28,9 @@ class Chain {
     if constexpr (kRows.cluster > 1) {
       static_for<0, kRows.products() - 1>([]<int kProduct>(Index<kProduct>) {
         using Tiles = Deal<kRows.made(kProduct)>;
-        if (Tiles::kSplit && threadIdx.x == 0)
-          mailbox(kProduct).expect(Tiles::kTiles * kStrips * kStripBytes);
+        if (!Tiles::kSplit || threadIdx.x != 0) return;
+        mailbox(kProduct).create();
+        mailbox(kProduct).expect(Tiles::kTiles * kStrips * kStripBytes);
       });
       Mailbox::open_mailboxes();
     }
@@ -77,15 +78,15 @@ class Chain {
           for (int i = 0; i < 4; ++i) strip.at[i] = __uint_as_float(weights[0].at[i / 2]);
         }
       }
-      accumulate<kFirst>(sums, weights + kBias, values, 0);
+      accumulate<kProduct, kFirst>(sums, weights + kBias, values, 0);
 #pragma unroll 1
       for (int done = kChunk; done + kChunk <= kDepth; done += kChunk) {
         ring_.take<kChunk>(weights);
-        accumulate<kChunk>(sums, weights, values, done);
+        accumulate<kProduct, kChunk>(sums, weights, values, done);
       }
       if constexpr (kLast > 0) {
         ring_.take<kLast>(weights);
-        accumulate<kLast>(sums, weights, values, kDepth - kLast);
+        accumulate<kProduct, kLast>(sums, weights, values, kDepth - kLast);
       }
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
@@ -121,21 +122,21 @@ class Chain {
   using Sums = StripSums[kChains][kStrips];
 
   HL_DEVICE static Mailbox mailbox(int product) {
-    return Mailbox(shared_memory() + RowsPlan::kBarriersAt + 8 * product);
+    return Mailbox(shared_memory() + RowsPlan::kProductMailboxesAt + 8 * product);
   }
 
   template <int kProduct>
   HL_DEVICE static void wait_for_operand() {
     if constexpr (kProduct > 0) {  // The input is in place before the chain starts.
       if constexpr (Deal<kRows.made(kProduct - 1)>::kSplit) {
-        mailbox(kProduct - 1).wait();
+        mailbox(kProduct - 1).wait(0);
       } else {
         __syncthreads();
       }
     }
   }
 
-  template <int kCount>
+  template <int kProduct, int kCount>
   HL_DEVICE void accumulate(Sums& sums, const Tile* weights, const LaneArray<Strip>& values, int first) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
@@ -143,7 +144,7 @@ class Chain {
       for (int strip = 0; strip < kStrips; ++strip)
         sums[i % kChains][strip].add_product(weights[i], values(first + i, strip));
     }
-    ring_.refill();
+    ring_.refill<kProduct>();
   }
 
   const Arguments& arguments_;

@@ -19,7 +19,13 @@ class RowsPhase {
         batch_(arguments),
         first_row_(i64{blockIdx.x / kRows.cluster} * kRowCount),
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
-        gradient_scale_(batch_.gradient_scale()) {}
+        gradient_scale_(batch_.gradient_scale()) {
+    const u32 strip = blockIdx.x / kRows.cluster * kStrips;
+    saved_at_ = i64{strip / 2} * kTileBytes + lane() * sizeof(Tile) + strip % 2 * sizeof(Strip);
+    compute_now(saved_at_);
+    compute_now(rows_);
+    compute_now(gradient_scale_);
+  }
 
   HL_DEVICE void run() {
     if constexpr (kRows.spills) wait_for_previous_kernel();  // The last step may still be using that memory.
@@ -80,7 +86,7 @@ class RowsPhase {
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip) {
-          raw[i][strip] = RawInputs::load(arguments_.inputs, rows[strip], first + i);
+          raw[i][strip].load(arguments_.inputs, rows[strip], first + i);
         }
       }
 #pragma unroll
@@ -113,10 +119,8 @@ class RowsPhase {
 
   /// Writes a strip, [features, rows], as half of a tile for the weights phase.
   HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
-    const u32 number = blockIdx.x / kRows.cluster * kStrips + strip;
-    Tile* tile = static_cast<Tile*>(arguments_.workspace) +
-                 (i64{saved_tile} * arguments_.parts + number / 2) * kWarp + lane();
-    reinterpret_cast<Strip*>(tile)[number % 2] = values;
+    char* first = static_cast<char*>(arguments_.workspace) + saved_at_ + i64{saved_tile * kTileBytes} * arguments_.parts;
+    reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2] = values;
   }
 
   /// This fills the time in which the first weights travel.
@@ -260,6 +264,7 @@ class RowsPhase {
   i64 first_row_;
   int rows_;  ///< Of the batch that fall to this cluster; negative past its end.
   float gradient_scale_;
+  i64 saved_at_ = 0;  ///< The byte of this lane's first strip, among the saved tiles of feature tile 0.
   i32 labels_[kStrips][2]{};
 };
 

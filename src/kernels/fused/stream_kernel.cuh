@@ -103,7 +103,7 @@ struct Incoming {
     for (int i = 0; i < 2 * kStack; ++i) {
       const i64 row = source_row(i / 2, i % 2);
       for (int tile = 0; tile < kInputTiles; ++tile)
-        raw[tile][i / 2][i % 2] = RawInputs::load(arguments.inputs, row, tile);
+        raw[tile][i / 2][i % 2].load(arguments.inputs, row, tile);
     }
   }
 
@@ -196,7 +196,7 @@ class StreamPass {
           place.store(words);
         } else if (lane_column() == 0) {  // Ordered so that a lane finds its four biases together.
           for (int half = 0; half < 2; ++half)
-            place.quarter[0][input_feature(lane_row() + 8 * half)] = words.at[half];
+            place.quarter[0][feature_at(lane_row() + 8 * half)] = words.at[half];
         }
       }
     });
@@ -279,7 +279,7 @@ class StreamPass {
       }
     }
     share<kLayer + 2>(delta);
-    Values<kLayer> result;
+    Values<kLayer> result{};
     if constexpr (kLayer > 0) result = input_delta<kLayer>(delta);
     __syncthreads();
     gradients.accumulate();

@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp)
     if (warp() == 0) record_step(arguments);
     return;
   }
-  TileUpdate update(arguments, rule, schedule, ParameterTile::at(static_cast<int>(blockIdx.x)), warp() == 0);
+  TileUpdate update(arguments, rule, schedule, ParameterTile::at(blockIdx.x), warp() == 0);
   wait_for_previous_kernel();
 
   const bool halted = load_fresh(&arguments.state->halted) != 0;

@@ -9,8 +9,8 @@
 
 namespace hl::fused {
 
-HL_DEVICE int lane_row() { return lane() / 4; }
-HL_DEVICE int lane_column() { return 2 * (lane() % 4); }
+HL_DEVICE int lane_row() { return static_cast<int>(threadIdx.x % kWarp / 4); }
+HL_DEVICE int lane_column() { return static_cast<int>(threadIdx.x % 4 * 2); }
 
 // A quarter in bf16 is one register.
 

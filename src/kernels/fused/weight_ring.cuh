@@ -2,14 +2,14 @@
 //
 // Which tiles a warp needs, and in what order, is known from the start. So it keeps the next few chunks on
 // their way into its own ring of shared memory, across the ends of layers, and the memory's latency is paid
-// once a step. A lane copies exactly the words that it later reads, so the ring needs no barrier.
+// once a step.
 #pragma once
 
 #include "kernels/fused/tile.cuh"
 
 namespace hl::fused {
 
-HL_DEVICE int cluster_rank() { return static_cast<int>(blockIdx.x) % kRows.cluster; }
+HL_DEVICE int cluster_rank() { return static_cast<int>(blockIdx.x % kRows.cluster); }
 
 /// How the tiles of a level are dealt to warps: across the cluster if the level is split, else in each block.
 template <int kLevel>
@@ -31,43 +31,76 @@ class WeightRing {
  public:
   static constexpr int kChunk = RowsPlan::kChunkTiles;
 
-  HL_DEVICE explicit WeightRing(const void* packed)
-      : packed_(static_cast<const Tile*>(packed) + lane()), list_(describe(lane())) {}
+  HL_DEVICE explicit WeightRing(const void* packed) : packed_(static_cast<const Tile*>(packed)) {
+    for (int i = 0; i < kListWords; ++i) list_[i] = describe(i * kWarp + lane());
+    if constexpr (kBulk) {
+      if (lane() < kRows.ring) mailbox(lane()).create();
+    }
+  }
 
   /// Call once the packed weights are final.
-  HL_DEVICE void start() {
-#pragma unroll
-    for (int i = 0; i < kRows.ring; ++i) refill();
+  HL_DEVICE void start() const {
+    if constexpr (kBulk) {
+      if (lane() < kRows.ring) fetch(list_[0], lane());
+    } else {
+#pragma unroll 1
+      for (int number = 0; number < kRows.ring; ++number) copy(__shfl_sync(kAllLanes, list_[0], number), number);
+    }
   }
 
   /// Waits for the next chunk, and reads its tiles. `refill` must follow before the next `take`.
   template <int kCount>
   HL_DEVICE void take(Tile (&tiles)[kChunk + 1]) const {
-    wait_for_copies<kRows.ring - 1>();
+    if constexpr (kBulk) {
+      mailbox(taken_ % kRows.ring).wait(taken_ / kRows.ring);
+    } else {
+      wait_for_copies<kRows.ring - 1>();
+    }
+    const Tile* own = slot(taken_ % kRows.ring) + lane();
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) tiles[i] = slot()[i * kWarp];
+    for (int i = 0; i < kCount; ++i) tiles[i] = own[i * kWarp];
   }
 
   /// Sends for another chunk, into the slot last taken. Call it once that slot's tiles have been used.
+  template <int kProduct>
   HL_DEVICE void refill() {
-    const Chunk chunk = __shfl_sync(kAllLanes, list_, static_cast<int>(requested_ % kWarp));
-    if (chunk != 0) {
-      const Tile* from = packed_ + i64{chunk >> kCountBits} * kWarp;
-#pragma unroll
-      for (u32 i = 0; i <= kChunk; ++i) {
-        if (i < chunk % (1U << kCountBits)) start_copy(slot() + i * kWarp, from + i * kWarp);
+    if constexpr (kRows.warp_chunks(kProduct) > kRows.ring) {
+      const u32 number = taken_ + kRows.ring;
+      Chunk chunk = list_[0];
+      static_for<1, kListWords>([&]<int kWord>(Index<kWord>) { chunk = number / kWarp == kWord ? list_[kWord] : chunk; });
+      if constexpr (kBulk) {
+        __syncwarp();
+        if (lane() == number % kWarp) fetch(chunk, taken_ % kRows.ring);
+      } else {
+        copy(__shfl_sync(kAllLanes, chunk, static_cast<int>(number)), taken_ % kRows.ring);
       }
+    } else if constexpr (!kBulk) {
+      close_copy_group();
     }
-    close_copy_group();
-    if (++requested_ % kWarp == 0 && kMostChunks + kRows.ring > kWarp)
-      list_ = describe(static_cast<int>(requested_) + lane());
+    ++taken_;
   }
 
  private:
   /// The first packed tile, then the count in the low bits; 0 past the end.
   using Chunk = u32;
   static constexpr u32 kCountBits = 4;
-  static constexpr int kMostChunks = kRows.warp_chunks();
+  static constexpr int kListWords = ceil_div(kRows.warp_chunks(0) + kRows.ring, kWarp);
+  static constexpr bool kBulk = kHopper;
+
+  [[nodiscard]] HL_DEVICE const Tile* first_of(Chunk chunk) const { return packed_ + i64{chunk >> kCountBits} * kWarp; }
+  HL_DEVICE static u32 count_of(Chunk chunk) { return chunk % (1U << kCountBits); }
+
+  /// One lane asks the copy engine.
+  HL_DEVICE void fetch(Chunk chunk, u32 to) const {
+    if (chunk != 0) mailbox(to).fetch(slot(to), first_of(chunk), count_of(chunk) * kTileBytes);
+  }
+
+  /// Each lane copies exactly the words that it later reads, so this needs no barrier.
+  HL_DEVICE void copy(Chunk chunk, u32 to) const {
+#pragma unroll 1
+    for (u32 i = lane(); i < count_of(chunk) * kWarp; i += kWarp) start_copy(slot(to) + i, first_of(chunk) + i);
+    close_copy_group();
+  }
 
   /// This warp's chunk with that number. A tile's bias travels with its first chunk.
   HL_DEVICE static Chunk describe(int number) {
@@ -93,15 +126,17 @@ class WeightRing {
     return chunk;
   }
 
-  [[nodiscard]] HL_DEVICE Tile* slot() const {
+  HL_DEVICE static Tile* slot(u32 number) {
     constexpr int kAt = kRows.ring_at();
-    const int number = warp() * kRows.ring + static_cast<int>(requested_ % kRows.ring);
-    return reinterpret_cast<Tile*>(shared_memory() + kAt + number * RowsPlan::kChunkBytes) + lane();
+    return reinterpret_cast<Tile*>(shared_memory() + kAt + (warp() * kRows.ring + number) * RowsPlan::kChunkBytes);
+  }
+  HL_DEVICE static Mailbox mailbox(u32 number) {
+    return Mailbox(shared_memory() + RowsPlan::kRingMailboxesAt + 8 * (warp() * kRows.ring + number));
   }
 
   const Tile* packed_;
-  Chunk list_;  ///< Lane i holds chunk i of the 32 now being requested.
-  u32 requested_ = 0;
+  Chunk list_[kListWords];  ///< Lane i holds chunks i, 32 + i, and so on.
+  u32 taken_ = 0;
 };
 
 }  // namespace hl::fused

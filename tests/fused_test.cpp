@@ -1,0 +1,162 @@
+// The fused executor over the range of models that it serves, with and without Hopper's features.
+#include <array>
+#include <cmath>
+#include <tuple>
+
+#include "support/scratch.hpp"
+#include "support/test.hpp"
+
+namespace hl::test {
+namespace {
+
+/// The parameters are whether the portable path is forced, and a seed.
+class FusedCase : public testing::TestWithParam<std::tuple<bool, int>> {
+ protected:
+  void SetUp() override { require(fused_trainers().front()); }
+
+  static TrainerOptions options(std::int64_t batch, Executor executor = Executor::Fused) {
+    return {.batch = batch, .seed = seed(), .executor = executor, .precision = Precision::BF16};
+  }
+  static std::uint64_t seed() { return static_cast<std::uint64_t>(std::get<1>(GetParam())); }
+
+  /// As likely to be small as large.
+  std::int64_t size(double low, double high) {
+    return std::llround(low * std::pow(high / low, random_.real()));
+  }
+
+  Problem draw(const Shape& widths, std::int64_t rows, Kind activation) {
+    const Loss loss = widths.back() > 1 && random_.integer(0, 1) == 1 ? Loss(CrossEntropy()) : MSE();
+    return make_problem(chain(widths, activation, random_.integer(0, 3) > 0), loss, rows, seed());
+  }
+
+  Shape draw_widths(std::int64_t hidden_layers, double widest_hidden, double widest_end) {
+    Shape widths{size(1, widest_end)};
+    for (std::int64_t i = 0; i < hidden_layers; ++i) widths.push_back(size(8, widest_hidden));
+    widths.push_back(size(1, widest_end));
+    return widths;
+  }
+
+  /// One step on the problem's rows, as part of a batch of `batch`, and a prediction.
+  static void expect_matches(const Problem& problem, std::int64_t batch) {
+    expect_step_matches(problem, options(batch));
+    SCOPED_TRACE(problem.description());
+    Trainer trainer(problem.model(Device::cuda()), problem.loss, SGD(), options(batch));
+    EXPECT_TRUE(near(download(trainer.predict(problem.dataset(Device::cuda()))),
+                     problem.reference_model(Precision::BF16).predict(problem.inputs),
+                     problem.step_tolerance(Precision::BF16)));
+  }
+
+  /// Shuffled epochs that end in a partial batch follow `eager`, and repeat bit for bit.
+  static void expect_tracks_eager(const Problem& problem, std::int64_t batch, std::int64_t epochs) {
+    SCOPED_TRACE(problem.description());
+    const Dataset data = problem.dataset(Device::cuda());
+    const auto change = [&](Executor executor) {
+      const Sequential model = problem.model(Device::cuda());
+      TrainerOptions settings = options(batch, executor);
+      settings.schedule = Cosine();
+      Trainer(model, problem.loss, Adam{.lr = 1e-4, .eps = 0.1}, settings).fit(data, {.epochs = epochs});
+      return problem.change(model);
+    };
+    const Arrays fused = change(Executor::Fused);
+    EXPECT_TRUE(near(fused, change(Executor::Eager), problem.run_tolerance(Precision::BF16)));
+    EXPECT_TRUE(equal(fused, change(Executor::Fused)));
+  }
+
+  ScopedVariable portable_{"HOTLOOP_PORTABLE", std::get<0>(GetParam()) ? "1" : nullptr};
+  Random random_{1000 + seed()};
+};
+
+std::string fused_case_name(const testing::TestParamInfo<FusedCase::ParamType>& info) {
+  std::string name = std::get<0>(info.param) ? "cuda_portable_" : "cuda_";
+  return name.append(std::to_string(std::get<1>(info.param)));
+}
+
+class FusedSmallBatchTest : public FusedCase {};
+INSTANTIATE_TEST_SUITE_P(, FusedSmallBatchTest, testing::Combine(testing::Bool(), testing::Range(0, 16)),
+                         fused_case_name);
+
+TEST_P(FusedSmallBatchTest, AStepMatchesTheReference) {
+  const Shape widths = draw_widths(1 + static_cast<std::int64_t>(seed() % 8), 512, 900);
+  const std::int64_t rows = size(1, 1500);
+  const Kind activation = rows <= 100 ? Kind::ReLU : widths.size() <= 4 ? Kind::Sigmoid : Kind::Tanh;
+  const Problem problem = draw(widths, rows, activation);
+  expect_matches(activation == Kind::ReLU ? clear_of_kinks(problem) : problem, rows + size(1, 40) - 1);
+}
+
+class FusedTest : public FusedCase {};
+INSTANTIATE_TEST_SUITE_P(, FusedTest, testing::Combine(testing::Bool(), testing::Range(0, 4)),
+                         fused_case_name);
+
+TEST_P(FusedTest, WideLayersMatchTheReference) {
+  Shape widths{size(200, 900)};
+  for (std::uint64_t i = 0; i <= 2 * seed(); ++i) widths.push_back(i == 0 ? 512 : size(250, 512));
+  widths.push_back(size(100, 600));
+  const std::int64_t rows = std::int64_t{19} << (2 * seed());
+  expect_matches(draw(widths, rows, Kind::Tanh), rows);
+}
+
+TEST_P(FusedTest, EndsTooWideForSharedMemoryMatchTheReference) {
+  const Shape widths = seed() % 2 == 0 ? Shape{20011, 24, 7} : Shape{11, 24, 9001};
+  const Loss loss = seed() < 2 ? Loss(MSE()) : CrossEntropy();
+  expect_matches(make_problem(chain(widths, Kind::Tanh), loss, 21), 21);
+}
+
+TEST_P(FusedTest, ALargeBatchMatchesTheReference) {
+  const std::int64_t rows = size(20000, 90000);
+  expect_matches(draw(draw_widths(1 + static_cast<std::int64_t>(seed()), 64, 40), rows, Kind::Tanh), rows);
+}
+
+TEST_P(FusedTest, AHundredSmallStepsTrackEager) {
+  const std::int64_t batch = size(20, 300);
+  const Shape widths = draw_widths(1 + static_cast<std::int64_t>(seed()), 512, 300);
+  expect_tracks_eager(draw(widths, 4 * batch + batch / 3, Kind::Tanh), batch, 20);
+}
+
+TEST_P(FusedTest, AHundredLargeStepsTrackEager) {
+  const std::int64_t batch = size(20000, 40000);
+  expect_tracks_eager(draw(draw_widths(2, 64, 40), batch + batch / 3, Kind::Tanh), batch, 50);
+}
+
+TEST_P(FusedTest, ANaNInALargeBatchChangesNothing) {
+  const std::int64_t rows = 30011;
+  Problem problem = make_problem(chain({6, 20, 3}, Kind::ReLU), MSE(), rows);
+  problem.inputs.at(random_.integer(0, rows - 1), 2) = kNaN;
+  const Sequential model = problem.model(Device::cuda());
+  const Dataset data = problem.dataset(Device::cuda());
+  Trainer trainer(model, MSE(), Adam(), options(rows));
+  trainer.step(data.inputs, data.targets);
+  EXPECT_ERROR(NonFiniteLoss, trainer.last_loss(), "step");
+  EXPECT_TRUE(equal(parameters_of(model), problem.start.parameters));
+}
+
+HL_SUITE(FusedChoiceTest, fused_trainers());
+
+TEST_P(FusedChoiceTest, AutoTakesItForASmallModel) {
+  const Trainer trainer(make_model(chain({30, 100, 70, 2}, Kind::ReLU)), MSE(), SGD(), {.batch = 100});
+  EXPECT_EQ(trainer.executor(), Executor::Fused);
+}
+
+TEST_P(FusedChoiceTest, AutoLeavesItWhereCublasWins) {
+  const Trainer trainer(make_model(chain({512, 512, 512, 512}, Kind::ReLU)), MSE(), SGD(), {.batch = 65536});
+  EXPECT_EQ(trainer.executor(), Executor::Graph);
+  EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
+}
+
+TEST_P(FusedChoiceTest, SaysWhatItCannotServe) {
+  const auto expect_refused = [](const Sequential& model, Precision precision, std::string_view cause) {
+    TrainerOptions settings{.executor = Executor::Fused, .precision = precision};
+    EXPECT_ERROR(ValueError, Trainer(model, MSE(), SGD(), settings), "fused", cause);
+    settings.executor = Executor::Auto;
+    const Trainer trainer(model, MSE(), SGD(), settings);
+    EXPECT_EQ(trainer.executor(), Executor::Graph);
+    EXPECT_TRUE(mentions(trainer.executor_reason(), {cause}));
+  };
+  expect_refused(make_model(chain({4, 8, 2}, Kind::ReLU)), Precision::FP32, "fp32");
+  expect_refused(make_model(chain({4, 513, 2}, Kind::ReLU)), Precision::BF16, "512");
+  expect_refused(make_model(chain(Shape(11, 4), Kind::ReLU)), Precision::BF16, "8 hidden layers");
+  expect_refused({Linear(4, 2)}, Precision::BF16, "no hidden layer");
+  expect_refused({Linear(4, 8), Tanh(), ReLU(), Linear(8, 2)}, Precision::BF16, "layer 2");
+}
+
+}  // namespace
+}  // namespace hl::test

@@ -1,0 +1,18 @@
+// What fused/source.cpp writes for the stream schedule.
+#include "kernels/fused/types.hpp"
+
+namespace hl::fused {
+constexpr bool kHopper{true};
+constexpr Network kNetwork{3, {32, 48, 32, 3}, {0, 1664, 3328}, {1536, 3200, 3456}};
+using Activations = TypeList<math::ReLU, math::Tanh>;
+using Loss = math::MSE;
+using Rule = math::Adam;
+using Schedule = math::Cosine;
+using Input = float;
+using Target = float;
+constexpr bool kAlignedInputs{true};
+constexpr StreamPlan kStream{kNetwork, true, 4, 2, 2};
+}  // namespace hl::fused
+
+#include "kernels/fused/stream_kernel.cuh"
+#include "kernels/fused/stream_update.cuh"
