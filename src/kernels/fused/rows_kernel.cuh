@@ -270,6 +270,7 @@ class RowsPhase {
 
 extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, 1)
     fused_rows(const __grid_constant__ Arguments arguments) {
+  __builtin_assume(threadIdx.x < kRows.warps * kWarp);
   RowsPhase(arguments).run();
 }
 

@@ -22,17 +22,33 @@ struct Values {
 
 /// The block's rows in shared memory, laid out [feature tile][row tile].
 template <int kBuffer>
-HL_DEVICE SharedTile& block_rows(int tile, int row_tile) {
+HL_DEVICE SharedTile block_rows(int tile, int row_tile) {
   constexpr int kAt = kStream.buffer_at(kBuffer);
-  return reinterpret_cast<SharedTile*>(shared_memory() + kAt)[tile * kStream.warps * kStack + row_tile];
+  return SharedTile(kAt + (tile * kStream.warps * kStack + row_tile) * kTileBytes);
 }
 
-/// The weights in shared memory. Column 0 holds 16 biases in fp32.
+/// The weights in shared memory. Column 0 holds the biases in fp32, as the sums that a lane starts from.
 template <int kLayer>
-HL_DEVICE SharedTile& weight_tile(int row, int column) {
+HL_DEVICE SharedTile weight_tile(int row, int column) {
   constexpr int kStart = kNetwork.packed_start(kLayer);
   constexpr int kColumns = kNetwork.columns(kLayer);
-  return reinterpret_cast<SharedTile*>(shared_memory())[kStart + row * kColumns + column];
+  return SharedTile((kStart + row * kColumns + column) * kTileBytes);
+}
+
+/// The delta before an activation, from its outputs and the delta after it.
+template <class Activation>
+HL_DEVICE Tile back_through(Activation /*kind*/, const Tile& outputs, TileSums delta) {
+  static_assert(Activation::kDerivativeFromOutput, "only a level's values are kept");
+  const TileSums values = TileSums::widened(outputs);
+  for (int i = 0; i < 8; ++i) delta[i] *= Activation::derivative(values[i], values[i]);
+  return delta.rounded();
+}
+
+/// The same for a derivative that is 0 or 1, two elements an instruction.
+HL_DEVICE Tile back_through(math::ReLU /*kind*/, const Tile& outputs, const TileSums& delta) {
+  Tile result = delta.rounded();
+  for (int i = 0; i < 4; ++i) result.at[i] &= positive_mask(outputs.at[i]);
+  return result;
 }
 
 /// A warp's share of the gradients of layer kLayer and those after it.
@@ -45,7 +61,7 @@ struct Gradients {
   static constexpr int kInputTiles = kNetwork.tiles(kLayer);
 
   TileSums weights[kHeight][kWidth];
-  StripSums biases[kHeight];  ///< Of use only in the warps of column 0.
+  StripSums biases[kHeight];  ///< Stored only by the warps of column 0.
   Gradients<kLayer + 1> later;
 
   HL_DEVICE static int row() { return warp() % kWarpsDown * kHeight; }
@@ -58,13 +74,13 @@ struct Gradients {
     for (int part = 0; part < kStream.warps * kStack; ++part) {
       Tile inputs[kWidth];
       for (int c = 0; c < kWidth; ++c)
-        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part).load_transposed();
+        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part).template load_transposed<Operand::Second>();
 #pragma unroll
       for (int r = 0; r < kHeight; ++r) {
         const Tile delta =
-            block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part).load_transposed();
+            block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part).template load_transposed<Operand::First>();
         for (int c = 0; c < kWidth; ++c) weights[r][c].add_product(delta, inputs[c]);
-        if (column() == 0) biases[r].add_product(delta, {{kPairOfOnes, kPairOfOnes}});
+        biases[r].add_product(delta, {{kPairOfOnes, kPairOfOnes}});
       }
     }
   }
@@ -189,14 +205,14 @@ class StreamPass {
       constexpr int kCount = kNetwork.packed_start(kLayer + 1) - kNetwork.packed_start(kLayer);
       constexpr int kColumns = kNetwork.columns(kLayer);
       for (int tile = warp(); tile < kCount; tile += kStream.warps) {
-        SharedTile& place = weight_tile<kLayer>(0, tile);
-        const Tile words = reinterpret_cast<const Tile*>(&place)[lane()];
+        const SharedTile place = weight_tile<kLayer>(0, tile);
+        const Tile words = place.as<Tile>()[lane()];
         __syncwarp();
         if (tile % kColumns != 0) {
           place.store(words);
-        } else if (lane_column() == 0) {  // Ordered so that a lane finds its four biases together.
+        } else if (lane() % 4 < 2) {
           for (int half = 0; half < 2; ++half)
-            place.quarter[0][feature_at(lane_row() + 8 * half)] = words.at[half];
+            place.as<Tile>()[4 * half + lane_row() / 2].at[2 * (lane() % 4) + lane_row() % 2] = words.at[half];
         }
       }
     });
@@ -206,12 +222,11 @@ class StreamPass {
   /// One tile of a layer's outputs, before the activation.
   template <int kLayer>
   HL_DEVICE static void multiply(const Values<kLayer>& inputs, int tile, TileSums (&sums)[kStack]) {
-    const float4 bias = reinterpret_cast<const float4*>(&weight_tile<kLayer>(tile, 0))[lane() % 4];
-    for (TileSums& own : sums)
-      own = {{{{bias.x, bias.y, bias.x, bias.y}}, {{bias.z, bias.w, bias.z, bias.w}}}};
+    const StripSums* biases = weight_tile<kLayer>(tile, 0).template as<StripSums>() + lane() % 4;
+    for (TileSums& own : sums) own = {{biases[0], biases[4]}};
 #pragma unroll
     for (int k = 0; k < Values<kLayer>::kTiles; ++k) {
-      const Tile weights = weight_tile<kLayer>(tile, 1 + k).load();
+      const Tile weights = weight_tile<kLayer>(tile, 1 + k).template load<Operand::Second>();
       for (int s = 0; s < kStack; ++s) sums[s].add_product(inputs.at[k][s], weights);
     }
   }
@@ -288,8 +303,6 @@ class StreamPass {
 
   template <int kLayer>
   HL_DEVICE static Values<kLayer> input_delta(const Values<kLayer + 1>& delta) {
-    using Activation = ActivationOf<kLayer>;
-    static_assert(Activation::kDerivativeFromOutput, "only a level's values are kept");
     Values<kLayer> result;
     __syncwarp();
 #pragma unroll
@@ -297,13 +310,12 @@ class StreamPass {
       TileSums sums[kStack]{};
 #pragma unroll
       for (int k = 0; k < Values<kLayer + 1>::kTiles; ++k) {
-        const Tile weights = weight_tile<kLayer>(k, 1 + tile).load_transposed();
+        const Tile weights = weight_tile<kLayer>(k, 1 + tile).template load_transposed<Operand::Second>();
         for (int s = 0; s < kStack; ++s) sums[s].add_product(delta.at[k][s], weights);
       }
       for (int s = 0; s < kStack; ++s) {
-        const TileSums values = TileSums::widened(block_rows<kLayer>(tile, warp() * kStack + s).load());
-        for (int i = 0; i < 8; ++i) sums[s][i] *= Activation::derivative(values[i], values[i]);
-        result.at[tile][s] = sums[s].rounded();
+        const Tile values = block_rows<kLayer>(tile, warp() * kStack + s).template load<Operand::First>();
+        result.at[tile][s] = back_through(ActivationOf<kLayer>{}, values, sums[s]);
       }
     }
     return result;
@@ -382,6 +394,7 @@ class StreamPass {
 
 extern "C" __global__ void __launch_bounds__(kStream.warps* kWarp, kStream.blocks_per_multiprocessor)
     fused_stream(const __grid_constant__ Arguments arguments) {
+  __builtin_assume(threadIdx.x < kStream.warps * kWarp);
   StreamPass(arguments).run<kStream.trains>();
 }
 

@@ -23,6 +23,17 @@ HL_DEVICE float first_of(u32 pair) { return __uint_as_float(pair << 16U); }
 HL_DEVICE float second_of(u32 pair) { return __uint_as_float(pair & 0xFFFF0000U); }
 constexpr u32 kPairOfOnes = 0x3F803F80U;
 
+/// All ones in each half that holds a positive number.
+HL_DEVICE u32 positive_mask(u32 pair) {
+  u32 mask = 0;
+  if constexpr (kHopper) {
+    asm("set.gt.u32.bf16x2 %0, %1, %2;" : "=r"(mask) : "r"(pair), "r"(0));
+  } else {
+    mask = __vcmpgts2(pair, 0);
+  }
+  return mask;
+}
+
 HL_DEVICE u32 transposed(u32 quarter) {
   u32 result = 0;
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(quarter));
@@ -122,44 +133,62 @@ struct StoredSums {
   }
 };
 
-/// A tile in shared memory as four row-major quarters, from which it can be read either way round.
-struct alignas(16) SharedTile {
-  u32 quarter[4][kWarp];
+/// Which side of a product a tile is for. The hardware wants their registers in different orders, and reading
+/// a tile in the right one saves moving them.
+enum class Operand { First, Second };
 
-  HL_DEVICE void store(const Tile& tile) {
+/// A tile in shared memory as four row-major quarters, from which it can be read either way round.
+class SharedTile {
+ public:
+  /// `at` is a byte of the block's shared memory.
+  HL_DEVICE explicit SharedTile(u32 at) : at_(at) {}
+
+  template <class T>
+  [[nodiscard]] HL_DEVICE T* as() const { return reinterpret_cast<T*>(shared_memory() + at_); }
+
+  HL_DEVICE void store(const Tile& tile) const {
     if constexpr (kHopper) {
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address()),
+      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address(false)),
                    "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
                    : "memory");
     } else {
-      for (int i = 0; i < 4; ++i) quarter[i][lane()] = tile.at[i];
+      for (int i = 0; i < 4; ++i) as<u32>()[i * kWarp + lane()] = tile.at[i];
     }
   }
 
+  template <Operand kUse>
   [[nodiscard]] HL_DEVICE Tile load() const {
     Tile tile;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
-                 : "r"(row_address())
+                 : "r"(row_address(kUse == Operand::Second))
                  : "memory");
-    return tile;
+    return kUse == Operand::Second ? crossed(tile) : tile;
   }
 
+  template <Operand kUse>
   [[nodiscard]] HL_DEVICE Tile load_transposed() const {
     Tile tile;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(tile.at[0]), "=r"(tile.at[2]), "=r"(tile.at[1]), "=r"(tile.at[3])
-                 : "r"(row_address())
+                 : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
+                 : "r"(row_address(kUse == Operand::First))
                  : "memory");
-    return tile;
+    return kUse == Operand::Second ? crossed(tile) : tile;
   }
 
  private:
-  /// Each lane names one of the 32 rows of 16 bytes.
-  [[nodiscard]] HL_DEVICE u32 row_address() const { return shared_address(this) + 16 * lane(); }
+  HL_DEVICE static Tile crossed(const Tile& tile) { return {{tile.at[0], tile.at[2], tile.at[1], tile.at[3]}}; }
+
+  /// Each lane names one of the 32 rows of 16 bytes. `cross` exchanges the second and third quarters.
+  [[nodiscard]] HL_DEVICE u32 row_address(bool cross) const {
+    const u32 row = cross ? (lane() & 7) | (lane() & 8) << 1 | (lane() & 16) >> 1 : lane();
+    return shared_address(shared_memory()) + 16 * row + at_;
+  }
+
+  u32 at_;
 };
 
-static_assert(sizeof(Tile) * kWarp == kTileBytes && sizeof(SharedTile) == kTileBytes);
+static_assert(sizeof(Tile) * kWarp == kTileBytes);
 static_assert(sizeof(Strip) * kWarp == kStripBytes && sizeof(StoredSums) == 2 * kTileBytes);
 
 /// Gives every lane the combination over the lanes that differ from it in bits [kFirstMask, kEndMask).

@@ -71,6 +71,7 @@ struct Patch {
 
 extern "C" __global__ void __launch_bounds__(kWeights.warps* kWarp)
     fused_weights(const __grid_constant__ Arguments arguments, Rule rule, Schedule schedule) {
+  __builtin_assume(threadIdx.x < kWeights.warps * kWarp);
   let_next_kernel_start();
   if (blockIdx.x + 1 == gridDim.x) {
     if (warp() == 0) record_step(arguments);

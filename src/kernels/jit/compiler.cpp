@@ -47,10 +47,10 @@ class Nvrtc {
 };
 
 std::vector<std::string> options_for(int architecture) {
-  // A real architecture gives machine code; PTX could be too new for the driver. Division and square root are
-  // allowed an error of two units in the last place, and denormals count as zero, which spares the optimizer their slow paths.
+  // A real architecture gives machine code; PTX could be too new for the driver. Fast math takes the hardware's
+  // own division, square root, logarithm and tanh, whose errors are far below those of bf16 products.
   return {text("--gpu-architecture=sm_", architecture), "--std=c++20", "--device-as-default-execution-space",
-          "--prec-div=false", "--prec-sqrt=false", "--ftz=true"};
+          "--use_fast_math"};
 }
 
 /// Everything that the machine code depends on.

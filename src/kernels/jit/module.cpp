@@ -1,7 +1,6 @@
 #include "kernels/jit/module.hpp"
 
 #include <array>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -42,7 +41,8 @@ Kernel::Kernel(const std::string& source, const char* name, Shape shape, Device 
   gpu::check(cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture), name), name);
   gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes, device.index()),
              "cudaKernelSetAttributeForDevice");
-  if (const char* e = std::getenv("HL_CARVE")) gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout, std::atoi(e), device.index()), "carve");  // TUNE
+  // Kernels that divide L1 and shared memory differently cannot share a multiprocessor.
+  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared, device.index()), "cudaKernelSetAttributeForDevice");
 }
 
 void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const {
