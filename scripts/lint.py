@@ -76,9 +76,16 @@ def write_clang_database(build: Path) -> Path:
 
 
 def tidy(files: list[Path], build: Path) -> bool:
-    options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", f"-p={write_clang_database(build)}"]
+    options = ["--quiet", f"-p={write_clang_database(build)}"]
+
+    def check_one(file: Path) -> bool:
+        own = file.parent / ".clang-tidy"
+        return check(
+            "clang-tidy", [*options, f"--config-file={own if own.exists() else ROOT / own.name}"], [file]
+        )
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda file: check("clang-tidy", options, [file]), files))
+        results = list(pool.map(check_one, files))
     return all(results)
 
 

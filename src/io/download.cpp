@@ -6,8 +6,8 @@
 
 #include "io/file.hpp"
 #include "io/http.hpp"
-#include "tensor/system.hpp"
 #include "io/sha256.hpp"
+#include "tensor/system.hpp"
 
 namespace hl::io {
 namespace {

@@ -28,9 +28,8 @@ struct Maximum {
 
   /// Index 0 is the right answer if no element is above the lowest value.
   HL_FUNCTION static Maximum none() { return {lowest(T{}), 0}; }
-  HL_FUNCTION static bool exceeds(T a, T b) {
-    return !(a <= b) && b == b;
-  }  // NOLINT(misc-redundant-expression)
+  // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself.
+  HL_FUNCTION static bool exceeds(T a, T b) { return !(a <= b) && b == b; }
   HL_FUNCTION void add(T x, i32 at) {
     if (exceeds(x, value)) *this = {x, at};
   }

@@ -101,7 +101,8 @@ void LayerPlan::learn(const math::Batching& batching, std::int64_t rows) {
     ops::record_step(settings_.rule, settings_.schedule, batching, state_.step_state(), pass.row_losses,
                      pass.targets, stages_[last].width);
   });
-  for (std::size_t index = stages_.size(); index-- > 0 && stages_[index].learns;) {
+  for (std::size_t index = stages_.size(); index-- > 0;) {
+    if (!stages_[index].learns) break;
     backward(pass, index);
     if (in_slabs()) update_in_slabs(pass, index);
   }

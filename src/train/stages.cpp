@@ -60,8 +60,9 @@ PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& setting
     arena.take(deltas.back(), {rows, last.width}, dtype);
     arena.take(row_losses, {rows}, DType::F32);
     release(outputs, targets, row_losses);
-    for (std::size_t i = stages.size(); i-- > 0 && stages[i].learns;) {
+    for (std::size_t i = stages.size(); i-- > 0;) {
       const Stage& stage = stages[i];
+      if (!stage.learns) break;
       if (stage.is_linear)
         release(values[i + 1], sums[i]);  // Only its activation needs them, and that goes first.
       if (i > 0 && stages[i - 1].learns) arena.take(deltas[i - 1], {rows, stage.input_width}, dtype);

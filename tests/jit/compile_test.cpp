@@ -63,7 +63,8 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
         fused::choose_layout(model_of(widths, math::MSE{}).network, trial % 3 < 2, trial % 3 == 0,
                              std::int64_t{1} << random.integer(0, 18), GetParam());
     SCOPED_TRACE(to_string(widths));
-    ASSERT_LE(layout.stream ? layout.stream->shared_bytes() : layout.rows.shared_bytes(), GetParam().shared_bytes);
+    ASSERT_LE(layout.stream ? layout.stream->shared_bytes() : layout.rows.shared_bytes(),
+              GetParam().shared_bytes);
     ASSERT_LE(layout.weights.shared_bytes(), GetParam().shared_bytes);
     ASSERT_LE(layout.rows.warps * layout.rows.ring, fused::RowsPlan::kMostChunks);
   }

@@ -53,8 +53,8 @@ __global__ void __launch_bounds__(kThreads) map_kernel(const __grid_constant__ W
   i64 output_offset[kInFlight];
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i) {
-    if (first + i * kThreads * kPack >= walk.count) break;
-    const Offsets offsets = offsets_of(walk, first + i * kThreads * kPack);
+    if (first + i64{i} * kThreads * kPack >= walk.count) break;
+    const Offsets offsets = offsets_of(walk, first + i64{i} * kThreads * kPack);
     output_offset[i] = offsets.output;
 #pragma unroll
     for (int input = 0; input < kInputs; ++input) {
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kThreads) map_kernel(const __grid_constant__ W
   }
 #pragma unroll
   for (int i = 0; i < kInFlight; ++i) {
-    if (first + i * kThreads * kPack >= walk.count) break;
+    if (first + i64{i} * kThreads * kPack >= walk.count) break;
     math::Wide<In> values[kInputs][kPack];
 #pragma unroll
     for (int input = 0; input < kInputs; ++input) {

@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kThreads) head_kernel(Head head, RowGroups gro
 #pragma unroll
   for (int o = 0; o < kOutputs; ++o) {
     if (o >= head.outputs) continue;
-    if (inside) weights[o] = load_pack<kPack>(head.weights + o * head.width + column);
+    if (inside) weights[o] = load_pack<kPack>(head.weights + i64{o} * head.width + column);
     if (head.bias != nullptr && column == 0) outputs[o] = head.bias[o];
     if (!Loss::kTakesLabels) targets[o] = static_cast<const float*>(head.targets)[row * head.outputs + o];
   }

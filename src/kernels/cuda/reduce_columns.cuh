@@ -57,12 +57,12 @@ __global__ void __launch_bounds__(kThreads)
     decltype(source.load(0)) loaded[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const i64 row = first + i * row_step;
+      const i64 row = first + i64{i} * row_step;
       if (row < rows) loaded[i] = source.load(offset(row));
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const i64 row = first + i * row_step;
+      const i64 row = first + i64{i} * row_step;
       if (row < rows) source.add(loaded[i], offset(row), static_cast<math::i32>(row), states);
     }
   }

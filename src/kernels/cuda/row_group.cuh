@@ -48,11 +48,11 @@ struct RowGroups {
       decltype(load(first)) loaded[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * stride < width) loaded[i] = load(first + i * stride);
+        if (first + i64{i} * stride < width) loaded[i] = load(first + i64{i} * stride);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * stride < width) use(loaded[i], first + i * stride);
+        if (first + i64{i} * stride < width) use(loaded[i], first + i64{i} * stride);
       }
     }
   }

@@ -11,7 +11,7 @@ class Logits {
  public:
   __device__ __forceinline__ Logits(const RowGroups& groups, const T* row, i64 width)
       : row_(row), width_(width), first_(groups.lane() * kPack), stride_(kPack << groups.lane_bits) {
-    for (i64 at = first_ + kInFlight * stride_; at < width_; at += kInFlight * stride_) {
+    for (i64 at = first_ + turn(); at < width_; at += turn()) {
       load(at);
       sum_.add(held_);
     }
@@ -25,7 +25,7 @@ class Logits {
   /// Writes `function(logit, whether its column is the marked one)` for the whole row.
   template <class Out, class Function>
   __device__ __forceinline__ void write(Out* to, i64 marked, Function function) {
-    for (i64 at = first_; at < width_; at += kInFlight * stride_) {
+    for (i64 at = first_; at < width_; at += turn()) {
       if (at != first_) load(at);
       const int left = columns_left(at);
       const int mark = marked >= at && marked < at + left ? static_cast<int>(marked - at) : -1;
@@ -47,8 +47,10 @@ class Logits {
       return {0xFF80};
     }
   }
+  /// The columns that the group covers at once.
+  [[nodiscard]] __device__ int turn() const { return kInFlight * stride_; }
   [[nodiscard]] __device__ int columns_left(i64 at) const {
-    return static_cast<int>(math::smaller<i64>(width_ - at, kInFlight * stride_));
+    return static_cast<int>(math::smaller<i64>(width_ - at, turn()));
   }
 
   /// Past the row's end it holds logits whose probability is 0.

@@ -67,7 +67,8 @@ class RawInputs {
     const int first = tile * kTile + feature_at(lane_column());
     words_ = {};
     if constexpr (kAlignedInputs) {
-      if (row >= 0 && (kInputs % kTile == 0 || first < kInputs)) words_ = *reinterpret_cast<const Words*>(data + first);
+      if (row >= 0 && (kInputs % kTile == 0 || first < kInputs))
+        words_ = *reinterpret_cast<const Words*>(data + first);
     } else {
       for (int i = 0; i < 4; ++i) {
         if (row >= 0 && first + i < kInputs) words_.at[i] = bits_of(data[(first + i) * inputs.column_stride]);
@@ -97,7 +98,9 @@ class RawInputs {
   HL_DEVICE static void from_bits(float& to, u32 bits) { to = __uint_as_float(bits); }
   HL_DEVICE static void from_bits(math::Bf16& to, u32 bits) { to.bits = static_cast<math::u16>(bits); }
   template <class Integer>
-  HL_DEVICE static void from_bits(Integer& to, u32 bits) { to = static_cast<Integer>(bits); }
+  HL_DEVICE static void from_bits(Integer& to, u32 bits) {
+    to = static_cast<Integer>(bits);
+  }
 
   Words words_;
 };
@@ -138,7 +141,8 @@ HL_DEVICE void record_step(const Arguments& arguments) {
   for (int first = lane(); first < arguments.loss_count; first += kInFlight * kWarp) {
     float terms[kInFlight]{};
     for (int i = 0; i < kInFlight; ++i) {
-      if (first + i * kWarp < arguments.loss_count) terms[i] = load_fresh(arguments.losses + first + i * kWarp);
+      if (first + i * kWarp < arguments.loss_count)
+        terms[i] = load_fresh(arguments.losses + first + i * kWarp);
     }
     for (int i = 0; i < kInFlight; i += 2) sum += static_cast<double>(terms[i]) + terms[i + 1];
   }

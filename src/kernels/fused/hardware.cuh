@@ -43,7 +43,8 @@ HL_DEVICE void wait_for_previous_kernel() {
   if constexpr (kHopper) asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
-/// Keeps the compiler from putting off the work that makes `value`, which a kernel does while it waits anyway.
+/// Keeps the compiler from putting off the work that makes `value`, which a kernel does while it waits
+/// anyway.
 HL_DEVICE void compute_now(float& value) { asm volatile("" : "+f"(value)); }
 HL_DEVICE void compute_now(int& value) { asm volatile("" : "+r"(value)); }
 HL_DEVICE void compute_now(i64& value) { asm volatile("" : "+l"(value)); }
@@ -56,8 +57,14 @@ HL_DEVICE T load_fresh(const T* from) {
 
 // Copies from global to shared memory that run in the background, in groups.
 
-HL_DEVICE void start_copy(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+/// A warp copies whole tiles: each lane its own 16 bytes of each.
+HL_DEVICE void start_copies(void* to, const void* from, u32 bytes) {
+#pragma unroll 1
+  for (u32 at = 16 * lane(); at < bytes; at += kTileBytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to) + at),
+                 "l"(static_cast<const char*>(from) + at)
+                 : "memory");
+  }
 }
 HL_DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kStillRunning>
@@ -73,19 +80,26 @@ class Mailbox {
  public:
   HL_DEVICE explicit Mailbox(void* barrier) : address_(shared_address(barrier)) {}
 
-  // One thread calls each of these three.
-
+  /// One thread calls this.
   HL_DEVICE void create() const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n fence.mbarrier_init.release.cluster;" ::"r"(address_) : "memory");
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1;\n fence.mbarrier_init.release.cluster;" ::"r"(address_)
+        : "memory");
   }
+  /// One thread calls this.
   HL_DEVICE void expect(u32 bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_), "r"(bytes) : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_), "r"(bytes)
+                 : "memory");
   }
-  /// Has the copy engine bring the bytes from global memory.
+  /// A whole warp calls this, to have the copy engine bring the bytes from global memory.
   HL_DEVICE void fetch(void* to, const void* from, u32 bytes) const {
-    expect(bytes);
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
-        "l"(from), "r"(bytes), "r"(address_) : "memory");
+    asm volatile(
+        "{\n .reg .pred leader;\n elect.sync _|leader, 0xFFFFFFFF;\n"
+        "@leader mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+        "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
+        "[%3];\n}" ::"r"(shared_address(to)),
+        "l"(from), "r"(bytes), "r"(address_)
+        : "memory");
   }
 
   /// Stores to the same place as `to` in the block of that rank.
@@ -113,10 +127,10 @@ class Mailbox {
     }
   }
 
-  /// Returns when every block of the cluster is running and has set up its mailboxes.
-  HL_DEVICE static void open_mailboxes() {
-    asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
-  }
+  /// Tells the cluster that this block has created its mailboxes.
+  HL_DEVICE static void announce() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+  /// Returns when every block of the cluster has done so.
+  HL_DEVICE static void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
  private:
   u32 address_;
@@ -130,7 +144,8 @@ struct Mailbox {
   __device__ void fetch(void* to, const void* from, u32 bytes) const;
   __device__ void send(int rank, void* to, u32 first, u32 second) const;
   __device__ void wait(u32 delivery) const;
-  __device__ static void open_mailboxes();
+  __device__ static void announce();
+  __device__ static void wait_for_cluster();
 };
 #endif
 

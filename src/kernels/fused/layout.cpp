@@ -10,8 +10,6 @@
 namespace hl::fused {
 namespace {
 
-int tune(const char* name, int value) { const char* e = std::getenv(name); return e ? std::atoi(e) : value; }  // TUNE
-
 /// The shared memory that the driver keeps for itself in each block.
 constexpr int kReservedBytes = 1024;
 
@@ -20,47 +18,50 @@ i64 blocks_of(const RowsPlan& plan, i64 batch) {
   return ceil_div<i64>(plan.trains ? math::round_up<i64>(batch, kTile) : batch, plan.rows()) * plan.cluster;
 }
 
-/// A rough time in cycles, fitted on Hopper, that serves only to rank plans.
+/// Rough nanoseconds, fitted to timings of random networks on an H200. They serve only to rank plans.
 double cost_of(const RowsPlan& plan, i64 batch, const Hardware& hardware) {
+  const Network& network = plan.network;
   const auto blocks = static_cast<double>(blocks_of(plan, batch));
-  // Large clusters leave some multiprocessors over.
-  const double room = plan.cluster == 8 ? 0.85 * hardware.multiprocessors : hardware.multiprocessors - (plan.cluster - 1);
-  // A tile of weights comes from L2, which all blocks share, and passes through shared memory.
-  const double per_tile = std::max({12.0, 8.0 + 2.0 * plan.strips, 0.2 * std::min(blocks, room)});
-  double cycles = 0;
+  // Clusters leave some multiprocessors over.
+  const double room = hardware.multiprocessors * (plan.cluster >= 4 ? 0.85 : 1.0);
+  // A tile of weights comes from L2, which all blocks share, and meets each strip in shared memory.
+  const double per_tile = 0.038 * std::min(blocks, room) + 1.7 * plan.strips;
+  double time = 0;
   for (int product = 0; product < plan.products(); ++product) {
     const int level = plan.made(product);
-    cycles += per_tile * plan.block_tiles(level) * plan.depth(product);
-    cycles += (150.0 + 60.0 * plan.strips) * ceil_div(plan.block_tiles(level), plan.warps);
-    if (plan.is_split(level)) cycles += 300.0 + 10.0 * plan.cluster * plan.strips;
+    const int chunks = ceil_div(plan.depth(product), RowsPlan::kChunkTiles);
+    time += per_tile * plan.block_tiles(level) * plan.depth(product);
+    time += (170.0 * chunks + 56.0 * plan.strips) * ceil_div(plan.block_tiles(level), plan.warps);
+    if (plan.is_split(level)) time += 12.0 * network.tiles(level) * plan.strips;
   }
-  // With room for two steps' blocks at once, the next batch is gathered while this one trains.
-  if (2 * blocks > room) cycles += 1500.0;
-  return cycles * std::ceil(blocks / room);
+  // Only with room for two steps' blocks at once is the next batch gathered while this one trains.
+  if (2 * blocks > hardware.multiprocessors) time += 21.0 * network.tiles(0) * plan.strips;
+  return time * std::ceil(blocks / room);
 }
 
 /// Gives the plan the deepest ring that fits. False if none does.
 bool fit_ring(RowsPlan& plan, int shared_bytes) {
-  constexpr int kChunksInFlight = 24;  // In a block: enough to cover the latency of L2.
-  const int wanted = std::min(plan.warp_chunks(0), tune("HL_RING", std::max(kChunksInFlight / plan.warps, 5)));
+  // All of a small network is asked for at once. Otherwise 24 chunks a block cover the latency of L2, and
+  // leave room for the weights phase beside them.
+  const int chunks = plan.warp_chunks(0);
+  const int wanted = chunks <= 5 ? chunks : std::min(chunks, 24 / plan.warps);
   for (plan.ring = wanted; plan.ring >= std::min(wanted, 2); --plan.ring) {
     if (plan.shared_bytes() <= shared_bytes) return true;
   }
   return false;
 }
 
-RowsPlan choose_rows(const Network& network, bool trains, bool takes_labels, i64 batch, const Hardware& hardware) {
+RowsPlan choose_rows(const Network& network, bool trains, bool takes_labels, i64 batch,
+                     const Hardware& hardware) {
   // What always fits, whatever the widths of the input and output.
   RowsPlan best{network, trains, takes_labels, 1, 4, 1, 1, true};
   double best_cost = std::numeric_limits<double>::infinity();
   for (int cluster = 1; cluster <= (hardware.hopper ? 8 : 1); cluster *= 2) {
     for (int strips = 1; strips <= 4; strips *= 2) {
-      if (tune("HL_CLUSTER", cluster) != cluster || tune("HL_STRIPS", strips) != strips) continue;  // TUNE
       RowsPlan plan{network, trains, takes_labels, cluster, 4, strips, 1, false};
       for (int level = 1; level <= network.layers; ++level) {
         if (plan.block_tiles(level) > plan.warps) plan.warps = 8;
       }
-      plan.warps = tune("HL_WARPS", plan.warps);  // TUNE
       if (!fit_ring(plan, hardware.shared_bytes)) {
         plan.warps = 4;
         if (!fit_ring(plan, hardware.shared_bytes)) continue;
@@ -78,12 +79,9 @@ RowsPlan choose_rows(const Network& network, bool trains, bool takes_labels, i64
 /// Small patches give more blocks, and large ones read the saved tiles less often.
 WeightsPlan choose_weights(const Network& network, i64 batch, const Hardware& hardware) {
   const int tiles = network.matrix_tiles();
-  const int warps = batch > 512 ? 8 : 4;
-  if (tune("HL_PR", 0)) return {tune("HL_PR", 0), tune("HL_PC", 0), tune("HL_PW", 0)};  // TUNE
-  if (tiles <= 2 * hardware.multiprocessors) return {1, 1, warps};
-  if (tiles <= 4 * hardware.multiprocessors) return {2, 1, warps};
-  if (tiles <= 16 * hardware.multiprocessors || batch <= 512) return {2, 2, warps};
-  return {4, 2, 8};
+  if (tiles <= 2 * hardware.multiprocessors) return {1, 1, batch > 512 ? 8 : 4};
+  if (tiles <= 4 * hardware.multiprocessors) return {2, 1, 4};
+  return {2, 2, 4};
 }
 
 /// About how many registers a thread of the stream kernel needs.
@@ -104,12 +102,16 @@ std::optional<StreamPlan> choose_stream(const Network& network, bool trains, con
   struct Shape {
     int warps, stack, blocks;
   };
-  if (tune("HL_SW", 0)) return StreamPlan{network, trains, tune("HL_SW", 0), tune("HL_SS", 0), tune("HL_SB", 0)};  // TUNE
+  if (!trains && network.matrix_tiles() <= hardware.shared_bytes / kTileBytes) {
+    const StreamPlan plan{network, trains, 8, 2, 1};
+    if (registers_of(plan) <= 255) return plan;
+  }
   // Best first. Two blocks overlap each other's barriers, and a taller stack reads the weights less often.
   for (const Shape shape : {Shape{8, 2, 2}, Shape{4, 2, 2}, Shape{8, 2, 1}, Shape{8, 1, 1}, Shape{4, 1, 1}}) {
     const StreamPlan plan{network, trains, shape.warps, shape.stack, shape.blocks};
     if (network.matrix_tiles() > hardware.shared_bytes / kTileBytes) break;
-    if (registers_of(plan) <= std::min(255, kRegistersPerMultiprocessor / (shape.blocks * shape.warps * kWarp)) &&
+    if (registers_of(plan) <=
+            std::min(255, kRegistersPerMultiprocessor / (shape.blocks * shape.warps * kWarp)) &&
         shape.blocks * (plan.shared_bytes() + kReservedBytes) <= hardware.shared_bytes + kReservedBytes) {
       return plan;
     }
@@ -132,7 +134,8 @@ i64 Layout::blocks(i64 batch, const Hardware& hardware) const {
   if (!stream) return blocks_of(rows, batch);
   // As few blocks as give each the same, least, number of turns.
   const i64 turns = ceil_div<i64>(batch, stream->rows());
-  return ceil_div(turns, ceil_div<i64>(turns, i64{hardware.multiprocessors} * stream->blocks_per_multiprocessor));
+  return ceil_div(turns,
+                  ceil_div<i64>(turns, i64{hardware.multiprocessors} * stream->blocks_per_multiprocessor));
 }
 
 i64 Layout::parts(i64 batch, const Hardware& hardware) const {
@@ -140,19 +143,22 @@ i64 Layout::parts(i64 batch, const Hardware& hardware) const {
 }
 
 i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
-  return parts(batch, hardware) * kTileBytes * (stream ? 2 * stream->network.matrix_tiles() : rows.network.saved_tiles());
+  return parts(batch, hardware) * kTileBytes *
+         (stream ? 2 * stream->network.matrix_tiles() : rows.network.saved_tiles());
 }
 
 i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
   return !stream && rows.spills ? blocks(batch, hardware) * rows.ends_bytes() : 0;
 }
 
-Layout choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch, const Hardware& hardware) {
-  const i64 kStreamFrom = tune("HL_STREAM", 4096);
+Layout choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
+                     const Hardware& hardware) {
+  constexpr i64 kStreamFrom = 4096;
   if (batch >= kStreamFrom) {
     if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware)) return {stream};
   }
-  return {std::nullopt, choose_rows(network, trains, takes_labels, batch, hardware), choose_weights(network, batch, hardware)};
+  return {std::nullopt, choose_rows(network, trains, takes_labels, batch, hardware),
+          choose_weights(network, batch, hardware)};
 }
 
 }  // namespace hl::fused

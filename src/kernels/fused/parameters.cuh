@@ -38,21 +38,27 @@ constexpr bool kAllQuads = [] {
 }();
 
 /// A tile of the packed matrix, of which a lane holds four neighbouring weights in each of two rows. Column 0
-/// is the bias: there a lane's first element of a row stands for it.
+/// is the bias: there a lane's first element of a row stands for it. Whole warps call its functions.
 class ParameterTile {
  public:
   HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
       : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
         bias_(column == 0),
-        quads_(!bias_ && (kAllQuads || layer.inputs % 4 == 0)),
+        last_layer_(layer.layer == kLayers - 1),
         packed_(layer.packed_start + row * layer.columns + column),
-        transposed_(layer.layer == 0 || bias_ ? -1 : layer.transposed_start + (column - 1) * layer.output_tiles + row) {
-    const int input = (column - 1) * kTile + feature_at(lane_column());
+        transposed_(layer.layer == 0 || bias_
+                        ? -1
+                        : layer.transposed_start + (column - 1) * layer.output_tiles + row),
+        rows_(layer.outputs - row * kTile),
+        columns_(bias_ ? 1 : layer.inputs - (column - 1) * kTile),
+        stride_(bias_ ? 1 : layer.inputs),
+        corner_((bias_ ? layer.bias_offset : layer.weight_offset + (column - 1) * kTile) +
+                i64{row * kTile} * stride_) {
     for (int half = 0; half < 2; ++half) {
-      const int position = lane_row() + 8 * half;
-      const int output = row * kTile + (layer.layer == kLayers - 1 ? position : feature_at(position));
-      offset_[half] = bias_ ? layer.bias_offset + output : layer.weight_offset + i64{output} * layer.inputs + input;
-      count_[half] = output >= layer.outputs ? 0 : bias_ ? 1 : layer.inputs - input;
+      const int own_row = row_at(lane_row() + 8 * half);
+      const int own_column = bias_ ? 0 : feature_at(lane_column());
+      offset_[half] = corner_ + (own_row * stride_ + own_column);
+      count_[half] = own_row < rows_ ? columns_ - own_column : 0;
       compute_now(offset_[half]);
       compute_now(count_[half]);
     }
@@ -72,30 +78,41 @@ class ParameterTile {
 
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
   [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
-    TileSums values{};
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float* from = flat + offset_[half];
-      StripSums quad{};
-      if (quads_ && count_[half] > 0) quad = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
-      for (int i = 0; i < kSingles; ++i) {
-        if (!quads_ && i < count_[half]) quad.at[i] = load_fresh(from + i);
+    StripSums quads[2]{};
+    if (is_unaligned()) {
+      float singles[8]{};
+      for_each_single([&](int i, i64 offset) { singles[i] = load_fresh(flat + offset); });
+      for (int i = 0; i < 8; ++i) staging()[i * kWarp + lane()] = singles[i];
+      __syncwarp();
+      for (int half = 0; half < 2; ++half) quads[half] = staged_quad(half);
+      __syncwarp();
+    } else {
+      for (int half = 0; half < 2; ++half) {
+        const float* from = flat + offset_[half];
+        if (count_[half] > 0 && bias_) quads[half].at[0] = load_fresh(from);
+        if (count_[half] > 0 && !bias_)
+          quads[half] = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
       }
-      for (int i = 0; i < 4; ++i) values[element(half, i)] = quad.at[i];
     }
+    TileSums values;
+    for (int i = 0; i < 8; ++i) values[element(i / 4, i % 4)] = quads[i / 4].at[i % 4];
     return values;
   }
 
   HL_DEVICE void store(float* flat, const TileSums& values) const {
-#pragma unroll
+    StripSums quads[2];
+    for (int i = 0; i < 8; ++i) quads[i / 4].at[i % 4] = values[element(i / 4, i % 4)];
+    if (is_unaligned()) {
+      for (int half = 0; half < 2; ++half) staged_quad(half) = quads[half];
+      __syncwarp();
+      for_each_single([&](int i, i64 offset) { flat[offset] = staging()[i * kWarp + lane()]; });
+      __syncwarp();
+      return;
+    }
     for (int half = 0; half < 2; ++half) {
       float* to = flat + offset_[half];
-      StripSums quad;
-      for (int i = 0; i < 4; ++i) quad.at[i] = values[element(half, i)];
-      if (quads_ && count_[half] > 0) *reinterpret_cast<StripSums*>(to) = quad;
-      for (int i = 0; i < kSingles; ++i) {
-        if (!quads_ && i < count_[half] && (!bias_ || lane_column() == 0)) to[i] = quad.at[i];
-      }
+      if (count_[half] > 0 && bias_ && lane_column() == 0) *to = quads[half].at[0];
+      if (count_[half] > 0 && !bias_) *reinterpret_cast<StripSums*>(to) = quads[half];
     }
   }
 
@@ -103,27 +120,54 @@ class ParameterTile {
   HL_DEVICE void pack(void* packed, TileSums weights, bool with_transpose) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      for (int i = 0; i < 4; ++i) weights[element(half, i)] = i < count_[half] ? weights[element(half, i)] : 0.0F;
+      for (int i = 0; i < 4; ++i)
+        weights[element(half, i)] = i < count_[half] ? weights[element(half, i)] : 0.0F;
     }
     Tile tile = weights.rounded();
-    for (int half = 0; half < 2; ++half) tile.at[half] = bias_ ? __float_as_uint(weights[element(half, 0)]) : tile.at[half];
+    for (int half = 0; half < 2; ++half)
+      tile.at[half] = bias_ ? __float_as_uint(weights[element(half, 0)]) : tile.at[half];
     Tile* tiles = static_cast<Tile*>(packed) + lane();
     tiles[i64{packed_} * kWarp] = tile;
     if (with_transpose && transposed_ >= 0) tiles[i64{transposed_} * kWarp] = transposed(tile);
   }
 
  private:
-  /// How many elements of a row may have to move one by one.
-  static constexpr int kSingles = kAllQuads ? 1 : 4;
   HL_DEVICE static int element(int half, int i) { return 2 * half + i % 2 + 4 * (i / 2); }
+  [[nodiscard]] HL_DEVICE int row_at(int position) const {
+    return last_layer_ ? position : feature_at(position);
+  }
+
+  // Rows that are not whole float4s move a float at a time. Neighbouring lanes then take neighbouring floats,
+  // which touches a quarter as many sectors of memory, and trade them through shared memory.
+
+  [[nodiscard]] HL_DEVICE bool is_unaligned() const { return !kAllQuads && !bias_ && stride_ % 4 != 0; }
+  HL_DEVICE static float* staging() {
+    __shared__ StoredSums tiles[kTileWarps];
+    return reinterpret_cast<float*>(&tiles[warp() % kTileWarps]);
+  }
+  HL_DEVICE static StripSums& staged_quad(int half) {
+    return reinterpret_cast<StripSums*>(staging())[half * kWarp + lane()];
+  }
+  template <class Body>
+  HL_DEVICE void for_each_single(Body body) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int row = row_at(2 * i) + lane() / kTile;
+      if (row < rows_ && lane() % kTile < columns_) body(i, corner_ + (row * stride_ + lane() % kTile));
+    }
+  }
 
   bool exists_;
   bool bias_;
-  bool quads_;  ///< A lane's four weights move as one float4.
+  bool last_layer_;
   int packed_;
-  int transposed_;   ///< Negative for none.
-  i64 offset_[2]{};  ///< Of each row's first element in the flat buffer.
-  int count_[2]{};   ///< Elements from this one on are padding.
+  int transposed_;  ///< Negative for none.
+  int rows_;        ///< From the tile's corner to the matrix's edges.
+  int columns_;
+  int stride_;  ///< These three are in the flat buffer.
+  i64 corner_;
+  i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
+  int count_[2]{};   ///< Its elements from this one on are padding.
 };
 
 /// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
@@ -172,11 +216,11 @@ class TileUpdate {
 
 /// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may
 /// have changed, and notes the position that the run's steps count from. A warp takes a tile.
-extern "C" __global__ void __launch_bounds__(kPackWarps* kWarp)
+extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
     fused_pack(const __grid_constant__ Arguments arguments) {
   wait_for_previous_kernel();
   let_next_kernel_start();
-  const ParameterTile tile = ParameterTile::at(blockIdx.x * kPackWarps + warp());
+  const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
   if (tile.exists()) tile.pack(arguments.packed, tile.load(arguments.weights), /*with_transpose=*/true);
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     const math::Position& now = arguments.state->position;

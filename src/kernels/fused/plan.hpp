@@ -232,7 +232,8 @@ struct StreamPlan {
 
 /// Warps that add up the blocks' partial gradients of one tile, after the stream kernel.
 constexpr int kGatherWarps = 16;
-constexpr int kPackWarps = 4;
+/// The most warps of a block that each hold a tile of parameters.
+constexpr int kTileWarps = 4;
 
 struct Matrix {
   const void* data;

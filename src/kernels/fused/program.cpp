@@ -16,7 +16,7 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
                  Device device)
     : model_(model), layout_(layout), hardware_(hardware), device_(device) {
   const std::string source = program_source(model, layout, format, hardware);
-  pack_ = {source, "fused_pack", {kPackWarps * kWarp}, device};
+  pack_ = {source, "fused_pack", {kTileWarps * kWarp}, device};
   if (const std::optional<StreamPlan>& stream = layout.stream) {
     pass_ = {source, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device};
     if (stream->trains) update_ = {source, "fused_stream_update", {kGatherWarps * kWarp}, device};
@@ -37,7 +37,7 @@ void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments
 }
 
 void Program::pack(Arguments& arguments) const {
-  launch(pack_, ceil_div(model_.network.matrix_tiles(), kPackWarps), arguments, /*early=*/true);
+  launch(pack_, ceil_div(model_.network.matrix_tiles(), kTileWarps), arguments, /*early=*/true);
 }
 
 void Program::train(Arguments arguments, int steps) const {

@@ -32,11 +32,17 @@ class Chain {
         mailbox(kProduct).create();
         mailbox(kProduct).expect(Tiles::kTiles * kStrips * kStripBytes);
       });
-      Mailbox::open_mailboxes();
+      Mailbox::announce();
     }
   }
 
-  HL_DEVICE void start() { ring_.start(); }
+  /// Waits for the other warps' parts of the input, for the cluster, and for the previous step's weights.
+  HL_DEVICE void start() {
+    __syncthreads();
+    if constexpr (kRows.cluster > 1) Mailbox::wait_for_cluster();
+    wait_for_previous_kernel();
+    ring_.start();
+  }
 
   /// Memory for the arrays that grow with the input and output widths.
   [[nodiscard]] HL_DEVICE char* ends() const {
@@ -78,15 +84,17 @@ class Chain {
           for (int i = 0; i < 4; ++i) strip.at[i] = __uint_as_float(weights[0].at[i / 2]);
         }
       }
-      accumulate<kProduct, kFirst>(sums, weights + kBias, values, 0);
+      accumulate<kFirst>(sums, weights + kBias, values, 0);
 #pragma unroll 1
       for (int done = kChunk; done + kChunk <= kDepth; done += kChunk) {
+        ring_.refill<kProduct>();
         ring_.take<kChunk>(weights);
-        accumulate<kProduct, kChunk>(sums, weights, values, done);
+        accumulate<kChunk>(sums, weights, values, done);
       }
       if constexpr (kLast > 0) {
+        ring_.refill<kProduct>();
         ring_.take<kLast>(weights);
-        accumulate<kProduct, kLast>(sums, weights, values, kDepth - kLast);
+        accumulate<kLast>(sums, weights, values, kDepth - kLast);
       }
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
@@ -94,6 +102,7 @@ class Chain {
           sums[0][strip].add(sums[chain][strip]);
         epilogue(tile, strip, sums[0][strip]);
       }
+      ring_.refill<kProduct>();
       if (Tiles::kTiles <= Tiles::kStride || tile + Tiles::kStride >= Tiles::kTiles) break;
       ring_.take<kBias + kFirst>(weights);
     }
@@ -136,15 +145,15 @@ class Chain {
     }
   }
 
-  template <int kProduct, int kCount>
-  HL_DEVICE void accumulate(Sums& sums, const Tile* weights, const LaneArray<Strip>& values, int first) {
+  template <int kCount>
+  HL_DEVICE static void accumulate(Sums& sums, const Tile* weights, const LaneArray<Strip>& values,
+                                   int first) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip)
         sums[i % kChains][strip].add_product(weights[i], values(first + i, strip));
     }
-    ring_.refill<kProduct>();
   }
 
   const Arguments& arguments_;

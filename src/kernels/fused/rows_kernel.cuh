@@ -21,7 +21,8 @@ class RowsPhase {
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
         gradient_scale_(batch_.gradient_scale()) {
     const u32 strip = blockIdx.x / kRows.cluster * kStrips;
-    saved_at_ = i64{strip / 2} * kTileBytes + lane() * sizeof(Tile) + strip % 2 * sizeof(Strip);
+    saved_at_ =
+        i64{strip / 2} * kTileBytes + static_cast<int>(lane() * sizeof(Tile) + strip % 2 * sizeof(Strip));
     compute_now(saved_at_);
     compute_now(rows_);
     compute_now(gradient_scale_);
@@ -30,8 +31,6 @@ class RowsPhase {
   HL_DEVICE void run() {
     if constexpr (kRows.spills) wait_for_previous_kernel();  // The last step may still be using that memory.
     gather();
-    __syncthreads();
-    wait_for_previous_kernel();
     chain_.start();
     let_next_kernel_start();
 
@@ -110,7 +109,8 @@ class RowsPhase {
         for (int tile = Outputs::first(); tile < Outputs::kTiles; tile += Outputs::kStride) {
           StripSums targets;
           for (int i = 0; i < 4; ++i)
-            targets.at[i] = math::widen(load_target(arguments_.targets, rows[i % 2], feature_of(tile, i)));
+            targets.at[i] = static_cast<float>(
+                math::widen(load_target(arguments_.targets, rows[i % 2], feature_of(tile, i))));
           output_floats()(Outputs::local(tile), strip) = targets;
         }
       }
@@ -119,7 +119,8 @@ class RowsPhase {
 
   /// Writes a strip, [features, rows], as half of a tile for the weights phase.
   HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
-    char* first = static_cast<char*>(arguments_.workspace) + saved_at_ + i64{saved_tile * kTileBytes} * arguments_.parts;
+    char* first = static_cast<char*>(arguments_.workspace) + saved_at_ +
+                  i64{saved_tile * kTileBytes} * arguments_.parts;
     reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2] = values;
   }
 

@@ -40,7 +40,6 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
     activations.push_back(text("math::", name_of(activation)));
 
   std::string source = "#include \"kernels/fused/types.hpp\"\nnamespace hl::fused {\n";
-  if (const char* e = std::getenv("HL_HEADERS")) source += text("// ", e, "\n");  // TUNE
   source += constant("bool", "kHopper", braces(hardware.hopper));
   source += constant("Network", "kNetwork",
                      braces(network.layers, braces(list_of(network.widths)),

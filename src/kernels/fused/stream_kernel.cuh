@@ -74,11 +74,12 @@ struct Gradients {
     for (int part = 0; part < kStream.warps * kStack; ++part) {
       Tile inputs[kWidth];
       for (int c = 0; c < kWidth; ++c)
-        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part).template load_transposed<Operand::Second>();
+        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part)
+                        .template load_transposed<Operand::Second>();
 #pragma unroll
       for (int r = 0; r < kHeight; ++r) {
-        const Tile delta =
-            block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part).template load_transposed<Operand::First>();
+        const Tile delta = block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part)
+                               .template load_transposed<Operand::First>();
         for (int c = 0; c < kWidth; ++c) weights[r][c].add_product(delta, inputs[c]);
         biases[r].add_product(delta, {{kPairOfOnes, kPairOfOnes}});
       }
@@ -193,9 +194,9 @@ class StreamPass {
 
   HL_DEVICE void load_weights() const {
     constexpr int kMatrixTiles = kNetwork.matrix_tiles();
-    for (int i = static_cast<int>(threadIdx.x); i < kMatrixTiles * kWarp; i += kStream.warps * kWarp) {
-      start_copy(reinterpret_cast<Tile*>(shared_memory()) + i,
-                 static_cast<const Tile*>(arguments_.packed) + i);
+    for (int tile = warp(); tile < kMatrixTiles; tile += kStream.warps) {
+      const int at = tile * kTileBytes;
+      start_copies(shared_memory() + at, static_cast<const char*>(arguments_.packed) + at, kTileBytes);
     }
     close_copy_group();
     wait_for_copies<0>();
@@ -212,7 +213,8 @@ class StreamPass {
           place.store(words);
         } else if (lane() % 4 < 2) {
           for (int half = 0; half < 2; ++half)
-            place.as<Tile>()[4 * half + lane_row() / 2].at[2 * (lane() % 4) + lane_row() % 2] = words.at[half];
+            place.as<Tile>()[4 * half + lane_row() / 2].at[2 * (lane() % 4) + lane_row() % 2] =
+                words.at[half];
         }
       }
     });
@@ -371,7 +373,7 @@ class StreamPass {
       softmax.add(logits);
       softmax = softmax_across_lanes<1, 4>(softmax);
 
-      const i32 label = math::widen(targets_[0][s][first]);
+      const auto label = static_cast<i32>(math::widen(targets_[0][s][first]));
       if (!is_label(label)) loss_terms_ = math::not_a_number();
 #pragma unroll
       for (int j = 0; j < 4 * kOutputTiles; ++j) {

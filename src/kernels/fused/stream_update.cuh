@@ -7,7 +7,7 @@
 
 namespace hl::fused {
 
-extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp)
+extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
     fused_stream_update(const __grid_constant__ Arguments arguments, Rule rule, Schedule schedule) {
   constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
   let_next_kernel_start();

@@ -144,13 +144,16 @@ class SharedTile {
   HL_DEVICE explicit SharedTile(u32 at) : at_(at) {}
 
   template <class T>
-  [[nodiscard]] HL_DEVICE T* as() const { return reinterpret_cast<T*>(shared_memory() + at_); }
+  [[nodiscard]] HL_DEVICE T* as() const {
+    return reinterpret_cast<T*>(shared_memory() + at_);
+  }
 
   HL_DEVICE void store(const Tile& tile) const {
     if constexpr (kHopper) {
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address(false)),
-                   "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
-                   : "memory");
+      asm volatile(
+          "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address(false)),
+          "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
+          : "memory");
     } else {
       for (int i = 0; i < 4; ++i) as<u32>()[i * kWarp + lane()] = tile.at[i];
     }
@@ -177,7 +180,9 @@ class SharedTile {
   }
 
  private:
-  HL_DEVICE static Tile crossed(const Tile& tile) { return {{tile.at[0], tile.at[2], tile.at[1], tile.at[3]}}; }
+  HL_DEVICE static Tile crossed(const Tile& tile) {
+    return {{tile.at[0], tile.at[2], tile.at[1], tile.at[3]}};
+  }
 
   /// Each lane names one of the 32 rows of 16 bytes. `cross` exchanges the second and third quarters.
   [[nodiscard]] HL_DEVICE u32 row_address(bool cross) const {

@@ -31,27 +31,23 @@ class WeightRing {
  public:
   static constexpr int kChunk = RowsPlan::kChunkTiles;
 
-  HL_DEVICE explicit WeightRing(const void* packed) : packed_(static_cast<const Tile*>(packed)) {
-    for (int i = 0; i < kListWords; ++i) list_[i] = describe(i * kWarp + lane());
-    if constexpr (kBulk) {
+  HL_DEVICE explicit WeightRing(const void* packed)
+      : packed_(static_cast<const Tile*>(packed)), list_(describe(lane())) {
+    if constexpr (kHopper) {
       if (lane() < kRows.ring) mailbox(lane()).create();
     }
   }
 
   /// Call once the packed weights are final.
   HL_DEVICE void start() const {
-    if constexpr (kBulk) {
-      if (lane() < kRows.ring) fetch(list_[0], lane());
-    } else {
-#pragma unroll 1
-      for (int number = 0; number < kRows.ring; ++number) copy(__shfl_sync(kAllLanes, list_[0], number), number);
-    }
+#pragma unroll
+    for (int number = 0; number < kRows.ring; ++number) request(number, number);
   }
 
   /// Waits for the next chunk, and reads its tiles. `refill` must follow before the next `take`.
   template <int kCount>
   HL_DEVICE void take(Tile (&tiles)[kChunk + 1]) const {
-    if constexpr (kBulk) {
+    if constexpr (kHopper) {
       mailbox(taken_ % kRows.ring).wait(taken_ / kRows.ring);
     } else {
       wait_for_copies<kRows.ring - 1>();
@@ -66,15 +62,9 @@ class WeightRing {
   HL_DEVICE void refill() {
     if constexpr (kRows.warp_chunks(kProduct) > kRows.ring) {
       const u32 number = taken_ + kRows.ring;
-      Chunk chunk = list_[0];
-      static_for<1, kListWords>([&]<int kWord>(Index<kWord>) { chunk = number / kWarp == kWord ? list_[kWord] : chunk; });
-      if constexpr (kBulk) {
-        __syncwarp();
-        if (lane() == number % kWarp) fetch(chunk, taken_ % kRows.ring);
-      } else {
-        copy(__shfl_sync(kAllLanes, chunk, static_cast<int>(number)), taken_ % kRows.ring);
-      }
-    } else if constexpr (!kBulk) {
+      if (kListRunsOut && number % kWarp == 0) list_ = describe(static_cast<int>(number) + lane());
+      request(number, taken_ % kRows.ring);
+    } else if constexpr (!kHopper) {
       close_copy_group();
     }
     ++taken_;
@@ -84,26 +74,22 @@ class WeightRing {
   /// The first packed tile, then the count in the low bits; 0 past the end.
   using Chunk = u32;
   static constexpr u32 kCountBits = 4;
-  static constexpr int kListWords = ceil_div(kRows.warp_chunks(0) + kRows.ring, kWarp);
-  static constexpr bool kBulk = kHopper;
+  static constexpr bool kListRunsOut = kRows.warp_chunks(0) + kRows.ring > kWarp;
 
-  [[nodiscard]] HL_DEVICE const Tile* first_of(Chunk chunk) const { return packed_ + i64{chunk >> kCountBits} * kWarp; }
-  HL_DEVICE static u32 count_of(Chunk chunk) { return chunk % (1U << kCountBits); }
-
-  /// One lane asks the copy engine.
-  HL_DEVICE void fetch(Chunk chunk, u32 to) const {
-    if (chunk != 0) mailbox(to).fetch(slot(to), first_of(chunk), count_of(chunk) * kTileBytes);
-  }
-
-  /// Each lane copies exactly the words that it later reads, so this needs no barrier.
-  HL_DEVICE void copy(Chunk chunk, u32 to) const {
-#pragma unroll 1
-    for (u32 i = lane(); i < count_of(chunk) * kWarp; i += kWarp) start_copy(slot(to) + i, first_of(chunk) + i);
-    close_copy_group();
+  HL_DEVICE void request(u32 number, u32 to) const {
+    const Chunk chunk = __shfl_sync(kAllLanes, list_, static_cast<int>(number));
+    const Tile* from = packed_ + i64{chunk >> kCountBits} * kWarp;
+    const u32 bytes = chunk % (1U << kCountBits) * kTileBytes;
+    if constexpr (kHopper) {
+      if (bytes > 0) mailbox(to).fetch(slot(to), from, bytes);
+    } else {  // A lane copies exactly the words that it later reads, so this needs no barrier.
+      start_copies(slot(to), from, bytes);
+      close_copy_group();
+    }
   }
 
   /// This warp's chunk with that number. A tile's bias travels with its first chunk.
-  HL_DEVICE static Chunk describe(int number) {
+  __device__ __noinline__ static Chunk describe(int number) {
     Chunk chunk = 0;
     static_for<0, kRows.products()>([&]<int kProduct>(Index<kProduct>) {
       constexpr int kLevel = kRows.made(kProduct);
@@ -128,14 +114,15 @@ class WeightRing {
 
   HL_DEVICE static Tile* slot(u32 number) {
     constexpr int kAt = kRows.ring_at();
-    return reinterpret_cast<Tile*>(shared_memory() + kAt + (warp() * kRows.ring + number) * RowsPlan::kChunkBytes);
+    return reinterpret_cast<Tile*>(shared_memory() + kAt +
+                                   (warp() * kRows.ring + number) * RowsPlan::kChunkBytes);
   }
   HL_DEVICE static Mailbox mailbox(u32 number) {
     return Mailbox(shared_memory() + RowsPlan::kRingMailboxesAt + 8 * (warp() * kRows.ring + number));
   }
 
   const Tile* packed_;
-  Chunk list_[kListWords];  ///< Lane i holds chunks i, 32 + i, and so on.
+  Chunk list_;  ///< Lane i holds chunk i of the 32 now being requested.
   u32 taken_ = 0;
 };
 

@@ -14,7 +14,7 @@ struct Patch {
   static constexpr int kHeight = kWeights.patch_rows;
   static constexpr int kWidth = kWeights.patch_columns;
   static constexpr int kTiles = kHeight * kWidth;
-  static_assert(kTiles <= kWeights.warps, "a warp updates one tile");
+  static_assert(kTiles <= math::smaller(kWeights.warps, kTileWarps), "a warp updates one tile");
 
   LayerView layer;
   int saved_input, saved_delta;

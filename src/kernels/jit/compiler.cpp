@@ -47,8 +47,9 @@ class Nvrtc {
 };
 
 std::vector<std::string> options_for(int architecture) {
-  // A real architecture gives machine code; PTX could be too new for the driver. Fast math takes the hardware's
-  // own division, square root, logarithm and tanh, whose errors are far below those of bf16 products.
+  // A real architecture gives machine code; PTX could be too new for the driver. Fast math takes the
+  // hardware's own division, square root, logarithm and tanh, whose errors are far below those of bf16
+  // products.
   return {text("--gpu-architecture=sm_", architecture), "--std=c++20", "--device-as-default-execution-space",
           "--use_fast_math"};
 }
@@ -77,7 +78,6 @@ std::string run_compiler(const Nvrtc& nvrtc, const std::string& source,
   std::ranges::transform(options, arguments.begin(),
                          [](const std::string& option) { return option.c_str(); });
 
-  const std::string inc = text("-I", environment("HL_HEADERS")); if (inc.size() > 2) { names.clear(); texts.clear(); arguments.push_back(inc.c_str()); }  // TUNE
   nvrtcProgram program = nullptr;
   nvrtc.check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "program.cu", static_cast<int>(names.size()),
                                        texts.data(), names.data()),

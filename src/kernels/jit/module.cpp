@@ -28,8 +28,9 @@ cudaLibrary_t library_of(const std::string& source, int architecture) {
   const std::scoped_lock lock(loaded.mutex);
   if (loaded.library == nullptr) {
     loaded.code = compile(source, architecture);
-    gpu::check(cudaLibraryLoadData(&loaded.library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-               "cudaLibraryLoadData");
+    gpu::check(
+        cudaLibraryLoadData(&loaded.library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+        "cudaLibraryLoadData");
   }
   return loaded.library;
 }
@@ -38,11 +39,15 @@ cudaLibrary_t library_of(const std::string& source, int architecture) {
 
 Kernel::Kernel(const std::string& source, const char* name, Shape shape, Device device) : shape_(shape) {
   const gpu::DeviceGuard guard(device);
-  gpu::check(cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture), name), name);
-  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes, device.index()),
+  gpu::check(cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture), name),
+             name);
+  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             shape.shared_bytes, device.index()),
              "cudaKernelSetAttributeForDevice");
   // Kernels that divide L1 and shared memory differently cannot share a multiprocessor.
-  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared, device.index()), "cudaKernelSetAttributeForDevice");
+  gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                             cudaSharedmemCarveoutMaxShared, device.index()),
+             "cudaKernelSetAttributeForDevice");
 }
 
 void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const {
@@ -58,8 +63,12 @@ void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Str
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape_.cluster), 1, 1};
   }
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(shape_.threads)),
-                                  static_cast<std::size_t>(shape_.shared_bytes), stream.handle(), attributes.data(), count};
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
+                                  dim3(static_cast<unsigned>(shape_.threads)),
+                                  static_cast<std::size_t>(shape_.shared_bytes),
+                                  stream.handle(),
+                                  attributes.data(),
+                                  count};
   gpu::check(cudaLaunchKernelExC(&config, handle_, arguments), "launching a fused kernel");
 }
 
