@@ -51,7 +51,7 @@ std::string drawback_of(const fused::Model& model, const Settings& settings,
   if (layout.stream) return "";
   // Every few rows read all the weights again, which cuBLAS avoids. Where that outweighs the launches that
   // fusing saves was measured on Hopper; see docs/performance.md.
-  constexpr double kTileReadsPerLayer = 1.5e6;
+  constexpr double kTileReadsPerLayer = 2e6;
   constexpr int kTilesPerLayer = 2500;
   if (layout.rows.spills || network.matrix_tiles() > kTilesPerLayer * network.layers) {
     return "the input or output is so wide that cuBLAS is faster";
