@@ -64,7 +64,7 @@ void time_tensor_kernels(Table& table, const Tensor& source, DType dtype) {
   table.row("cross-entropy" + type, 4 + size,
             [&] { ops::loss(math::CrossEntropy{}, source, indices, rows, out); });
   const math::Batching shuffled{kRows, kRows, 1, true, 1, math::Shuffle(kRows)};
-  table.row("shuffled gather" + type, 2 * size, [&] { ops::gather({a}, shuffled, nullptr, out, {}); });
+  table.row("shuffled gather" + type, 2 * size, [&] { ops::gather({a}, shuffled, nullptr, {out}); });
 }
 
 void time_all() {
@@ -89,10 +89,11 @@ void time_all() {
   const Tensor slots = Tensor::zeros({2, a.numel()});
   const Tensor state = Tensor::zeros({sizeof(math::StepState)}, DType::U8);
   const auto update = [&](const hl::AnyRule& rule) {
-    ops::update(rule, static_cast<math::StepState*>(state.raw_data()), a, 0, b, slots, rounded);
+    ops::update(rule, static_cast<math::StepState*>(state.raw_data()), a, 0, b,
+                slots.slice(0, 0, hl::slots_of(rule)), rounded);
   };
-  table.row("SGD", 22, [&] { update(math::SGD{1e-3F, 0.9F, 0}); });
-  table.row("Adam", 30, [&] { update(math::Adam{1e-3F, 0.1F, 0.001F, 1e-8F, 0}); });
+  table.row("SGD", 22, [&] { update(math::SGD{1e-3F, 0.9F, 0, false}); });
+  table.row("Adam", 30, [&] { update(math::Adam{1e-3F, 0.1F, 0.001F, 1e-8F, 0, 0}); });
 }
 
 }  // namespace

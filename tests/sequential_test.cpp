@@ -38,7 +38,7 @@ TEST_P(SequentialTest, NamesParametersAsPyTorchDoes) {
   const Sequential model{Linear(5, 7), ReLU(), Linear(7, 2, {.bias = false}), Linear(2, 3)};
   model.initialize(1, device());
   std::string found;
-  for (const auto& [name, value] : model.parameters()) {
+  for (const auto& [name, value, role] : model.parameters()) {
     found += name + to_string(value.shape()) + " ";
     EXPECT_EQ(value.dtype(), DType::F32);
     EXPECT_TRUE(value.device() == device());

@@ -11,14 +11,20 @@ struct Dataset {
   /// [rows, features], of any type. Further axes count as features.
   Tensor inputs{};
   /// For CrossEntropy, class labels: [rows] or [rows, 1], int32 or u8.
-  /// For MSE, fp32 or bf16 values: [rows, outputs], or [rows] for one output.
+  /// Otherwise fp32 or bf16 values: [rows, outputs], or [rows] for one output. BinaryCrossEntropy also takes
+  /// integers.
   Tensor targets{};
   /// Multiplies the inputs as a batch is gathered, so that pixels can stay one byte each.
   float input_scale = 1.0F;
+  /// None, or [rows] of numbers from 0 up. A batch's loss is then the weighted mean of its rows' losses.
+  Tensor weights{};
 
   [[nodiscard]] std::int64_t rows() const { return inputs.size(0); }
   [[nodiscard]] Dataset to(Device device) const {
-    return {inputs.to(device), targets.to(device), input_scale};
+    const auto moved = [device](const Tensor& tensor) {
+      return tensor.defined() ? tensor.to(device) : tensor;
+    };
+    return {inputs.to(device), moved(targets), input_scale, moved(weights)};
   }
 };
 

@@ -1,6 +1,7 @@
 // All of hotloop.
 #pragma once
 
+#include "hotloop/check_layer.hpp"
 #include "hotloop/dataset.hpp"
 #include "hotloop/device.hpp"
 #include "hotloop/dtype.hpp"
@@ -9,6 +10,7 @@
 #include "hotloop/layer.hpp"
 #include "hotloop/layers.hpp"
 #include "hotloop/mnist.hpp"
+#include "hotloop/model_file.hpp"
 #include "hotloop/recipe.hpp"
 #include "hotloop/sequential.hpp"
 #include "hotloop/tensor.hpp"

@@ -1,31 +1,75 @@
 // What a layer is: a description with an explicit forward and backward. The model owns its memory.
+// docs/extending.md shows how to write one.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "hotloop/initializers.hpp"
 #include "hotloop/tensor.hpp"
 
 namespace hl {
+
+/// What a step does to a parameter.
+enum class Role : std::uint8_t {
+  Trained,  ///< The optimizer follows its gradient.
+  Tracked,  ///< `backward` writes its next value in place of a gradient, as for a running mean.
+  Fixed,    ///< Nothing. `backward` leaves its gradient alone.
+};
 
 /// A parameter that a layer asks the model to hold.
 struct ParameterSpec {
   std::string name;
   Shape shape;
-  /// Writes the first values into an fp32 tensor of that shape.
-  std::function<void(const Tensor& values, std::uint64_t seed)> initialize;
+  Initializer initialize;
+  Role role = Role::Trained;
 };
 
-/// What one call of a layer works with. Lists are in the order of Layer::parameters().
+/// Working memory that a layer asks for: [rows, width], or [1, width].
+struct ScratchSpec {
+  std::int64_t width = 1;
+  std::optional<DType> dtype = DType::F32;  ///< None for the type of the layer's output.
+  bool per_row = true;
+};
+
+/// A layer's random numbers. They follow from the trainer's seed, the layer's place and the step.
+struct Noise {
+  std::uint64_t seed = 0;
+  const std::int64_t* step = nullptr;  ///< In the memory of the layer's device. Null counts as 0.
+
+  /// Fills a packed fp32 matrix with numbers in [0, 1). Only `forward` may call this.
+  void uniform(const Tensor& values) const;
+};
+
+/// What one call of a layer works with. Lists are in the order in which the layer asked.
 struct LayerContext {
-  /// The parameters in the type of the layer's input: bf16 copies under Precision::BF16.
+  /// In the type of the layer's output: bf16 copies under Precision::BF16.
   std::vector<Tensor> parameters{};
   /// fp32. `backward` overwrites them. Empty where they are not wanted.
   std::vector<Tensor> gradients{};
   Precision precision = Precision::FP32;
+  /// The parameters in fp32, whatever the precision.
+  std::vector<Tensor> exact_parameters{};
+  /// `backward` finds here what `forward` left.
+  std::vector<Tensor> scratch{};
+  /// False while evaluating or predicting.
+  bool training = false;
+  Noise noise{};
+};
+
+/// Enough to make a layer again. See register_layer.
+struct LayerDescription {
+  std::string kind;
+  std::vector<double> arguments{};
+  std::vector<LayerDescription> layers{};
+
+  bool operator==(const LayerDescription&) const = default;
 };
 
 /// Tensors are packed [rows, width] matrices that the caller allocated. A layer queues its work on the
@@ -40,11 +84,38 @@ class Layer {
   [[nodiscard]] virtual std::optional<std::int64_t> input_width() const { return std::nullopt; }
   [[nodiscard]] virtual std::int64_t output_width(std::int64_t input_width) const { return input_width; }
   [[nodiscard]] virtual std::vector<ParameterSpec> parameters() const { return {}; }
+  [[nodiscard]] virtual std::vector<ScratchSpec> scratch(std::int64_t /*input_width*/) const { return {}; }
+  [[nodiscard]] virtual LayerDescription description() const { return {name()}; }
+
+  /// As a model's first layer, it gets its input in fp32 whatever the precision.
+  [[nodiscard]] virtual bool wants_exact_input() const { return false; }
+  /// The smallest batch that it can train on.
+  [[nodiscard]] virtual std::int64_t fewest_rows() const { return 1; }
 
   virtual void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const = 0;
   /// Writes the parameters' gradients and `input_gradient`, which is undefined where it is not wanted.
   virtual void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
                         const Tensor& output_gradient, const Tensor& input_gradient) const = 0;
 };
+
+/// Holds a layer of any class.
+class AnyLayer {
+ public:
+  template <std::derived_from<Layer> L>
+  AnyLayer(L layer)  // NOLINT(google-explicit-constructor): lets a model be written as a list of layers.
+      : layer_(std::make_shared<const L>(std::move(layer))) {}
+
+  const Layer& operator*() const noexcept { return *layer_; }
+  const Layer* operator->() const noexcept { return layer_.get(); }
+
+ private:
+  std::shared_ptr<const Layer> layer_;
+};
+
+/// Lets a model file hold layers whose description has this kind. A later call replaces an earlier one; the
+/// kinds of the built-in layers are refused.
+void register_layer(const std::string& kind, std::function<AnyLayer(const LayerDescription&)> make);
+/// Throws ValueError for a kind that is not registered, or for arguments that make no sense.
+[[nodiscard]] AnyLayer make_layer(const LayerDescription& description);
 
 }  // namespace hl

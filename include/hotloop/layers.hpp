@@ -2,18 +2,23 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <initializer_list>
+#include <vector>
 
-#include "hotloop/layer.hpp"
+#include "hotloop/activations.hpp"
+#include "hotloop/input_layers.hpp"
+#include "hotloop/norms.hpp"
 
 namespace hl {
 
 struct LinearOptions {
   bool bias = true;
+  // If empty, uniform in +-1 / sqrt(inputs).
+  Initializer weight_init{};
+  Initializer bias_init{};
 };
 
-/// output = input * weight^T + bias, with "weight" [outputs, inputs] and "bias" [outputs]. Both start uniform
-/// in +-1/sqrt(inputs).
+/// output = input * weight^T + bias, with "weight" [outputs, inputs] and "bias" [outputs].
 class Linear final : public Layer {
  public:
   Linear(std::int64_t inputs, std::int64_t outputs, LinearOptions options = {});
@@ -23,6 +28,7 @@ class Linear final : public Layer {
   [[nodiscard]] bool has_bias() const noexcept { return options_.bias; }
 
   [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
   [[nodiscard]] std::optional<std::int64_t> input_width() const override { return inputs_; }
   [[nodiscard]] std::int64_t output_width(std::int64_t /*input_width*/) const override { return outputs_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
@@ -36,34 +42,46 @@ class Linear final : public Layer {
   LinearOptions options_;
 };
 
-/// A function applied to each element.
-class Activation : public Layer {
+/// In training, zeroes each element with probability `rate` and scales up the rest. Otherwise it does
+/// nothing.
+class Dropout final : public Layer {
  public:
-  struct Function;  // The scalar math, private to the library.
-  [[nodiscard]] const Function& function() const noexcept { return *function_; }
+  explicit Dropout(double rate = 0.5);
 
-  [[nodiscard]] std::string name() const final;
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const final;
+  [[nodiscard]] double rate() const noexcept { return rate_; }
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
   void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const final;
-
- protected:
-  explicit Activation(const Function& function);
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
 
  private:
-  std::shared_ptr<const Function> function_;
+  double rate_;
 };
 
-struct ReLU final : Activation {
-  ReLU();
-};
+/// output = input + layers(input). Their parameters are named by position, as in "0.weight".
+class Residual final : public Layer {
+ public:
+  /// Throws ShapeError, naming the layers, if their widths do not meet or do not come back to the input's.
+  Residual(std::initializer_list<AnyLayer> layers);
+  explicit Residual(std::vector<AnyLayer> layers);
 
-struct Sigmoid final : Activation {
-  Sigmoid();
-};
+  [[nodiscard]] const std::vector<AnyLayer>& layers() const noexcept { return layers_; }
 
-struct Tanh final : Activation {
-  Tanh();
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::optional<std::int64_t> input_width() const override;
+  [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
+  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
+  [[nodiscard]] std::int64_t fewest_rows() const override;
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+
+ private:
+  std::vector<AnyLayer> layers_;
 };
 
 }  // namespace hl

@@ -3,20 +3,55 @@
 
 #include <cstdint>
 #include <variant>
+#include <vector>
+
+#include "hotloop/custom.hpp"
 
 namespace hl {
 
-/// Softmax and negative log-likelihood, on logits; the mean over rows.
-struct CrossEntropy {};
-/// The mean of the squared errors over all elements.
-struct MSE {};
+/// Softmax and negative log-likelihood, on logits and class labels; the mean over rows.
+struct CrossEntropy {
+  double label_smoothing = 0.0;
+  /// None, or one for each class. The mean is then weighted by those of the rows' labels.
+  std::vector<double> class_weights{};
+};
 
-using Loss = std::variant<CrossEntropy, MSE>;
+// The rest are means over all elements, with a target for each output.
+
+struct MSE {};
+struct L1 {};
+struct Huber {
+  double delta = 1.0;
+};
+/// On logits, with targets from 0 to 1.
+struct BinaryCrossEntropy {
+  double positive_weight = 1.0;
+};
+
+/// For a loss that you compute yourself: the targets are its gradient with respect to the model's outputs,
+/// which Trainer::forward gives. What is reported as the loss is the mean of their products.
+struct GivenGradient {};
+
+/// A HOTLOOP_FUNCTION with `float value(float output, float target)` and `derivative` likewise.
+class CustomLoss {
+ public:
+  template <detail::Scalar F>
+    requires requires(const F f) { f.value(0.0F, 0.0F); }
+  explicit CustomLoss(const F& function) : function_(detail::Function::of(function)) {}
+
+  [[nodiscard]] const detail::Function& function() const noexcept { return function_; }
+
+ private:
+  detail::Function function_;
+};
+
+using Loss = std::variant<CrossEntropy, MSE, L1, Huber, BinaryCrossEntropy, GivenGradient, CustomLoss>;
 
 struct SGD {
   double lr = 1e-2;
   double momentum = 0.0;
   double weight_decay = 0.0;  ///< Joins the gradient.
+  bool nesterov = false;
 };
 
 struct Adam {
@@ -27,18 +62,51 @@ struct Adam {
   double weight_decay = 0.0;  ///< Joins the gradient.
 };
 
-using Optimizer = std::variant<SGD, Adam>;
+struct AdamW {
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 1e-2;  ///< Each step first scales the weights by 1 - rate * weight_decay.
+};
+
+struct RMSprop {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0.0;  ///< Joins the gradient.
+  double momentum = 0.0;
+};
+
+using Optimizer = std::variant<SGD, Adam, AdamW, RMSprop>;
+
+// A schedule's `steps` count over the trainer's life. 0 spans each call of `fit` instead, and cannot serve
+// `step`. TrainerOptions::warmup combines with any schedule.
 
 /// Keeps the optimizer's rate.
 struct Constant {};
 
 /// After t steps the rate is lr * (floor + (1 - floor) * (1 + cos(pi * min(t / steps, 1))) / 2).
 struct Cosine {
-  /// Counted over the trainer's life. 0 spans each call of `fit` instead, and cannot serve `step`.
   std::int64_t steps = 0;
   double floor = 0.0;
 };
 
-using Schedule = std::variant<Constant, Cosine>;
+/// Multiplies the rate by gamma after each `every` steps.
+struct StepDecay {
+  std::int64_t every = 0;
+  double gamma = 0.1;
+};
+
+/// Rises from lr / divisor to lr over a fraction `rise` of the steps, then falls to lr / divisor /
+/// final_divisor, both along half a cosine. The momentum stays as it is.
+struct OneCycle {
+  std::int64_t steps = 0;
+  double rise = 0.3;
+  double divisor = 25.0;
+  double final_divisor = 1e4;
+};
+
+using Schedule = std::variant<Constant, Cosine, StepDecay, OneCycle>;
 
 }  // namespace hl

@@ -1,35 +1,21 @@
 // A model: a chain of layers and their parameters.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "hotloop/layer.hpp"
 
 namespace hl {
 
-/// Holds a layer of any class.
-class AnyLayer {
- public:
-  template <std::derived_from<Layer> L>
-  AnyLayer(L layer)  // NOLINT(google-explicit-constructor): lets a model be written as a list of layers.
-      : layer_(std::make_shared<const L>(std::move(layer))) {}
-
-  const Layer& operator*() const noexcept { return *layer_; }
-  const Layer* operator->() const noexcept { return layer_.get(); }
-
- private:
-  std::shared_ptr<const Layer> layer_;
-};
-
 struct Parameter {
   std::string name;  ///< As in PyTorch: the layer's position, then its own name, as in "2.weight".
   Tensor value;      ///< An fp32 view. Writing to it changes the model.
+  Role role = Role::Trained;
 };
 
 /// A handle, like Tensor: copies share the parameters.
@@ -50,6 +36,8 @@ class Sequential {
   void initialize(std::uint64_t seed, Device device = Device::automatic()) const;
   /// Views stay attached to the model until it moves to another device.
   [[nodiscard]] std::vector<Parameter> parameters() const;
+  /// The same layers, with a copy of the parameters.
+  [[nodiscard]] Sequential clone() const;
 
   struct Storage;  // The flat parameter buffer, private to the library.
   [[nodiscard]] Storage& storage() const noexcept { return *storage_; }
@@ -57,5 +45,8 @@ class Sequential {
  private:
   std::shared_ptr<Storage> storage_;
 };
+
+/// Prints a table of the layers, their widths and their numbers of parameters.
+std::ostream& operator<<(std::ostream& out, const Sequential& model);
 
 }  // namespace hl

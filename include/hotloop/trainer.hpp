@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,7 @@ enum class Executor : std::uint8_t {
   Auto,   ///< Chosen from the model, the batch and the device alone.
   Eager,  ///< Layer by layer. The only one on the CPU.
   Graph,  ///< The same operations, replayed as a CUDA graph.
-  Fused,  ///< Two kernels a step, for a plain MLP in bf16 with 1 to 8 hidden layers up to 512 wide.
+  Fused,  ///< Two kernels a step, for most models in bf16 with 1 to 8 hidden layers up to 512 wide.
 };
 
 /// "auto", "eager", "graph" or "fused".
@@ -35,6 +36,14 @@ struct TrainerOptions {
   Device device = Device::automatic();
   Executor executor = Executor::Auto;
   Precision precision = Precision::Auto;
+  /// Step t of the first `warmup`, counted from 1, takes t / warmup of the schedule's rate.
+  std::int64_t warmup = 0;
+  /// If above 0, the gradient of all trained parameters together is scaled down to at most this length.
+  double clip_norm = 0.0;
+  /// If above 0, the decay of a moving average of the weights, such as 0.999. See `Trainer::average`.
+  double average_decay = 0.0;
+  /// What the optimizer leaves alone: parameters such as "2.bias", or whole layers such as "0".
+  std::vector<std::string> frozen{};
 };
 
 /// How far a call of `fit` has come.
@@ -44,9 +53,17 @@ struct Progress {
   double loss = 0.0;  ///< Of the latest batch.
 };
 
+struct Metrics {
+  std::int64_t rows = 0;
+  double loss = 0.0;  ///< NaN for no rows.
+  /// From 0 to 1, weighted like the rows. NaN for no rows, or unless the loss is a cross-entropy.
+  double accuracy = 0.0;
+};
+
 struct Epoch {
   std::int64_t number = 0;  ///< Counted from 1 over the trainer's life.
   double loss = 0.0;        ///< The mean over its rows, each taken when its batch was trained.
+  std::optional<Metrics> validation{};
 };
 
 struct FitOptions {
@@ -58,8 +75,14 @@ struct FitOptions {
   /// Called about every 10 ms, and after the last step.
   std::function<void(const Progress&)> on_progress{};
   /// Read as often; a signal handler or another thread may set it. A later `fit` on as many rows finishes
-  /// the epoch that was cut short, and counts it as its first.
+  /// the epoch that was cut short, and counts it as its first. If it asks for just the epochs that were left,
+  /// it also takes up the schedule and the early stopping, as if there had been no stop.
   const std::atomic<bool>* stop = nullptr;
+  /// Evaluated after each epoch: with the moving average of the weights, if there is one.
+  std::optional<Dataset> validation{};
+  /// If above 0, training ends after this many epochs without a lower validation loss. Whether it ends that
+  /// way or runs out of epochs, the model gets back the weights that had the lowest.
+  std::int64_t patience = 0;
 };
 
 struct FitResult {
@@ -68,12 +91,8 @@ struct FitResult {
   double seconds = 0.0;        ///< Spent in steps, callbacks aside.
   double setup_seconds = 0.0;  ///< Spent before the first: upload, checks, compiling, capture.
   bool stopped = false;        ///< Whether `stop` ended the call early.
-};
-
-struct Metrics {
-  std::int64_t rows = 0;
-  double loss = 0.0;      ///< NaN for no rows.
-  double accuracy = 0.0;  ///< From 0 to 1. NaN for no rows, or unless the loss is CrossEntropy.
+  /// With `patience`, the epoch whose weights were restored.
+  std::optional<Epoch> best{};
 };
 
 /// Work goes to Stream::current(), after the trainer's earlier work on any stream. Use a trainer, and its
@@ -99,15 +118,26 @@ class Trainer {
   /// returns at once. An error found on the device is thrown by a later call; `last_loss` always finds it.
   void step(const Tensor& inputs, const Tensor& targets);
   void step(const Tensor& inputs, const Tensor& targets, const Stream& stream);
+  void step(const Dataset& batch);
   /// Waits for queued steps and gives the loss of the latest, or NaN before the first.
   [[nodiscard]] double last_loss();
   /// Waits for queued steps and counts the updates made.
   [[nodiscard]] std::int64_t steps();
 
+  // These run the model in evaluation mode: without Dropout, and with BatchNorm's running statistics.
   [[nodiscard]] Metrics evaluate(const Dataset& data);
   /// The model's outputs (logits, for a classifier): fp32 [rows, outputs] on the trainer's device.
   [[nodiscard]] Tensor predict(const Tensor& inputs, float input_scale = 1.0F);
   [[nodiscard]] Tensor predict(const Dataset& data) { return predict(data.inputs, data.input_scale); }
+  /// The gradient of the loss on all of `data` with respect to its inputs: fp32 [rows, features].
+  [[nodiscard]] Tensor input_gradient(const Dataset& data);
+  /// The same for any function of the outputs, given its gradient with respect to them.
+  [[nodiscard]] Tensor input_gradient(const Tensor& inputs, const Tensor& output_gradient);
+
+  /// The outputs in training mode, as the next `step` on these inputs will see them. It changes nothing.
+  [[nodiscard]] Tensor forward(const Tensor& inputs);
+  /// A new model with the moving average of the weights. Throws ValueError without `average_decay`.
+  [[nodiscard]] Sequential average();
 
   /// Goes on with another executor. If that cannot serve, throws and keeps the present one.
   void set_executor(Executor executor);

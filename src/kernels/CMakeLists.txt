@@ -1,7 +1,8 @@
-# The fused kernels are compiled when the program runs, from headers that the library carries as text.
+# The fused kernels, and those of users' structs, are compiled when the program runs, from headers that the library carries as text.
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/src/math/*.hpp fused/*.cuh fused/plan.hpp fused/types.hpp)
+  ${PROJECT_SOURCE_DIR}/src/math/*.hpp custom/*.cuh fused/*.cuh fused/network.hpp fused/plan.hpp fused/types.hpp
+  rows/group.hpp rows/loss.hpp)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE device_header_paths)
 add_custom_command(OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DHEADERS=${device_headers}" -DOUTPUT=${embedded}
@@ -12,9 +13,10 @@ hotloop_level(kernels BELOW tensor
   SOURCES
     ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
     cpu/elementwise.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
+    custom/custom.cpp rows/work.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/elementwise.cu cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
-    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu
+    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu rows/work.cu
     fused/layout.cpp fused/program.cpp fused/source.cpp
     jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.

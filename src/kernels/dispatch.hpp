@@ -55,9 +55,9 @@ void run_map(const ArithmeticJob& job, const Map& map) {
 template <class Map>
 void run_map(const ActivateJob& job, const Map& map) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(
-                   Activation) { map.template run<T, T, 1>(job.walk, math::Activate<Activation>{}); },
-               job.activation);
+    visit_built_in(job.activation, [&]<class Activation>(Activation activation) {
+      map.template run<T, T, 1>(job.walk, math::Activate<Activation>{activation});
+    });
   });
 }
 
@@ -120,12 +120,16 @@ struct Recorder {
   const math::i32* labels;
   i64 classes;
 
-  HL_FUNCTION void record(double loss_sum) const {
+  /// A negative `total_weight` stands for weights of 1.
+  HL_FUNCTION void record(double loss_sum, double total_weight) const {
     if (state->fault != math::Fault::None) return;
     const math::Position at = state->position;
     const i64 rows = batching.rows_in_batch(at);
+    const float correction = total_weight < 0.0 ? 1.0F : math::weight_correction(rows, total_weight);
+    loss_sum *= correction;
     if (math::is_finite(static_cast<float>(loss_sum / static_cast<double>(rows)))) {
-      state->rates = math::rates_at(at.step, state->schedule, rule, schedule);
+      state->rates = math::rates_at(at.step, state->timetable, rule, schedule);
+      state->rates.gradient_scale = correction;
       state->record_step(batching, at, loss_sum, state->epoch_loss_sum);
     } else {
       state->record_fault(labels == nullptr ? 0 : rows, classes, [this](i64 row) { return labels[row]; });

@@ -77,7 +77,7 @@ struct SoftmaxJob {
 
 /// A row's loss is NaN if its label is out of range.
 struct LossJob {
-  AnyLoss loss;
+  PlainLoss loss;
   DType gradient_type;
   i64 rows, width;
   const float* outputs;
@@ -107,8 +107,8 @@ struct Head {
 };
 
 struct HeadJob {
-  AnyLoss loss;
-  AnyActivation activation;
+  PlainLoss loss;
+  PlainActivation activation;
   Head head;
 };
 
@@ -136,7 +136,7 @@ struct RandomJob {
   float* output;
 };
 
-/// Copies the rows of the batch at the state's position: inputs, then targets. After a fault the position
+/// Copies the rows of the batch at the state's position: inputs, targets, weights. After a fault the position
 /// stands still and may hold fewer rows than asked for; only those are copied.
 struct GatherJob {
   struct Part {
@@ -152,7 +152,7 @@ struct GatherJob {
   i64 rows;
   bool beside_update;  ///< The previous kernel is an UpdateJob, which this one need not wait for.
   int part_count;
-  Part parts[2];
+  Part parts[3];
 };
 
 /// Adds up the rows' losses, then records either the step and its rates, or a fault.
@@ -162,8 +162,9 @@ struct RecordJob {
   math::Batching batching;
   math::StepState* state;
   i64 rows;
-  const float* row_losses;  ///< 16-byte aligned.
-  const math::i32* labels;  ///< Null unless the loss takes them.
+  const float* row_losses;   ///< 16-byte aligned.
+  const float* row_weights;  ///< Null if all are 1.
+  const math::i32* labels;   ///< Null unless the loss takes them.
   i64 classes;
 };
 
@@ -177,6 +178,7 @@ struct UpdateJob {
   float* weights;
   float* slots;
   i64 slot_stride;
+  float* average;       ///< May be null.
   math::Bf16* rounded;  ///< Receives a copy of the weights; may be null.
 };
 

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "kernels/custom/custom.hpp"
 #include "kernels/dispatch.hpp"
+#include "kernels/rows/work.hpp"
 
 namespace hl::ops {
 namespace {
@@ -35,10 +37,15 @@ GatherJob::Part gather_part(const Tensor& source, const Tensor& batch, float sca
 
 }  // namespace
 
-void activation_backward(AnyActivation activation, const Tensor& input, const Tensor& output,
+void activation_backward(const AnyActivation& activation, const Tensor& input, const Tensor& output,
                          const Tensor& output_gradient, const Tensor& input_gradient,
                          const Tensor& column_sums) {
   if (output.numel() == 0) return copy(0.0, column_sums);
+  if (const auto* own = std::get_if<Custom>(&activation)) {
+    custom::activation_backward(*own->function, input, output, output_gradient, input_gradient);
+    if (column_sums.defined()) reduce(Reduction::Sum, input_gradient, 0, column_sums);
+    return;
+  }
   run_on(output.device(),
          ActivationBackwardJob{activation, output.dtype(), output.size(0), output.size(1), input.raw_data(),
                                output.raw_data(), output_gradient.raw_data(), input_gradient.raw_data(),
@@ -82,16 +89,28 @@ void prepare_matmul(Device device) {
   }
 }
 
-void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
-          const Tensor& gradient) {
+void loss(const AnyLoss& loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
+          const Tensor& gradient, const Tensor& sample_weights, const Tensor& row_weights) {
   if (outputs.numel() == 0) return;
-  run_on(outputs.device(),
-         LossJob{loss, gradient.dtype(), outputs.size(0), outputs.size(1), outputs.data<float>(),
-                 targets.raw_data(), row_losses.data<float>(), gradient.raw_data()});
+  const std::optional<PlainLoss> plain = narrowed_to<PlainLoss>(loss);
+  if (plain && !sample_weights.defined() && !row_weights.defined()) {
+    return run_on(outputs.device(),
+                  LossJob{*plain, gradient.dtype(), outputs.size(0), outputs.size(1), outputs.data<float>(),
+                          targets.raw_data(), row_losses.data<float>(), gradient.raw_data()});
+  }
+  const rows::LossTensors batch{outputs.size(0),          outputs.data<float>(),
+                                targets.raw_data(),       data_or_null<float>(sample_weights),
+                                row_losses.data<float>(), data_or_null<float>(row_weights),
+                                rows::floats(gradient)};
+  if (const auto* own = std::get_if<Custom>(&loss))
+    custom::loss(*own->function, outputs.device(), outputs.size(1), batch);
+  visit_built_in(loss, [&]<class Function>(const Function& chosen) {
+    rows::run(outputs, rows::Loss<Function>{chosen, batch});
+  });
 }
 
-void head(AnyLoss loss, AnyActivation activation, const std::vector<Tensor>& parameters, const Tensor& hidden,
-          const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
+void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>& parameters,
+          const Tensor& hidden, const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
           const Tensor& hidden_delta) {
   using math::Bf16;
   [[maybe_unused]] const HeadJob job{
@@ -107,20 +126,22 @@ void head(AnyLoss loss, AnyActivation activation, const std::vector<Tensor>& par
 math::Batching lone_batch(std::int64_t rows) { return {rows, rows, 0, false, 0, {}}; }
 
 void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
-            const Tensor& inputs, const Tensor& targets, bool beside_update) {
-  if (inputs.numel() == 0) return;
-  GatherJob job{batching,      state, inputs.size(0),
-                beside_update, 1,     {gather_part(source.inputs, inputs, source.input_scale)}};
-  if (targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, targets, 1.0F);
-  run_on(inputs.device(), job);
+            const Dataset& batch, bool beside_update) {
+  if (batch.inputs.numel() == 0) return;
+  GatherJob job{batching,      state, batch.rows(),
+                beside_update, 1,     {gather_part(source.inputs, batch.inputs, source.input_scale)}};
+  if (batch.targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, batch.targets, 1.0F);
+  if (batch.weights.defined()) job.parts[job.part_count++] = gather_part(source.weights, batch.weights, 1.0F);
+  run_on(batch.inputs.device(), job);
 }
 
 void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& targets,
-                 std::int64_t classes) {
+                 math::StepState* state, const Tensor& row_losses, const Tensor& row_weights,
+                 const Tensor& targets, std::int64_t classes) {
   const math::i32* labels = targets.dtype() == DType::I32 ? targets.data<math::i32>() : nullptr;
-  run_on(row_losses.device(), RecordJob{rule, schedule, batching, state, row_losses.numel(),
-                                        row_losses.data<float>(), labels, classes});
+  run_on(row_losses.device(),
+         RecordJob{rule, schedule, batching, state, row_losses.numel(), row_losses.data<float>(),
+                   data_or_null<float>(row_weights), labels, classes});
 }
 
 void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
@@ -129,6 +150,9 @@ void update(const AnyRule& rule, const math::StepState* state, const Tensor& gra
   run_on(weights.device(),
          UpdateJob{rule, state, gradients.numel(), gradients.data<float>(), weights.data<float>() + offset,
                    slots.data<float>() + offset, weights.numel(),
+                   slots.size(0) > slots_of(rule)
+                       ? slots.data<float>() + slots_of(rule) * weights.numel() + offset
+                       : nullptr,
                    rounded.defined() ? data_or_null<math::Bf16>(rounded) + offset : nullptr});
 }
 

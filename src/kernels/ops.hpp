@@ -16,12 +16,13 @@ using Operand = std::variant<Tensor, double>;
 
 void copy(const Operand& input, const Tensor& output);
 void arithmetic(AnyArithmetic operation, const Operand& a, const Operand& b, const Tensor& output);
-void activate(AnyActivation activation, const Tensor& input, const Tensor& output);
+/// The output must be packed, and of the input's shape.
+void activate(const AnyActivation& activation, const Tensor& input, const Tensor& output);
 
 // The rest take packed tensors, unless they say otherwise.
 
 /// Also writes the sums of the columns of `input_gradient` into `column_sums`, if that is defined.
-void activation_backward(AnyActivation activation, const Tensor& input, const Tensor& output,
+void activation_backward(const AnyActivation& activation, const Tensor& input, const Tensor& output,
                          const Tensor& output_gradient, const Tensor& input_gradient,
                          const Tensor& column_sums = {});
 void reduce(Reduction reduction, const Tensor& input, std::size_t axis, const Tensor& output);
@@ -38,25 +39,26 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& output, const Matmul
 /// Does the set-up that the first product on a device needs.
 void prepare_matmul(Device device);
 
-/// `outputs` is fp32. `gradient` may be undefined.
-void loss(AnyLoss loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
-          const Tensor& gradient);
+/// See rows::LossTensors. All from `gradient` on may be undefined.
+void loss(const AnyLoss& loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
+          const Tensor& gradient, const Tensor& sample_weights = {}, const Tensor& row_weights = {});
 
 /// See Head. `parameters` are the last Linear's.
-void head(AnyLoss loss, AnyActivation activation, const std::vector<Tensor>& parameters, const Tensor& hidden,
-          const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
+void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>& parameters,
+          const Tensor& hidden, const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
           const Tensor& hidden_delta);
 
 /// Deals all of `rows` as one batch, in order.
 [[nodiscard]] math::Batching lone_batch(std::int64_t rows);
-/// Fills `inputs`, and `targets` if that is defined, from matrices of any type and strides.
+/// Fills the tensors of `batch` that are defined, from matrices of any type and strides.
 void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
-            const Tensor& inputs, const Tensor& targets, bool beside_update = false);
+            const Dataset& batch, bool beside_update = false);
 /// `targets` are the batch's. They are searched for a bad label if the loss is not finite.
 void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& targets,
-                 std::int64_t classes);
+                 math::StepState* state, const Tensor& row_losses, const Tensor& row_weights,
+                 const Tensor& targets, std::int64_t classes);
 /// Applies `gradients` to the flat parameters from `offset`, a multiple of 4, on. `rounded` may be undefined.
+/// A slot beyond those of the rule holds the moving average.
 void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
             const Tensor& weights, const Tensor& slots, const Tensor& rounded);
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <vector>
 
+#include "kernels/custom/custom.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/ops.hpp"
 
@@ -87,8 +88,10 @@ void arithmetic(AnyArithmetic operation, const Operand& a, const Operand& b, con
   run_walks(ArithmeticJob{{}, operation, output.dtype()}, output, a, b);
 }
 
-void activate(AnyActivation activation, const Tensor& input, const Tensor& output) {
-  run_walks(ActivateJob{{}, activation, output.dtype()}, output, input);
+void activate(const AnyActivation& activation, const Tensor& input, const Tensor& output) {
+  const auto* own = std::get_if<Custom>(&activation);
+  if (own == nullptr) return run_walks(ActivateJob{{}, activation, output.dtype()}, output, input);
+  if (output.numel() > 0) custom::activate(*own->function, input.contiguous(), output);
 }
 
 }  // namespace hl::ops

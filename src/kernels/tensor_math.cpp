@@ -59,7 +59,7 @@ Tensor combine(AnyArithmetic operation, double a, const Tensor& b) {
   return result;
 }
 
-Tensor activate(std::string_view name, AnyActivation activation, const Tensor& x) {
+Tensor activate(std::string_view name, const AnyActivation& activation, const Tensor& x) {
   require_float(name, x);
   Tensor result = empty_like(x);
   ops::activate(activation, x, result);

@@ -1,47 +1,85 @@
 #include "layers/activation.hpp"
 
+#include <algorithm>
+#include <limits>
+
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
+#include "layers/calls.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
 namespace {
 
-/// `tensor` is a packed matrix like `input`.
-void require_like_input(const std::string& operation, std::string_view role, const Tensor& tensor,
-                        const Tensor& input) {
-  require_float(operation, input);
-  if (input.rank() != 2) {
-    throw ShapeError(text(operation, ": the input must be [rows, width], but is ", to_string(input.shape())));
-  }
-  require_packed(operation, role, tensor, input.shape(), input.dtype(), input.device());
+float checked_slope(double slope) {
+  require_setting(slope >= 0.0 && slope <= std::numeric_limits<float>::max(), "LeakyReLU", "the slope",
+                  "finite and not negative", slope);
+  return static_cast<float>(slope);
 }
 
 }  // namespace
 
 Activation::Activation(const Function& function) : function_(std::make_shared<const Function>(function)) {}
 
-std::string Activation::name() const { return name_of(function_->math); }
+// A description holds a user's settings as the words that they are stored in.
+Activation::Activation(const detail::Function& function)
+    : Activation(Function{Custom{std::make_shared<const detail::Function>(function)},
+                          {function.settings.begin(), function.settings.end()}}) {}
 
-void Activation::forward(const LayerContext& /*context*/, const Tensor& input, const Tensor& output) const {
-  require_like_input(name() + " forward", "output", output, input);
+void Activation::register_function(detail::Function function) {
+  const std::string kind = function.name;
+  register_layer(kind, [pattern = std::move(function)](const LayerDescription& description) -> AnyLayer {
+    const std::vector<double>& words = description.arguments;
+    const auto is_word = [](double word) { return word >= 0.0 && word < 0x1p32 && word == std::floor(word); };
+    if (words.size() != pattern.settings.size() || !std::ranges::all_of(words, is_word)) {
+      throw ValueError(text(pattern.name, ": the settings are not those of the struct that was registered"));
+    }
+    detail::Function made = pattern;
+    std::ranges::transform(words, made.settings.begin(),
+                           [](double word) { return static_cast<std::uint32_t>(word); });
+    return Activation(made);
+  });
+}
+
+Tensor Activation::operator()(const Tensor& x) const {
+  require_float(name(), x);
+  Tensor result = Tensor::empty(x.shape(), x.dtype(), x.device());
+  ops::activate(function_->math, x, result);
+  return result;
+}
+
+std::string Activation::name() const {
+  const bool plain = function_->arguments.empty() || std::holds_alternative<Custom>(function_->math);
+  return plain ? name_of(function_->math) : text(name_of(function_->math), "(", function_->arguments[0], ")");
+}
+
+LayerDescription Activation::description() const { return {name_of(function_->math), function_->arguments}; }
+
+void Activation::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
+  check_forward(*this, context, input, output);
   ops::activate(function_->math, input, output);
 }
 
-void Activation::backward(const LayerContext& /*context*/, const Tensor& input, const Tensor& output,
+void Activation::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
                           const Tensor& output_gradient, const Tensor& input_gradient) const {
-  if (!input_gradient.defined()) return;
-  const std::string operation = name() + " backward";
-  require_like_input(operation, "input", input, input);
-  require_like_input(operation, "output", output, input);
-  require_like_input(operation, "output gradient", output_gradient, input);
-  require_like_input(operation, "input gradient", input_gradient, input);
-  ops::activation_backward(function_->math, input, output, output_gradient, input_gradient);
+  check_backward(*this, context, input, output, output_gradient, input_gradient);
+  if (input_gradient.defined())
+    ops::activation_backward(function_->math, input, output, output_gradient, input_gradient);
 }
 
-ReLU::ReLU() : Activation({math::ReLU{}}) {}
-Sigmoid::Sigmoid() : Activation({math::Sigmoid{}}) {}
-Tanh::Tanh() : Activation({math::Tanh{}}) {}
+ReLU::ReLU() : Activation(Function{math::ReLU{}}) {}
+LeakyReLU::LeakyReLU(double slope) : Activation(Function{math::LeakyReLU{checked_slope(slope)}, {slope}}) {}
+ELU::ELU(double alpha) : Activation(Function{math::ELU{positive_setting("ELU", "alpha", alpha)}, {alpha}}) {}
+GELU::GELU() : Activation(Function{math::GELU{}}) {}
+GELUTanh::GELUTanh() : Activation(Function{math::GELUTanh{}}) {}
+SiLU::SiLU() : Activation(Function{math::SiLU{}}) {}
+Softplus::Softplus(double beta)
+    : Activation(Function{math::Softplus{positive_setting("Softplus", "beta", beta)}, {beta}}) {}
+Mish::Mish() : Activation(Function{math::Mish{}}) {}
+Sigmoid::Sigmoid() : Activation(Function{math::Sigmoid{}}) {}
+Tanh::Tanh() : Activation(Function{math::Tanh{}}) {}
+Sine::Sine(double frequency)
+    : Activation(Function{math::Sine{positive_setting("Sine", "the frequency", frequency)}, {frequency}}) {}
 
 }  // namespace hl

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "hotloop/layers.hpp"
+#include "hotloop/activations.hpp"
 #include "kernels/catalog.hpp"
 
 namespace hl {
 
 struct Activation::Function {
   AnyActivation math;
+  std::vector<double> arguments{};
 };
 
 }  // namespace hl

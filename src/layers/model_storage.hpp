@@ -1,5 +1,5 @@
 // A model's layout in one flat buffer. Gradients, optimizer state and bf16 copies use the same layout, so one
-// kernel updates them all.
+// kernel updates them all. Trained parameters come first.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,18 @@ namespace hl {
 
 struct Sequential::Storage {
   struct Slot {
+    /// In elements: even the bf16 copy of a parameter starts on the 256 bytes that cuBLAS likes.
+    static constexpr std::int64_t kAlignment = 128;
+
     ParameterSpec spec;
+    std::string name;  ///< In the model.
     std::int64_t offset;
     std::int64_t count;
+
+    /// With its padding.
+    [[nodiscard]] std::int64_t end() const {
+      return offset + (count + kAlignment - 1) / kAlignment * kAlignment;
+    }
   };
 
   explicit Storage(std::vector<AnyLayer> chain);

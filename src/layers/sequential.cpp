@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "hotloop/error.hpp"
+#include "hotloop/layers.hpp"
+#include "layers/chain.hpp"
 #include "layers/model_storage.hpp"
 #include "math/random.hpp"
 #include "tensor/checks.hpp"
@@ -11,33 +13,14 @@
 namespace hl {
 namespace {
 
-/// In elements: even the bf16 copy of a parameter starts on the 256 bytes that cuBLAS likes.
-constexpr std::int64_t kSlotAlignment = 128;
-
-std::string describe(const std::vector<AnyLayer>& layers, std::size_t index) {
-  return text("layer ", index, ", ", layers[index]->name());
-}
-
 std::vector<std::int64_t> widths_of(const std::vector<AnyLayer>& layers) {
-  const auto sized =
-      std::ranges::find_if(layers, [](const AnyLayer& layer) { return layer->input_width().has_value(); });
-  if (sized == layers.end())
-    throw ValueError("Sequential: needs a layer that fixes its width, such as Linear");
-  std::vector<std::int64_t> widths{(*sized)->input_width().value_or(0)};
-  std::size_t giver = 0;  // The last layer that set the width.
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    const std::int64_t width = widths.back();
-    const std::int64_t needed = layers[i]->input_width().value_or(width);
-    if (needed != width) {
-      throw ShapeError(text("Sequential: ", describe(layers, i), ", needs width ", needed, ", but ",
-                            describe(layers, giver), ", gives ", width));
-    }
-    widths.push_back(layers[i]->output_width(width));
-    if (width < 1 || widths.back() < 1)
-      throw ValueError(text("Sequential: ", describe(layers, i), ", has a width below 1"));
-    if (layers[i]->input_width() || widths.back() != width) giver = i;
+  const std::optional<std::int64_t> width = chain::input_width(layers);
+  if (!width) throw ValueError("Sequential: needs a layer that fixes its width, such as Linear");
+  for (std::size_t i = 1; i < layers.size(); ++i) {
+    if (dynamic_cast<const Embedding*>(&*layers[i]) == nullptr) continue;
+    throw ValueError(text("Sequential: layer ", i, ", ", layers[i]->name(), ", must be the first"));
   }
-  return widths;
+  return chain::widths("Sequential", layers, *width);
 }
 
 }  // namespace
@@ -58,8 +41,19 @@ Sequential::Storage::Storage(std::vector<AnyLayer> chain)
       if (!spec.initialize)
         throw ValueError(text(layer->name(), ": parameter '", spec.name, "' has no initializer"));
       const std::int64_t size = checked_count(layer->name(), spec.shape);
-      own.push_back({std::move(spec), count, size});
-      count = checked_count("Sequential", {count + math::round_up(size, kSlotAlignment)});
+      std::string name = text(slots.size() - 1, ".", spec.name);
+      if (std::ranges::count(own, name, &Slot::name) > 0)
+        throw ValueError(text(layer->name(), ": two parameters are named '", spec.name, "'"));
+      own.push_back({std::move(spec), std::move(name), 0, size});
+    }
+  }
+  for (const Role role : {Role::Trained, Role::Tracked, Role::Fixed}) {
+    for (std::vector<Slot>& own : slots) {
+      for (Slot& slot : own) {
+        if (slot.spec.role != role) continue;
+        slot.offset = count;
+        count = checked_count("Sequential", {slot.end()});
+      }
     }
   }
 }
@@ -110,10 +104,20 @@ std::vector<Parameter> Sequential::parameters() const {
   for (std::size_t layer = 0; layer < layers().size(); ++layer) {
     const std::vector<Tensor> values = storage_->views(layer, storage_->values);
     for (std::size_t i = 0; i < values.size(); ++i) {
-      result.push_back({text(layer, ".", storage_->slots[layer][i].spec.name), values[i]});
+      result.push_back({storage_->slots[layer][i].name, values[i], storage_->slots[layer][i].spec.role});
     }
   }
   return result;
+}
+
+Sequential Sequential::clone() const {
+  if (!storage_->values.defined()) initialize(0);
+  Sequential copy(layers());
+  const Device device = storage_->values.device();
+  copy.storage_->values = lasting_zeros({storage_->count}, DType::F32, device);
+  copy.storage_->values.copy_from(storage_->values);
+  Stream::current(device).synchronize();
+  return copy;
 }
 
 }  // namespace hl

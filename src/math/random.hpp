@@ -16,6 +16,13 @@ HL_FUNCTION u64 derive_seed(u64 seed, u64 purpose) {
   return x ^ (x >> 31U);
 }
 
+/// The MurmurHash3 finalizer.
+HL_FUNCTION u32 hash(u32 x) {
+  x = (x ^ (x >> 16U)) * 0x85EBCA6BU;
+  x = (x ^ (x >> 13U)) * 0xC2B2AE35U;
+  return x ^ (x >> 16U);
+}
+
 struct RandomBits {
   u32 word[4];
 };
@@ -38,6 +45,34 @@ HL_FUNCTION RandomBits philox(u64 seed, u64 counter) {
 
 /// In [0, 1).
 HL_FUNCTION float unit_interval(u32 bits) { return static_cast<float>(bits >> 8U) * (1.0F / 16777216.0F); }
+
+/// Random numbers for each element of one layer in one step. Each costs one hash, whatever the order in which
+/// a kernel visits them, so all executors and devices draw the same.
+class StepNoise {
+ public:
+  HL_FUNCTION StepNoise(u64 layer_seed, i64 step) : key_(derive_seed(layer_seed, static_cast<u64>(step))) {}
+
+  /// In [0, 1).
+  [[nodiscard]] HL_FUNCTION float at(i64 row, i64 column) const {
+    const u32 of_row = hash(static_cast<u32>(row) + static_cast<u32>(key_));
+    return unit_interval(
+        hash(of_row ^ (static_cast<u32>(column) * 0x9E3779B9U + static_cast<u32>(key_ >> 32U))));
+  }
+
+ private:
+  u64 key_;
+};
+
+struct Dropout {
+  float rate;
+  float scale;  ///< 1 / (1 - rate).
+
+  [[nodiscard]] HL_FUNCTION bool keeps(const StepNoise& noise, i64 row, i64 column) const {
+    return noise.at(row, column) >= rate;
+  }
+  /// A product, so that a NaN is not dropped.
+  [[nodiscard]] HL_FUNCTION float apply(float x, bool kept) const { return x * (kept ? scale : 0.0F); }
+};
 
 // A distribution turns 128 random bits into four values.
 

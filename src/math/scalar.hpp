@@ -55,6 +55,19 @@ HL_FUNCTION float reciprocal(float x) {
 #endif
 }
 
+constexpr float kTurn = 6.28318531F;
+
+/// Whole turns drop out exactly, so a large angle needs no slow path.
+HL_FUNCTION float sine_of_turns(float turns, bool cosine = false) {
+  const float part = turns - rintf(turns);
+  const float folded = cosine ? 0.25F - fabsf(part) : part;
+#if defined(__CUDACC_RTC__) || !defined(__CUDA_ARCH__)
+  return sinf(kTurn * folded);
+#else
+  return sinpif(2.0F * folded);
+#endif
+}
+
 template <class T>
 HL_FUNCTION constexpr T smaller(T a, T b) {
   return b < a ? b : a;

@@ -37,13 +37,6 @@ class Shuffle {
  private:
   static constexpr u32 kRounds = 3;
 
-  /// The MurmurHash3 finalizer.
-  HL_FUNCTION static u32 hash(u32 x) {
-    x = (x ^ (x >> 16U)) * 0x85EBCA6BU;
-    x = (x ^ (x >> 13U)) * 0xC2B2AE35U;
-    return x ^ (x >> 16U);
-  }
-
   i64 count_ = 0;
   int column_bits_ = 2;  // A grid under 4 by 4 would mix badly.
   u32 grid_rows_ = 4;

@@ -26,9 +26,14 @@ struct Batching {
   [[nodiscard]] HL_FUNCTION i64 first_row(Position at) const {
     return batches_per_epoch == 0 ? 0 : at.batch * batch;
   }
+  /// The last batch of an epoch takes the rest, which is usually less than the others but may be more.
   [[nodiscard]] HL_FUNCTION i64 rows_in_batch(Position at) const {
-    return smaller(batch, rows - first_row(at));
+    return at.batch + 1 == batches_per_epoch ? rows - first_row(at) : batch;
   }
+  [[nodiscard]] HL_FUNCTION i64 rows_in_last_batch() const {
+    return rows_in_batch({0, 0, batches_per_epoch - 1});
+  }
+  [[nodiscard]] HL_FUNCTION i64 most_rows() const { return larger(batch, rows_in_last_batch()); }
 
   /// The row of the data set that becomes row `row` of the batch.
   [[nodiscard]] HL_FUNCTION i64 source_row(Position at, i64 row) const {
@@ -49,17 +54,22 @@ struct Batching {
 /// loss finite and still ruin the weights.
 HL_FUNCTION float scaled_input(float value, float scale) { return fmaf(value, scale, value * 0.0F); }
 
-/// The steps over which a schedule runs.
-struct Span {
-  i64 start;
+/// What the rates depend on, apart from the rule and the schedule.
+struct Timetable {
+  i64 start;  ///< The steps over which the schedule runs.
   i64 steps;
+  i64 warmup;
+  float average_rate;
 };
 
 /// The rates of the update that follows `step` finished ones.
 template <class Rule, class Schedule>
-HL_FUNCTION Rates rates_at(i64 step, Span span, const Rule& rule, const Schedule& schedule) {
-  const float progress = static_cast<float>(step - span.start) / static_cast<float>(span.steps);
-  return rule.rates(schedule.factor(smaller(progress, 1.0F)), step + 1);
+HL_FUNCTION Rates rates_at(i64 step, Timetable timetable, const Rule& rule, const Schedule& schedule) {
+  float factor = schedule.factor(step - timetable.start, timetable.steps);
+  if (step < timetable.warmup) factor *= static_cast<float>(step + 1) / static_cast<float>(timetable.warmup);
+  Rates rates = rule.rates(factor, step + 1);
+  rates.average_rate = step == 0 ? 1.0F : timetable.average_rate;
+  return rates;
 }
 
 enum class Fault : i32 { None, NonFiniteLoss, BadLabel };  // NOLINT(performance-enum-size): read as one word.
@@ -69,9 +79,9 @@ struct StepState {
   static constexpr i64 kEpochsKept = 128;
 
   Position position;
-  Position
-      origin;  ///< Where the fused steps under way began. They overlap, so `position` is no guide to them.
-  Span schedule;
+  /// Where the fused steps under way began. They overlap, so `position` is no guide to them.
+  Position origin;
+  Timetable timetable;
   Rates rates;  ///< Of the step under way.
   float last_loss;
 

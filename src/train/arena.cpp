@@ -10,7 +10,8 @@ namespace hl {
 
 void Arena::take(Tensor& tensor, Shape shape, DType dtype) {
   constexpr std::int64_t kAlignment = 256;
-  const std::int64_t bytes = math::round_up(checked_count("Trainer", shape) * size_of(dtype), kAlignment);
+  const std::int64_t bytes =
+      math::round_up(std::max<std::int64_t>(checked_count("Trainer", shape), 1) * size_of(dtype), kAlignment);
   std::int64_t offset = 0;  // The first gap that is large enough.
   for (const auto& [begin, other] : alive_) {
     if (begin - offset >= bytes) break;

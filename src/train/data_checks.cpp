@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "hotloop/error.hpp"
+#include "hotloop/layers.hpp"
+#include "hotloop/tensor_math.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -21,7 +23,31 @@ Tensor as_matrix(std::string_view operation, std::string_view role, const Tensor
   return tensor.rank() == 2 ? tensor : tensor.reshape({tensor.size(0), width});
 }
 
+template <class Holds>
+void require_each(std::string_view operation, const Tensor& matrix, const std::string& what,
+                  const std::string& rule, Holds holds) {
+  const std::vector<float> values = matrix.to_vector();
+  const auto bad = std::ranges::find_if_not(values, holds);
+  if (bad == values.end()) return;
+  throw DataError(text(operation, ": row ", (bad - values.begin()) / matrix.size(1), " has ", what, " ", *bad,
+                       ", which must be ", rule));
+}
+
 }  // namespace
+
+void check_categories(std::string_view operation, const Dataset& rows, const TrainingState& state) {
+  const auto* embedding = dynamic_cast<const Embedding*>(&*state.model().layers.front());
+  if (embedding == nullptr) return;
+  for (const CategoricalColumn& own : embedding->columns()) {
+    require_each(operation, rows.inputs.slice(1, own.column, own.column + 1),
+                 text("in column ", own.column, " the category"),
+                 text("a whole number from 0 to ", own.categories - 1), [&](float stored) {
+                   const float code = stored * rows.input_scale;
+                   return code >= 0.0F && code < static_cast<float>(own.categories) &&
+                          code == std::floor(code);
+                 });
+  }
+}
 
 Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                        const TrainingState& state) {
@@ -34,7 +60,8 @@ Dataset checked_rows(std::string_view operation, const Dataset& data, const Trai
   Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state);
   const AnyLoss& loss = state.settings().loss;
   const bool labels = takes_labels(loss);
-  if (data.targets.defined() && is_float(data.targets.dtype()) == labels) {
+  const bool takes_any = std::holds_alternative<math::BinaryCrossEntropy>(loss);
+  if (data.targets.defined() && is_float(data.targets.dtype()) == labels && !takes_any) {
     throw TypeError(text(operation, ": ", name_of(loss), " needs ",
                          labels ? "int32 or u8 labels" : "fp32 or bf16 targets", ", but got ",
                          to_string(data.targets.dtype())));
@@ -44,6 +71,12 @@ Dataset checked_rows(std::string_view operation, const Dataset& data, const Trai
   if (rows.targets.size(0) != rows.rows()) {
     throw ShapeError(text(operation, ": inputs ", to_string(data.inputs.shape()), " and targets ",
                           to_string(data.targets.shape()), " differ in their rows"));
+  }
+  if (!data.weights.defined()) return rows;
+  rows.weights = as_matrix(operation, "weights", data.weights, 1, "a data set");
+  if (rows.weights.size(0) != rows.rows()) {
+    throw ShapeError(text(operation, ": inputs ", to_string(data.inputs.shape()), " and weights ",
+                          to_string(data.weights.shape()), " differ in their rows"));
   }
   return rows;
 }
@@ -57,6 +90,17 @@ Dataset uploaded_rows(std::string_view operation, const Dataset& data, const Tra
         std::ranges::find_if(labels, [&](std::int32_t label) { return label < 0 || label >= classes; });
     if (bad != labels.end()) throw_bad_label(operation, bad - labels.begin(), *bad, classes);
   }
+  if (std::holds_alternative<math::BinaryCrossEntropy>(state.settings().loss)) {
+    require_each(operation, rows.targets, "target", "from 0 to 1",
+                 [](float target) { return target >= 0.0F && target <= 1.0F; });
+  }
+  if (rows.weights.defined()) {
+    require_each(operation, rows.weights, "weight", "finite and not negative",
+                 [](float weight) { return weight >= 0.0F && std::isfinite(weight); });
+    if (rows.rows() > 0 && max(rows.weights).item() == 0.0)
+      throw DataError(text(operation, ": every row has weight 0"));
+  }
+  check_categories(operation, rows, state);
   return rows.to(state.settings().device);
 }
 

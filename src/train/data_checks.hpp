@@ -11,12 +11,16 @@ namespace hl {
 /// Inputs as [rows, features], with no targets.
 [[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                                      const TrainingState& state);
-/// The same, with targets as [rows, 1] labels or [rows, outputs] values.
+/// The same, with targets as [rows, 1] labels or [rows, outputs] values, and any weights as [rows, 1].
 [[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data,
                                    const TrainingState& state);
-/// `checked_rows` on the training device. Also reads the labels, and throws for one that is out of range.
+/// `checked_rows` on the training device. Also reads labels, weights and categories, and throws for one out
+/// of range.
 [[nodiscard]] Dataset uploaded_rows(std::string_view operation, const Dataset& data,
                                     const TrainingState& state);
+
+/// If the model starts with an Embedding, reads its columns, and throws for what is not a category.
+void check_categories(std::string_view operation, const Dataset& rows, const TrainingState& state);
 
 [[noreturn]] void throw_bad_label(std::string_view operation, std::int64_t row, std::int64_t label,
                                   std::int64_t classes);

@@ -5,14 +5,14 @@
 namespace hl {
 
 void EagerEngine::prepare(const Dataset& /*data*/, const math::Batching& batching) {
-  plan_.reserve(batching.rows_in_batch({}));
+  plan_.reserve(batching.most_rows());
 }
 
 void EagerEngine::train(const Dataset& data, const math::Batching& batching, std::int64_t first,
                         std::int64_t steps) {
   for (math::Position at{0, 0, first}; at.step < steps; at = batching.advanced(at, 1)) {
     plan_.gather(data, batching, batching.rows_in_batch(at));
-    plan_.learn(batching, batching.rows_in_batch(at));
+    plan_.learn(batching, batching.rows_in_batch(at), data.weights.defined());
   }
 }
 

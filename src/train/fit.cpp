@@ -5,8 +5,10 @@
 #include <limits>
 
 #include "hotloop/error.hpp"
+#include "layers/chain.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
+#include "train/watch.hpp"
 
 namespace hl {
 namespace {
@@ -21,11 +23,14 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-math::Batching batching_for(std::int64_t rows, const Settings& settings, bool shuffled) {
+math::Batching batching_for(std::int64_t rows, const TrainingState& state, bool shuffled) {
+  const Settings& settings = state.settings();
   const std::int64_t batch = std::min(settings.batch, rows);
+  // Too few rows left over join the batch before.
+  const bool has_rest = rows % batch >= chain::fewest_rows(state.model().layers);
   return {rows,
           batch,
-          math::ceil_div(rows, batch),
+          rows / batch + (has_rest ? 1 : 0),
           shuffled,
           math::derive_seed(settings.seed, kShufflePurpose),
           math::Shuffle(rows)};
@@ -44,7 +49,9 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   const Settings& settings = state.settings();
   const Dataset rows = uploaded_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
-  const math::Batching batching = batching_for(rows.rows(), settings, options.shuffle);
+  require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
+  const Watch watch(state, engine, options);
+  const math::Batching batching = batching_for(rows.rows(), state, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
     throw ValueError(text("fit: epochs must be a count from 0 up, but is ", options.epochs));
@@ -55,19 +62,25 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   if (now.epoch_rows != batching.rows) now.position.batch = 0;
   now.epoch_rows = batching.rows;
   const std::int64_t total = options.epochs * batching.batches_per_epoch - now.position.batch;
-  if (settings.schedule_steps == 0) now.schedule = {now.position.step, total};
   engine.prepare(rows, batching);
+  if (state.progress.goal - now.position.step != total) {
+    state.progress = {now.position.step + total};
+    if (settings.schedule_steps == 0) {
+      now.timetable.start = now.position.step;
+      now.timetable.steps = total;
+    }
+  }
   engine.load_weights();
   state.write(now);
 
   FitResult result{.setup_seconds = seconds_since(called)};
   Clock::time_point reported = Clock::now();
-  while (result.steps < total) {
+  for (bool has_run_out = false; result.steps < total && !has_run_out;) {
     result.stopped = options.stop != nullptr && options.stop->load();
-    if (result.stopped) break;
+    if (result.stopped) return result;
 
     const math::Position from = now.position;
-    const std::int64_t epochs_ahead = options.on_epoch ? 1 : math::StepState::kEpochsKept;
+    const std::int64_t epochs_ahead = options.on_epoch || watch.is_on() ? 1 : math::StepState::kEpochsKept;
     const std::int64_t steps = std::min<std::int64_t>(
         {pace.steps(), total - result.steps, epochs_ahead * batching.batches_per_epoch - from.batch});
     const Clock::time_point queued = Clock::now();
@@ -86,10 +99,14 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     }
     for (std::int64_t epoch = from.epoch; epoch < now.position.epoch; ++epoch) {
       result.epochs.push_back({epoch + 1, now.epoch_losses[epoch % math::StepState::kEpochsKept]});
+      watch.validate(result.epochs.back());
+      has_run_out = watch.has_run_out(result.epochs.back());
       if (options.on_epoch) options.on_epoch(result.epochs.back());
     }
-    if (reports || options.on_epoch) engine.load_weights();  // A callback may have edited them.
+    if (reports || options.on_epoch || watch.is_on()) engine.load_weights();  // They may have changed.
   }
+  result.best = watch.restore();
+  state.progress = {};
   return result;
 }
 

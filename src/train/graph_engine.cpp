@@ -10,6 +10,10 @@ namespace {
 constexpr std::int64_t kLongestRun = 16;
 constexpr std::size_t kMostLoneGraphs = 64;
 
+std::int64_t whole_batches_of(const math::Batching& batching) {
+  return batching.batches_per_epoch - (batching.rows_in_last_batch() == batching.batch ? 0 : 1);
+}
+
 }  // namespace
 
 void GraphEngine::reserve(std::int64_t rows) {
@@ -20,7 +24,7 @@ void GraphEngine::reserve(std::int64_t rows) {
 }
 
 void GraphEngine::prepare(const Dataset& data, const math::Batching& batching) {
-  reserve(batching.rows_in_batch({}));
+  reserve(batching.most_rows());
   if (recorded_on_ == DataKey(data, batching)) return;
   recorded_on_ = {};
   epoch_graphs_.clear();
@@ -28,19 +32,19 @@ void GraphEngine::prepare(const Dataset& data, const math::Batching& batching) {
     epoch_graphs_.try_emplace(rows, device_, longest, [&](std::int64_t steps) {
       for (std::int64_t i = 0; i < steps; ++i) {
         plan_.gather(data, batching, rows, /*after_learn=*/i > 0);
-        plan_.learn(batching, rows);
+        plan_.learn(batching, rows, data.weights.defined());
       }
     });
   };
-  const std::int64_t whole_batches = batching.rows / batching.batch;
+  const std::int64_t whole_batches = whole_batches_of(batching);
   if (whole_batches > 0) record(batching.batch, std::min(whole_batches, kLongestRun));
-  if (whole_batches < batching.batches_per_epoch) record(batching.rows % batching.batch, 1);
+  if (whole_batches < batching.batches_per_epoch) record(batching.rows_in_last_batch(), 1);
   recorded_on_ = DataKey(data, batching);
 }
 
 void GraphEngine::train(const Dataset& /*data*/, const math::Batching& batching, std::int64_t first,
                         std::int64_t steps) {
-  const std::int64_t whole_batches = batching.rows / batching.batch;
+  const std::int64_t whole_batches = whole_batches_of(batching);
   for (math::Position at{0, 0, first}; at.step < steps;) {
     const std::int64_t alike = std::clamp<std::int64_t>(whole_batches - at.batch, 1, steps - at.step);
     epoch_graphs_.at(batching.rows_in_batch(at)).launch(alike);
@@ -52,9 +56,10 @@ void GraphEngine::step(const Dataset& batch) {
   const std::int64_t rows = batch.rows();
   const math::Batching batching = ops::lone_batch(rows);
   reserve(rows);
-  if (lone_graphs_.size() >= kMostLoneGraphs && !lone_graphs_.contains(rows)) lone_graphs_.clear();
+  const std::pair key{rows, batch.weights.defined()};
+  if (lone_graphs_.size() >= kMostLoneGraphs && !lone_graphs_.contains(key)) lone_graphs_.clear();
   const gpu::Graph& graph =
-      lone_graphs_.try_emplace(rows, device_, [&] { plan_.learn(batching, rows); }).first->second;
+      lone_graphs_.try_emplace(key, device_, [&] { plan_.learn(batching, rows, key.second); }).first->second;
   plan_.gather(batch, batching, rows);
   graph.launch(Stream::current(device_));
 }

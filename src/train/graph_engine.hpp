@@ -29,7 +29,8 @@ class GraphEngine final : public Engine {
   // A product's shape is frozen in a graph, so graphs are kept by the rows in their batch.
   DataKey recorded_on_;
   std::map<std::int64_t, StepGraphs> epoch_graphs_;
-  std::map<std::int64_t, gpu::Graph> lone_graphs_;  ///< Without the gather, whose source changes.
+  /// Also by whether the rows have weights. These lack the gather, whose source changes.
+  std::map<std::pair<std::int64_t, bool>, gpu::Graph> lone_graphs_;
 };
 
 }  // namespace hl

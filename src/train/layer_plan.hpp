@@ -27,7 +27,7 @@ class LayerPlan {
   void gather(const Dataset& data, const math::Batching& batching, std::int64_t rows,
               bool after_learn = false) const;
   /// Forward, loss, backward and update, on the gathered batch.
-  void learn(const math::Batching& batching, std::int64_t rows);
+  void learn(const math::Batching& batching, std::int64_t rows, bool has_weights);
   void predict(const Dataset& data, const Tensor& outputs) const;
 
  private:
@@ -39,12 +39,13 @@ class LayerPlan {
   [[nodiscard]] bool in_slabs() const { return !gradients_.defined(); }
   [[nodiscard]] bool head_fits() const;
   /// Through the first `count` stages.
-  void forward(const PassMemory& pass, std::size_t count) const;
+  void forward(const PassMemory& pass, std::size_t count, bool training) const;
   void backward(const PassMemory& pass, std::size_t index);
   /// Makes and applies a Linear's weight gradient a slab at a time, then applies the stage's other gradients.
   void update_in_slabs(const PassMemory& pass, std::size_t index) const;
+  void clip() const;
   /// Applies gradients to the flat parameters from `offset` on.
-  void update(const Tensor& gradients, std::int64_t offset) const;
+  void update(const Tensor& gradients, std::int64_t offset, Role role) const;
   /// Queues `work` after all that is queued now: on a side lane if there are any.
   void branch(const std::function<void()>& work);
 
@@ -53,6 +54,7 @@ class LayerPlan {
   bool branches_;
   Tensor rounded_;    ///< The weights in bf16, if products read that.
   Tensor gradients_;  ///< Flat, like the weights; none for a large model.
+  Tensor lengths_;    ///< Of pieces of the gradient, for clipping.
   std::vector<Stage> stages_;
 
   std::int64_t capacity_ = 0;
@@ -60,7 +62,9 @@ class LayerPlan {
   PassMemory memory_;
   Tensor scratch_;
   std::vector<SideLane> side_lanes_;
-  std::size_t forks_ = 0;  ///< In the step under way.
+  // In the step under way.
+  bool used_head_ = false;
+  std::size_t forks_ = 0;
 };
 
 }  // namespace hl

@@ -8,8 +8,10 @@ namespace hl {
 
 struct Settings {
   /// Throws ValueError naming the setting that makes no sense.
-  Settings(const Loss& chosen_loss, const Optimizer& optimizer, const TrainerOptions& options);
+  Settings(const Sequential& model, const Loss& chosen_loss, const Optimizer& optimizer,
+           const TrainerOptions& options);
 
+  Tensor class_weights;  ///< What a SoftCrossEntropy points to.
   AnyLoss loss;
   AnyRule rule;
   AnySchedule schedule;
@@ -18,6 +20,14 @@ struct Settings {
   std::uint64_t seed;
   Device device;
   Precision precision;  ///< Never Auto.
+  std::int64_t warmup;
+  float clip_norm;     ///< 0 for none.
+  float average_rate;  ///< 1 - the decay; 0 for no average.
+  std::vector<std::string> frozen;
+
+  [[nodiscard]] bool is_frozen(const std::string& parameter) const;
+  /// Each layer's seed derives from this and its position.
+  [[nodiscard]] std::uint64_t noise_seed() const;
 
   /// The type of activations and of the weights that products read.
   [[nodiscard]] DType compute_type() const { return precision == Precision::BF16 ? DType::BF16 : DType::F32; }
@@ -25,5 +35,8 @@ struct Settings {
   /// rest of its room waits for the data.
   [[nodiscard]] std::int64_t rows_reserved() const { return batch < 1024 ? batch : 1024; }
 };
+
+/// Throws ValueError, naming the layer, if one cannot train on so few rows.
+void require_trainable_rows(std::string_view subject, std::int64_t rows, const std::vector<AnyLayer>& layers);
 
 }  // namespace hl

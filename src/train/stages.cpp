@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hotloop/layers.hpp"
 #include "layers/activation.hpp"
 #include "train/arena.hpp"
 
@@ -24,8 +25,14 @@ std::vector<Stage> make_stages(const TrainingState& state, const Tensor& weights
                 .input_width = model.widths[i],
                 .width = model.widths[i + 1],
                 .dtype = weights.dtype(),
-                .learns = !model.slots[i].empty() || (!stages.empty() && stages.back().learns),
-                .context = {model.views(i, weights), {}, state.settings().precision}};
+                .learns = std::ranges::any_of(model.slots[i],
+                                              [&](const auto& slot) { return state.updates(slot); }) ||
+                          (!stages.empty() && stages.back().learns),
+                .context = {.parameters = model.views(i, weights),
+                            .precision = state.settings().precision,
+                            .exact_parameters = model.views(i, state.weights()),
+                            .noise = {math::derive_seed(state.noise().seed, i), state.noise().step}},
+                .scratch = layer->scratch(model.widths[i])};
     if (stage.is_linear && i + 1 == model.layers.size()) {
       stage.dtype = DType::F32;
       if (stage.context.parameters.size() > 1)
@@ -37,7 +44,11 @@ std::vector<Stage> make_stages(const TrainingState& state, const Tensor& weights
 }
 
 PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& settings, std::int64_t rows, Use use)
-    : values(stages.size() + 1), sums(stages.size()), deltas(stages.size()), slabs(stages.size()) {
+    : values(stages.size() + 1),
+      sums(stages.size()),
+      scratch(stages.size()),
+      deltas(stages.size()),
+      slabs(stages.size()) {
   const DType dtype = settings.compute_type();
   const Stage& last = stages.back();
   Arena arena;
@@ -45,11 +56,19 @@ PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& setting
     if (use != Use::TrainOnBranches) (arena.release(tensors), ...);
   };
 
-  arena.take(values[0], {rows, stages[0].input_width}, dtype);
+  arena.take(values[0], {rows, stages[0].input_width},
+             stages[0].layer->wants_exact_input() ? DType::F32 : dtype);
   for (std::size_t i = 0; i < stages.size(); ++i) {
     if (stages[i].activation && !stages[i].has_relu()) arena.take(sums[i], {rows, stages[i].width}, dtype);
     arena.take(values[i + 1], {rows, stages[i].width}, stages[i].dtype);
-    if (use == Use::Predict) release(values[i], sums[i]);
+    scratch[i].resize(stages[i].scratch.size());
+    for (std::size_t s = 0; s < scratch[i].size(); ++s) {
+      const ScratchSpec& spec = stages[i].scratch[s];
+      arena.take(scratch[i][s], {spec.per_row ? rows : 1, spec.width}, spec.dtype.value_or(dtype));
+    }
+    if (use != Use::Predict) continue;
+    release(values[i], sums[i]);
+    std::ranges::for_each(scratch[i], release);
   }
   if (last.dtype != DType::F32) arena.take(outputs, {rows, last.width}, DType::F32);
 
@@ -59,7 +78,8 @@ PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& setting
     arena.take(targets, {rows, labels ? 1 : last.width}, labels ? DType::I32 : DType::F32);
     arena.take(deltas.back(), {rows, last.width}, dtype);
     arena.take(row_losses, {rows}, DType::F32);
-    release(outputs, targets, row_losses);
+    arena.take(row_weights, {rows, 1}, DType::F32);
+    release(outputs, targets, row_losses, row_weights);
     for (std::size_t i = stages.size(); i-- > 0;) {
       const Stage& stage = stages[i];
       if (!stage.learns) break;
@@ -72,6 +92,7 @@ PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& setting
         arena.take(slabs[i], {std::min(slab_rows, stage.width), stage.input_width}, DType::F32);
       }
       release(values[i + 1], deltas[i], slabs[i]);
+      std::ranges::for_each(scratch[i], release);
     }
   }
 
@@ -82,14 +103,19 @@ PassMemory::PassMemory(const std::vector<Stage>& stages, const Settings& setting
   }
 }
 
-PassMemory PassMemory::first_rows(std::int64_t rows) const {
+PassMemory PassMemory::first_rows(const std::vector<Stage>& stages, std::int64_t rows) const {
   PassMemory cut = *this;
   const auto shorten = [rows](Tensor& tensor) {
     if (tensor.defined()) tensor = tensor.slice(0, 0, rows);
   };
   for (std::vector<Tensor>* list : {&cut.values, &cut.sums, &cut.deltas})
     std::ranges::for_each(*list, shorten);
-  for (Tensor* tensor : {&cut.outputs, &cut.targets, &cut.row_losses}) shorten(*tensor);
+  for (Tensor* tensor : {&cut.outputs, &cut.targets, &cut.row_losses, &cut.row_weights}) shorten(*tensor);
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    for (std::size_t s = 0; s < scratch[i].size(); ++s) {
+      if (stages[i].scratch[s].per_row) shorten(cut.scratch[i][s]);
+    }
+  }
   return cut;
 }
 

@@ -17,8 +17,10 @@ struct Stage {
   std::int64_t input_width;
   std::int64_t width;
   DType dtype;  ///< Of its output. A final Linear writes fp32, so that the loss loses nothing.
-  bool learns;  ///< It, or a stage before it, has parameters. Otherwise the backward pass stops short of it.
-  LayerContext context;
+  bool learns;  ///< It, or a stage before it, has something to update. Otherwise the backward pass stops
+                ///< short of it.
+  LayerContext context;  ///< Without scratch.
+  std::vector<ScratchSpec> scratch;
 
   /// cuBLASLt applies a ReLU as it writes the product, and its derivative needs only the output.
   [[nodiscard]] bool has_relu() const {
@@ -41,16 +43,18 @@ struct PassMemory {
   PassMemory(const std::vector<Stage>& stages, const Settings& settings, std::int64_t rows, Use use);
 
   /// The same tensors, cut to a smaller batch.
-  [[nodiscard]] PassMemory first_rows(std::int64_t rows) const;
+  [[nodiscard]] PassMemory first_rows(const std::vector<Stage>& stages, std::int64_t rows) const;
 
   std::vector<Tensor> values;  ///< The input, then each stage's output.
-  std::vector<Tensor>
-      sums;  ///< What the stage's activation was applied to, where that is kept; else its output.
+  /// What the stage's activation was applied to, where that is kept; else its output.
+  std::vector<Tensor> sums;
+  std::vector<std::vector<Tensor>> scratch;
   std::vector<Tensor> deltas;  ///< The gradient of the stage's output.
   std::vector<Tensor> slabs;   ///< Some rows of a Linear's weight gradient.
   Tensor outputs;              ///< The last value, in fp32.
   Tensor targets;
   Tensor row_losses;
+  Tensor row_weights;
   Tensor memory;
 };
 

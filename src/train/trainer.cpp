@@ -1,27 +1,18 @@
 // The public Trainer: keeps calls in order across streams, checks them, and hands them to the engine.
 #include "hotloop/trainer.hpp"
 
-#include <limits>
 #include <optional>
 
 #include "hotloop/error.hpp"
-#include "hotloop/tensor_math.hpp"
-#include "kernels/ops.hpp"
+#include "tensor/checks.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
+#include "train/evaluate.hpp"
 #include "train/fit.hpp"
 
 namespace hl {
 namespace {
-
-double accuracy(const Tensor& outputs, const Tensor& labels) {
-  const std::vector<std::int32_t> guessed = argmax(outputs, 1).to_vector<std::int32_t>();
-  const std::vector<std::int32_t> truth = labels.to_vector<std::int32_t>();
-  double right = 0;
-  for (std::size_t row = 0; row < truth.size(); ++row) right += guessed[row] == truth[row] ? 1 : 0;
-  return right / static_cast<double>(truth.size());
-}
 
 /// Runs a cleanup that waits on the device. If the device has failed, the next call reports that.
 template <class Cleanup>
@@ -76,13 +67,12 @@ class Trainer::Impl {
     if (fitting) throw ValueError(text(operation, ": cannot be called from a callback of fit"));
   }
 
-  [[nodiscard]] Tensor outputs_for(const Dataset& rows) const {
-    Tensor outputs =
-        Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
-    if (rows.rows() == 0) return outputs;
-    chosen.engine->load_weights();
-    chosen.engine->predict(rows, outputs);
-    return outputs;
+  /// Checked, and on the training device.
+  [[nodiscard]] Dataset uploaded_inputs(std::string_view operation, const Tensor& inputs, float scale) {
+    if (state.alarm_raised()) state.read();
+    const Dataset rows = checked_inputs(operation, inputs, scale, state);
+    check_categories(operation, rows, state);
+    return rows.to(state.settings().device);
   }
 
   TrainingState state;
@@ -97,7 +87,7 @@ class Trainer::Impl {
 
 Trainer::Trainer(const Sequential& model, const Loss& loss, const Optimizer& optimizer,
                  const TrainerOptions& options)
-    : impl_(std::make_unique<Impl>(model, Settings(loss, optimizer, options), options.executor)) {}
+    : impl_(std::make_unique<Impl>(model, Settings(model, loss, optimizer, options), options.executor)) {}
 
 Trainer::~Trainer() = default;
 Trainer::Trainer(Trainer&&) noexcept = default;
@@ -112,12 +102,17 @@ FitResult Trainer::fit(const Dataset& data, const FitOptions& options) {
   return hl::fit(impl_->state, *impl_->chosen.engine, impl_->pace, data, options);
 }
 
-void Trainer::step(const Tensor& inputs, const Tensor& targets) {
+void Trainer::step(const Tensor& inputs, const Tensor& targets) { step(Dataset{inputs, targets}); }
+
+void Trainer::step(const Dataset& rows) {
   impl_->require_idle("step");
   const Impl::Call call(*impl_, "step");
   TrainingState& state = impl_->state;
   const Settings& settings = state.settings();
-  const Dataset batch = checked_rows("step", {inputs, targets}, state);
+  const Dataset batch = checked_rows("step", rows, state);
+  const Tensor& inputs = rows.inputs;
+  const Tensor& targets = rows.targets;
+  if (rows.weights.defined()) require_same_device("step", inputs, rows.weights);
   if (inputs.device() != settings.device || targets.device() != settings.device) {
     throw DeviceError(text("step: the trainer is on ", to_string(settings.device), ", but the inputs are on ",
                            to_string(inputs.device()), " and the targets on ", to_string(targets.device())));
@@ -126,7 +121,9 @@ void Trainer::step(const Tensor& inputs, const Tensor& targets) {
     throw ShapeError(text("step: takes 1 to ", settings.batch, " rows (the trainer's batch), but got ",
                           to_string(inputs.shape())));
   }
-  if (settings.schedule_steps == 0) throw ValueError("step: the Cosine schedule needs its number of steps");
+  if (settings.schedule_steps == 0)
+    throw ValueError(text("step: the ", name_of(settings.schedule), " schedule needs its number of steps"));
+  require_trainable_rows("step: the batch", batch.rows(), state.model().layers);
 
   if (state.alarm_raised()) state.read();
   impl_->chosen.engine->load_weights();
@@ -153,26 +150,51 @@ std::int64_t Trainer::steps() {
 }
 
 Metrics Trainer::evaluate(const Dataset& data) {
-  constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
   const Impl::Call call(*impl_, "evaluate");
-  const AnyLoss& loss = impl_->state.settings().loss;
   impl_->state.read();  // Metrics of a model whose training failed must not hide the failure.
-  const Dataset rows = uploaded_rows("evaluate", data, impl_->state);
-  if (rows.rows() == 0) return {0, kUnknown, kUnknown};
-
-  const Tensor outputs = impl_->outputs_for(rows);
-  const Tensor targets = rows.targets.to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous();
-  const Tensor row_losses = Tensor::empty({rows.rows()}, DType::F32, device());
-  ops::loss(loss, outputs, targets, row_losses, {});
-  return {rows.rows(), mean(row_losses).item(), takes_labels(loss) ? accuracy(outputs, targets) : kUnknown};
+  return hl::evaluate(impl_->state, *impl_->chosen.engine, uploaded_rows("evaluate", data, impl_->state));
 }
 
 Tensor Trainer::predict(const Tensor& inputs, float input_scale) {
   const Impl::Call call(*impl_, "predict");
-  if (impl_->state.alarm_raised()) impl_->state.read();
-  Dataset rows = checked_inputs("predict", inputs, input_scale, impl_->state);
-  rows.inputs = rows.inputs.to(device());
-  return impl_->outputs_for(rows);
+  return outputs_for(impl_->state, *impl_->chosen.engine,
+                     impl_->uploaded_inputs("predict", inputs, input_scale));
+}
+
+Tensor Trainer::input_gradient(const Dataset& data) {
+  const Impl::Call call(*impl_, "input_gradient");
+  impl_->state.read();
+  const KeptPass pass(impl_->state, uploaded_rows("input_gradient", data, impl_->state), /*training=*/false);
+  return pass.input_gradient(pass.loss_gradient());
+}
+
+Tensor Trainer::input_gradient(const Tensor& inputs, const Tensor& output_gradient) {
+  const Impl::Call call(*impl_, "input_gradient");
+  const KeptPass pass(impl_->state, impl_->uploaded_inputs("input_gradient", inputs, 1.0F),
+                      /*training=*/false);
+  require_float("input_gradient", output_gradient);
+  if (output_gradient.shape() != pass.outputs().shape()) {
+    throw ShapeError(text("input_gradient: the outputs are ", to_string(pass.outputs().shape()),
+                          ", but their gradient is ", to_string(output_gradient.shape())));
+  }
+  return pass.input_gradient(output_gradient.to(device()).to(DType::F32).contiguous());
+}
+
+Tensor Trainer::forward(const Tensor& inputs) {
+  const Impl::Call call(*impl_, "forward");
+  return KeptPass(impl_->state, impl_->uploaded_inputs("forward", inputs, 1.0F), /*training=*/true).outputs();
+}
+
+Sequential Trainer::average() {
+  const Impl::Call call(*impl_, "average");
+  TrainingState& state = impl_->state;
+  if (state.settings().average_rate == 0.0F)
+    throw ValueError("average: the trainer was made without average_decay");
+  const bool has_begun = state.read().position.step > 0;
+  Sequential copy = state.handle().clone();
+  if (has_begun) state.copy_average_to(copy.storage().values);
+  Stream::current(device()).synchronize();
+  return copy;
 }
 
 void Trainer::set_executor(Executor executor) {

@@ -7,20 +7,47 @@
 
 namespace hl {
 
+/// What `fit` must remember if it is cut short.
+struct FitProgress {
+  std::int64_t goal = -1;  ///< The step at which it would have ended; -1 if it did end.
+  std::optional<Epoch> best{};
+  Tensor best_weights{};
+};
+
 class TrainingState {
  public:
-  TrainingState(Sequential trained, const Settings& chosen);
+  /// Neighbouring parameters, with their padding, that a step changes in the same way.
+  struct Range {
+    std::int64_t begin;
+    std::int64_t end;
+    Role role;
+  };
+
+  TrainingState(Sequential trained, Settings chosen);
 
   [[nodiscard]] const Sequential::Storage& model() const { return model_.storage(); }
+  [[nodiscard]] const Sequential& handle() const { return model_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   /// The model's flat fp32 parameters.
   [[nodiscard]] const Tensor& weights() const { return weights_; }
-  /// The optimizer's [slots, parameters].
+  /// The optimizer's [slots, parameters], and then the moving average if there is one.
   [[nodiscard]] const Tensor& slots() const { return slots_; }
   /// In the memory of the training device.
   [[nodiscard]] math::StepState* step_state() const {
     return static_cast<math::StepState*>(step_state_.raw_data());
   }
+
+  [[nodiscard]] Noise noise() const {
+    return {settings_.noise_seed(), reinterpret_cast<const std::int64_t*>(step_state())};
+  }
+
+  /// Whether a step changes the parameter.
+  [[nodiscard]] bool updates(const Sequential::Storage::Slot& slot) const;
+  [[nodiscard]] const std::vector<Range>& updated() const { return updated_; }
+  /// Overwrites the trained parameters in a flat buffer with their moving average. It needs a step done.
+  void copy_average_to(const Tensor& flat) const;
+
+  FitProgress progress;
 
   /// Whether someone else has taken the model to another device since `reclaim_model`.
   [[nodiscard]] bool model_has_moved() const { return model().values.raw_data() != weights_.raw_data(); }
@@ -38,6 +65,7 @@ class TrainingState {
 
   Sequential model_;
   Settings settings_;
+  std::vector<Range> updated_;
   Tensor weights_;
   Tensor slots_;
   Tensor step_state_;

@@ -57,7 +57,7 @@ struct Map {
 };
 
 template <class Activation, class T>
-void activation_backward(const ActivationBackwardJob& job) {
+void activation_backward(const ActivationBackwardJob& job, Activation activation) {
   const T* x = static_cast<const T*>(job.input);
   const T* y = static_cast<const T*>(job.output);
   const T* dy = static_cast<const T*>(job.output_gradient);
@@ -65,7 +65,7 @@ void activation_backward(const ActivationBackwardJob& job) {
   parallel_for(job.rows * job.width, kGrain, [&](i64 begin, i64 end) {
 #pragma omp simd
     for (i64 i = begin; i < end; ++i) {
-      math::assign(dx[i], math::widen(dy[i]) * Activation::derivative(math::widen(x[i]), math::widen(y[i])));
+      math::assign(dx[i], math::widen(dy[i]) * activation.derivative(math::widen(x[i]), math::widen(y[i])));
     }
   });
 }
@@ -78,8 +78,9 @@ void run(const ActivateJob& job) { run_map(job, Map{}); }
 
 void run(const ActivationBackwardJob& job) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job); },
-               job.activation);
+    visit_built_in(job.activation, [&]<class Activation>(Activation activation) {
+      activation_backward<Activation, T>(job, activation);
+    });
   });
   if (job.column_sums == nullptr) return;
   run(ReduceJob{Reduction::Sum, job.dtype, DType::F32, 1, job.rows, job.width, job.input_gradient,

@@ -34,9 +34,11 @@ void update(const UpdateJob& job, const Rule& shared_rule) {
     for (i64 i = begin; i < end; ++i) {
       float own[Rule::kSlots];
       for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s * stride + i];
-      rule.update(rates, gradients[i], weights[i], own);
+      rule.update(rates, rates.gradient_scale * gradients[i], weights[i], own);
       for (int s = 0; s < Rule::kSlots; ++s) slots[s * stride + i] = own[s];
     }
+    for (i64 i = begin; job.average != nullptr && i < end; ++i)
+      job.average[i] = math::moved_average(rates, job.average[i], weights[i]);
     if (job.rounded == nullptr) return;
     for (i64 i = begin; i < end; ++i) math::assign(job.rounded[i], job.weights[i]);
   });
@@ -56,7 +58,9 @@ void run(const GatherJob& job) {
 
 void run(const RecordJob& job) {
   const double loss_sum = std::accumulate(job.row_losses, job.row_losses + job.rows, 0.0);
-  with_recorder(job, [&](const auto& recorder) { recorder.record(loss_sum); });
+  const double total_weight =
+      job.row_weights == nullptr ? -1.0 : std::accumulate(job.row_weights, job.row_weights + job.rows, 0.0);
+  with_recorder(job, [&](const auto& recorder) { recorder.record(loss_sum, total_weight); });
 }
 
 void run(const UpdateJob& job) {

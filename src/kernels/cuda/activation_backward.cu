@@ -7,6 +7,7 @@ namespace {
 
 template <class Activation, class T, int kPack>
 struct InputGradients {
+  Activation activation;
   const T* input;
   const T* output;
   const T* output_gradient;
@@ -25,7 +26,7 @@ struct InputGradients {
   __device__ void add(const Loaded& in, i64 offset, math::i32 row, math::Sum<float> (&sums)[kPack]) const {
     Pack<T, kPack> dx;
     for (int j = 0; j < kPack; ++j) {
-      const float slope = Activation::derivative(math::widen(in.x.at[j]), math::widen(in.y.at[j]));
+      const float slope = activation.derivative(math::widen(in.x.at[j]), math::widen(in.y.at[j]));
       math::assign(dx.at[j], math::widen(in.dy.at[j]) * slope);
       sums[j].add(math::widen(dx.at[j]), row);
     }
@@ -34,7 +35,7 @@ struct InputGradients {
 };
 
 template <class Activation, class T>
-void activation_backward(const ActivationBackwardJob& job, const Stream& stream) {
+void activation_backward(const ActivationBackwardJob& job, Activation activation, const Stream& stream) {
   const bool packed = job.width % kFullPack<T> == 0 && is_aligned(job.input, 16) &&
                       is_aligned(job.output, 16) && is_aligned(job.output_gradient, 16) &&
                       is_aligned(job.input_gradient, 16);
@@ -43,7 +44,7 @@ void activation_backward(const ActivationBackwardJob& job, const Stream& stream)
     reduce_columns<kPack, math::Sum<float>>(
         ReduceJob{Reduction::Sum, job.dtype, DType::F32, 1, job.rows, job.width, nullptr, job.column_sums},
         InputGradients<Activation, T, kPack>{
-            static_cast<const T*>(job.input), static_cast<const T*>(job.output),
+            activation, static_cast<const T*>(job.input), static_cast<const T*>(job.output),
             static_cast<const T*>(job.output_gradient), static_cast<T*>(job.input_gradient)},
         stream);
   });
@@ -53,8 +54,9 @@ void activation_backward(const ActivationBackwardJob& job, const Stream& stream)
 
 void run(const ActivationBackwardJob& job, const Stream& stream) {
   with_float_type(job.dtype, [&]<class T>(T) {
-    std::visit([&]<class Activation>(Activation) { activation_backward<Activation, T>(job, stream); },
-               job.activation);
+    visit_built_in(job.activation, [&]<class Activation>(Activation activation) {
+      activation_backward<Activation, T>(job, activation, stream);
+    });
   });
 }
 

@@ -1,5 +1,6 @@
 // Assembles a batch. A group of threads works out which row of the data set is its own, then copies and
-// converts it. The first blocks take the inputs and the rest the targets, so the two share one launch.
+// converts it. The first blocks take the inputs and the rest the targets and the weights, so all share one
+// launch.
 #include "kernels/cuda/row_group.cuh"
 
 namespace hl::cuda {
@@ -11,7 +12,7 @@ struct PartPlan {
 };
 
 struct GatherPlan {
-  PartPlan parts[2];
+  PartPlan parts[3];
 };
 
 template <class Out, class In, int kPack>
@@ -44,11 +45,12 @@ __device__ __forceinline__ void copy_row_from(const GatherJob::Part& part, const
 }
 
 __device__ __forceinline__ void gather_row(const GatherJob& job, const GatherPlan& plans) {
-  const i64 input_blocks = plans.parts[0].groups.blocks();
-  const int which = blockIdx.x < input_blocks ? 0 : 1;
+  int which = 0;
+  i64 block = blockIdx.x;
+  while (block >= plans.parts[which].groups.blocks()) block -= plans.parts[which++].groups.blocks();
   const GatherJob::Part& part = job.parts[which];
   const PartPlan& plan = plans.parts[which];
-  const i64 row = plan.groups.row(blockIdx.x - which * input_blocks);
+  const i64 row = plan.groups.row(block);
 
   const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
   if (row >= job.batching.rows_in_batch(at) || row >= job.rows) return;

@@ -7,7 +7,7 @@ namespace {
 
 template <class Recorder>
 __global__ void __launch_bounds__(kThreads)
-    record_kernel(Recorder recorder, const float* row_losses, i64 rows) {
+    record_kernel(Recorder recorder, const float* row_losses, const float* row_weights, i64 rows) {
   static_assert(kThreads == 1 << 8);
   const RowGroups block{1, 8};
   begin_kernel();
@@ -20,7 +20,14 @@ __global__ void __launch_bounds__(kThreads)
       });
   if (packed + threadIdx.x < rows) sum.total += row_losses[packed + threadIdx.x];
   sum = block.combine(sum);
-  if (threadIdx.x == 0) recorder.record(sum.total);
+  math::Sum<double> weight{-1.0};
+  if (row_weights != nullptr) {
+    weight = math::Sum<double>::none();
+    for (i64 row = threadIdx.x; row < rows; row += kThreads) weight.total += row_weights[row];
+    __syncthreads();  // The second combination uses the same shared memory.
+    weight = block.combine(weight);
+  }
+  if (threadIdx.x == 0) recorder.record(sum.total, weight.total);
 }
 
 struct UpdateBuffers {
@@ -29,6 +36,7 @@ struct UpdateBuffers {
   float* weights;
   float* slots;
   i64 slot_stride;
+  float* average;
   math::Bf16* rounded;
 };
 
@@ -61,7 +69,7 @@ __global__ void __launch_bounds__(kThreads)
   for (int j = 0; j < kPack; ++j) {
     float own[Rule::kSlots];
     for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s].at[j];
-    if (healthy) rule.update(rates, gradients.at[j], weights.at[j], own);
+    if (healthy) rule.update(rates, rates.gradient_scale * gradients.at[j], weights.at[j], own);
     for (int s = 0; s < Rule::kSlots; ++s) slots[s].at[j] = own[s];
     math::assign(rounded.at[j], weights.at[j]);
   }
@@ -69,13 +77,17 @@ __global__ void __launch_bounds__(kThreads)
   store_pack(flat.weights + first, weights);
   for (int s = 0; s < Rule::kSlots; ++s) store_pack(flat.slots + s * flat.slot_stride + first, slots[s]);
   if (flat.rounded != nullptr) store_pack(flat.rounded + first, rounded);
+  if (flat.average == nullptr || !healthy) return;
+  Pack<float, kPack> average = load_pack<kPack>(flat.average + first);
+  for (int j = 0; j < kPack; ++j) average.at[j] = math::moved_average(rates, average.at[j], weights.at[j]);
+  store_pack(flat.average + first, average);
 }
 
 }  // namespace
 
 void run(const RecordJob& job, const Stream& stream) {
   with_recorder(job, [&]<class Recorder>(const Recorder& recorder) {
-    launch(record_kernel<Recorder>, 1, stream, recorder, job.row_losses, job.rows);
+    launch(record_kernel<Recorder>, 1, stream, recorder, job.row_losses, job.row_weights, job.rows);
   });
 }
 
@@ -84,7 +96,8 @@ void run(const UpdateJob& job, const Stream& stream) {
       [&]<class Rule>(const Rule& rule) {
         launch(update_kernel<Rule>, math::ceil_div<i64>(job.count, i64{kThreads} * kFullPack<float>), stream,
                rule, job.state,
-               UpdateBuffers{job.count, job.gradients, job.weights, job.slots, job.slot_stride, job.rounded});
+               UpdateBuffers{job.count, job.gradients, job.weights, job.slots, job.slot_stride, job.average,
+                             job.rounded});
       },
       job.rule);
 }

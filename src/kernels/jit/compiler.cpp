@@ -46,12 +46,12 @@ class Nvrtc {
   // NOLINTEND(readability-identifier-naming)
 };
 
-std::vector<std::string> options_for(int architecture) {
-  // A real architecture gives machine code; PTX could be too new for the driver. Fast math takes the
-  // hardware's own division, square root, logarithm and tanh, whose errors are far below those of bf16
-  // products.
-  return {text("--gpu-architecture=sm_", architecture), "--std=c++20", "--device-as-default-execution-space",
-          "--use_fast_math"};
+std::vector<std::string> options_for(int architecture, Math math) {
+  // A real architecture gives machine code; PTX could be too new for the driver.
+  std::vector<std::string> options{text("--gpu-architecture=sm_", architecture), "--std=c++20",
+                                   "--device-as-default-execution-space"};
+  if (math == Math::Fast) options.emplace_back("--use_fast_math");
+  return options;
 }
 
 /// Everything that the machine code depends on.
@@ -116,9 +116,9 @@ std::string compiler_problem(int architecture) {
   }
 }
 
-std::string compile(const std::string& source, int architecture) {
+std::string compile(const std::string& source, int architecture, Math math) {
   const Nvrtc& nvrtc = Nvrtc::get();
-  const std::vector<std::string> options = options_for(architecture);
+  const std::vector<std::string> options = options_for(architecture, math);
   return cached(cache_root().empty() ? "" : cache_root() / "kernels", cache_key(nvrtc, source, options),
                 [&] { return run_compiler(nvrtc, source, options); });
 }

@@ -3,7 +3,7 @@
 #include <array>
 #include <map>
 #include <mutex>
-#include <utility>
+#include <tuple>
 
 #include "hotloop/error.hpp"
 #include "kernels/jit/compiler.hpp"
@@ -13,21 +13,21 @@
 namespace hl::jit {
 namespace {
 
-cudaLibrary_t library_of(const std::string& source, int architecture) {
+cudaLibrary_t library_of(const std::string& source, int architecture, Math math) {
   struct Loaded {
     std::mutex mutex;  // Its own, so that threads compile different sources side by side.
     std::string code;  // The driver may read it until each kernel's first launch.
     cudaLibrary_t library = nullptr;
   };
   static std::mutex mutex;
-  static std::map<std::pair<int, std::string>, Loaded> all;
+  static std::map<std::tuple<int, Math, std::string>, Loaded> all;
   std::unique_lock lookup(mutex);
-  Loaded& loaded = all[{architecture, source}];
+  Loaded& loaded = all[{architecture, math, source}];
   lookup.unlock();
 
   const std::scoped_lock lock(loaded.mutex);
   if (loaded.library == nullptr) {
-    loaded.code = compile(source, architecture);
+    loaded.code = compile(source, architecture, math);
     gpu::check(
         cudaLibraryLoadData(&loaded.library, loaded.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
         "cudaLibraryLoadData");
@@ -37,14 +37,18 @@ cudaLibrary_t library_of(const std::string& source, int architecture) {
 
 }  // namespace
 
-Kernel::Kernel(const std::string& source, const char* name, Shape shape, Device device) : shape_(shape) {
+Kernel::Kernel(const std::string& source, const char* name, Shape shape, Device device, Math math)
+    : shape_(shape) {
   const gpu::DeviceGuard guard(device);
-  gpu::check(cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture), name),
-             name);
+  gpu::check(
+      cudaLibraryGetKernel(&handle_, library_of(source, gpu::properties(device).architecture, math), name),
+      name);
+}
+
+void Kernel::prefer_shared_memory(Device device) const {
   gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                             shape.shared_bytes, device.index()),
+                                             shape_.shared_bytes, device.index()),
              "cudaKernelSetAttributeForDevice");
-  // Kernels that divide L1 and shared memory differently cannot share a multiprocessor.
   gpu::check(cudaKernelSetAttributeForDevice(handle_, cudaFuncAttributePreferredSharedMemoryCarveout,
                                              cudaSharedmemCarveoutMaxShared, device.index()),
              "cudaKernelSetAttributeForDevice");
@@ -69,7 +73,7 @@ void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Str
                                   stream.handle(),
                                   attributes.data(),
                                   count};
-  gpu::check(cudaLaunchKernelExC(&config, handle_, arguments), "launching a fused kernel");
+  gpu::check(cudaLaunchKernelExC(&config, handle_, arguments), "launching a compiled kernel");
 }
 
 }  // namespace hl::jit

@@ -1,0 +1,34 @@
+// Tests a layer of your own in one line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "hotloop/error.hpp"
+#include "hotloop/layer.hpp"
+
+namespace hl {
+
+/// The message names the check, the device, the tensor and the element.
+class LayerCheckFailed : public Error {
+ public:
+  using Error::Error;
+};
+
+struct CheckOptions {
+  /// [rows, width]. By default 7 rows of random numbers, as wide as the layer needs or else 13.
+  Tensor inputs{};
+  /// Turn this off for inputs that cannot be nudged, such as categories.
+  bool input_gradient = true;
+  /// Turn this off for a layer that runs only on a GPU.
+  bool cpu = true;
+  std::uint64_t seed = 0;
+};
+
+/// Checks, in training and in evaluation mode, that the layer writes all its results and nothing else, and
+/// that its gradients match finite differences. With a GPU it also checks the GPU against the CPU, bf16
+/// against fp32, and a replayed CUDA graph against direct calls. Throws LayerCheckFailed, or returns what was
+/// checked.
+std::string check_layer(const AnyLayer& layer, const CheckOptions& options = {});
+
+}  // namespace hl

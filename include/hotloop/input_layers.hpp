@@ -1,0 +1,60 @@
+// Layers that turn raw columns into features. They read their input in fp32 whatever the precision.
+#pragma once
+
+#include "hotloop/layer.hpp"
+
+namespace hl {
+
+struct CategoricalColumn {
+  std::int64_t column;      ///< Of the input. It holds whole numbers from 0 to categories - 1.
+  std::int64_t categories;  ///< At most 2^24, up to which fp32 is exact.
+  std::int64_t width;       ///< Of the learned vectors.
+};
+
+/// Replaces each categorical column by a learned vector, and passes the other columns on, all in their order.
+/// The tables are "0.weight", "1.weight" and so on, [categories, width], and start standard normal. It must
+/// be a model's first layer.
+class Embedding final : public Layer {
+ public:
+  Embedding(std::int64_t inputs, std::vector<CategoricalColumn> columns);
+
+  [[nodiscard]] const std::vector<CategoricalColumn>& columns() const noexcept { return columns_; }
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::optional<std::int64_t> input_width() const override { return inputs_; }
+  [[nodiscard]] std::int64_t output_width(std::int64_t input_width) const override;
+  [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
+  [[nodiscard]] bool wants_exact_input() const override { return true; }
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+
+ private:
+  std::int64_t inputs_;
+  std::vector<CategoricalColumn> columns_;
+};
+
+/// sin(2 pi B x) and then cos(2 pi B x): 2 * `frequencies` outputs. B is "frequencies" [frequencies, inputs],
+/// drawn normal with deviation `scale` and never trained.
+class FourierFeatures final : public Layer {
+ public:
+  FourierFeatures(std::int64_t inputs, std::int64_t frequencies, double scale = 1.0);
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::optional<std::int64_t> input_width() const override { return inputs_; }
+  [[nodiscard]] std::int64_t output_width(std::int64_t /*input_width*/) const override { return 2 * count_; }
+  [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
+  [[nodiscard]] bool wants_exact_input() const override { return true; }
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+
+ private:
+  std::int64_t inputs_;
+  std::int64_t count_;
+  double scale_;
+};
+
+}  // namespace hl

@@ -1,0 +1,22 @@
+// Models in safetensors files, with PyTorch's names and layout. docs/files.md describes the format.
+#pragma once
+
+#include <filesystem>
+
+#include "hotloop/sequential.hpp"
+
+namespace hl {
+
+/// Writes the layers and the parameters. The file is replaced whole or not at all, and is on the disk when
+/// this returns. Throws ValueError, before writing, for a layer that `load_model` could not make again.
+void save_model(const Sequential& model, const std::filesystem::path& path);
+
+/// Throws DataError for a file that is damaged, is from a newer version, or has a layer that is not
+/// registered.
+[[nodiscard]] Sequential load_model(const std::filesystem::path& path, Device device = Device::automatic());
+
+/// Fills a model from a file with the same names and shapes, such as the state dict of an nn.Sequential. If
+/// it throws DataError, the model is unchanged.
+void load_parameters(const Sequential& model, const std::filesystem::path& path);
+
+}  // namespace hl

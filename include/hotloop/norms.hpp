@@ -1,0 +1,76 @@
+// Layers that normalize, by PyTorch's definitions.
+#pragma once
+
+#include <memory>
+
+#include "hotloop/layer.hpp"
+
+namespace hl {
+
+/// A function of each row as a whole, and then perhaps a "weight" and a "bias" for each column.
+class RowLayer : public Layer {
+ public:
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::optional<std::int64_t> input_width() const override;
+  [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
+  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+
+  struct Function;  // The scalar math, private to the library.
+  [[nodiscard]] const Function& function() const noexcept { return *function_; }
+
+ protected:
+  explicit RowLayer(const Function& function);
+
+ private:
+  std::shared_ptr<const Function> function_;
+};
+
+/// To classify, end a model with Linear instead: CrossEntropy takes logits.
+struct Softmax final : RowLayer {
+  Softmax();
+};
+
+struct LogSoftmax final : RowLayer {
+  LogSoftmax();
+};
+
+struct LayerNorm final : RowLayer {
+  explicit LayerNorm(std::int64_t width, double eps = 1e-5);
+};
+
+/// It has no bias. The default eps is PyTorch's for fp32.
+struct RMSNorm final : RowLayer {
+  explicit RMSNorm(std::int64_t width, double eps = 0x1p-23);
+};
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+};
+
+/// Training normalizes each column over the batch, and tracks "running_mean" and "running_var" for
+/// evaluation.
+class BatchNorm final : public Layer {
+ public:
+  explicit BatchNorm(std::int64_t width, BatchNormOptions options = {});
+
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] LayerDescription description() const override;
+  [[nodiscard]] std::optional<std::int64_t> input_width() const override { return width_; }
+  [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
+  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
+  [[nodiscard]] std::int64_t fewest_rows() const override { return 2; }
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+
+ private:
+  std::int64_t width_;
+  BatchNormOptions options_;
+};
+
+}  // namespace hl

@@ -1,0 +1,116 @@
+// The work of Dropout, Embedding and FourierFeatures.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/rows/group.hpp"
+#include "math/random.hpp"
+#include "math/row_functions.hpp"
+
+namespace hl::rows {
+
+struct NoiseSource {
+  math::u64 seed;
+  const std::int64_t* step;
+
+  [[nodiscard]] HL_FUNCTION math::StepNoise now() const { return {seed, step == nullptr ? 0 : *step}; }
+};
+
+struct UniformNoise {
+  NoiseSource source;
+  float* values;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const math::StepNoise noise = source.now();
+    group.for_columns(row, [&](i64 column, i64 at) { values[at] = noise.at(row, column); });
+  }
+};
+
+/// The mask is kept for the way back, by which time the step may have been counted.
+struct Dropout {
+  math::Dropout dropout;
+  NoiseSource source;
+  bool draws;
+  math::u8* kept;
+  Floats from, to;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const math::StepNoise noise = draws ? source.now() : math::StepNoise(0, 0);
+    group.for_columns(row, [&](i64 column, i64 at) {
+      if (draws) kept[at] = dropout.keeps(noise, row, column) ? 1 : 0;
+      to.set(at, dropout.apply(from[at], kept[at] != 0));
+    });
+  }
+};
+
+/// A categorical column, and where its vectors go.
+struct Categories {
+  const float* codes;
+  i64 code_stride;
+  i64 count;
+  Floats vectors;
+  i64 vector_stride;
+};
+
+/// What is not a category becomes NaN.
+struct LookUp {
+  Categories column;
+  const float* table;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const float code = column.codes[row * column.code_stride];
+    const bool known = code >= 0.0F && code < static_cast<float>(column.count) && code == floorf(code);
+    group.for_columns(known ? static_cast<i64>(code) : 0, [&](i64 i, i64 at) {
+      column.vectors.set(row * column.vector_stride + i, known ? table[at] : math::not_a_number());
+    });
+  }
+};
+
+/// A row is a category here. Each searches the batch for its own, which needs no atomics.
+struct TableGradient {
+  Categories column;
+  i64 rows;
+  float* gradient;
+
+  HL_FUNCTION void operator()(i64 category, const Group& group) const {
+    group.for_columns(category, [&](i64 /*i*/, i64 at) { gradient[at] = 0.0F; });
+    for (i64 row = 0; row < rows; ++row) {
+      if (column.codes[row * column.code_stride] != static_cast<float>(category)) continue;
+      group.for_columns(
+          category, [&](i64 i, i64 at) { gradient[at] += column.vectors[row * column.vector_stride + i]; });
+    }
+  }
+};
+
+struct FourierForward {
+  math::Fourier fourier;
+  Floats x, y;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    group.for_columns(row, [&](i64 column, i64 at) {
+      y.set(at,
+            fourier.feature(static_cast<i32>(column), [&](i32 i) { return x[row * fourier.inputs + i]; }));
+    });
+  }
+};
+
+struct FourierBackward {
+  math::Fourier fourier;
+  Floats x, dy, dx;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    group.for_columns(row, [&](i64 input, i64 at) {
+      float total = 0.0F;
+      for (i32 f = 0; f < fourier.count; ++f) {
+        const float turns = fourier.turns(f, [&](i32 i) { return x[row * fourier.inputs + i]; });
+        const i64 sine = 2 * row * fourier.count + f;
+        total += fourier.frequencies[i64{f} * fourier.inputs + input] *
+                 (dy[sine] * math::sine_of_turns(turns, /*cosine=*/true) -
+                  dy[sine + fourier.count] * math::sine_of_turns(turns));
+      }
+      dx.set(at, math::kTurn * total);
+    });
+  }
+};
+
+}  // namespace hl::rows

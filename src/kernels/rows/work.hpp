@@ -1,0 +1,34 @@
+// The list of work that is done row by row. Adding a struct here gives it a CPU loop and a CUDA kernel.
+#pragma once
+
+#include <variant>
+
+#include "hotloop/tensor.hpp"
+#include "kernels/rows/features.hpp"
+#include "kernels/rows/loss.hpp"
+#include "kernels/rows/norms.hpp"
+#include "kernels/rows/update.hpp"
+
+namespace hl::rows {
+
+using AnyWork = std::variant<Loss<math::CrossEntropy>, Loss<math::MSE>, Loss<math::SoftCrossEntropy>,
+                             Loss<math::L1>, Loss<math::Huber>, Loss<math::BinaryCrossEntropy>,
+                             Loss<math::GivenGradient>, Forward<math::Normalize>, Forward<math::Softmax>,
+                             Forward<math::LogSoftmax>, Backward<math::Normalize>, Backward<math::Softmax>,
+                             Backward<math::LogSoftmax>, SquaredDeviations, BatchNormForward,
+                             BatchNormProducts, BatchNormBackward, Blend, UniformNoise, Dropout, LookUp,
+                             TableGradient, FourierForward, FourierBackward, SquaredLengths, Clip, Commit>;
+
+/// An undefined tensor gives null.
+inline Floats floats(const Tensor& tensor) { return {tensor.raw_data(), tensor.dtype() == DType::BF16}; }
+
+/// Runs the work on each of `rows` rows, on the device's current stream.
+void run(Device device, i64 rows, i64 width, const AnyWork& work);
+/// The same for the rows of a matrix.
+inline void run(const Tensor& matrix, const AnyWork& work) {
+  run(matrix.device(), matrix.size(0), matrix.size(1), work);
+}
+
+void run_on_gpu(Device device, Grid grid, const AnyWork& work);
+
+}  // namespace hl::rows

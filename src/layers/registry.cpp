@@ -1,0 +1,122 @@
+// Makes layers from their descriptions.
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "hotloop/error.hpp"
+#include "hotloop/layers.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+using Maker = std::function<AnyLayer(const LayerDescription&)>;
+
+double number(const LayerDescription& description, std::size_t index) {
+  if (index >= description.arguments.size())
+    throw ValueError(text(description.kind, ": argument ", index, " is missing"));
+  return description.arguments[index];
+}
+
+std::int64_t whole(const LayerDescription& description, std::size_t index) {
+  const double value = number(description, index);
+  if (!(std::abs(value) < 0x1p53) || value != std::floor(value)) {
+    throw ValueError(text(description.kind, ": argument ", index, " must be a whole number, but is ", value));
+  }
+  return static_cast<std::int64_t>(value);
+}
+
+template <class L>
+AnyLayer plain(const LayerDescription& /*description*/) {
+  return L();
+}
+template <class L>
+AnyLayer with_number(const LayerDescription& description) {
+  return L(number(description, 0));
+}
+template <class L>
+AnyLayer norm(const LayerDescription& description) {
+  return L(whole(description, 0), number(description, 1));
+}
+
+AnyLayer linear(const LayerDescription& own) {
+  return Linear(whole(own, 0), whole(own, 1), {.bias = whole(own, 2) != 0});
+}
+AnyLayer batch_norm(const LayerDescription& own) {
+  return BatchNorm(whole(own, 0), {number(own, 1), number(own, 2)});
+}
+AnyLayer fourier(const LayerDescription& own) {
+  return FourierFeatures(whole(own, 0), whole(own, 1), number(own, 2));
+}
+
+AnyLayer embedding(const LayerDescription& own) {
+  std::vector<CategoricalColumn> columns;
+  for (std::size_t i = 1; i < own.arguments.size(); i += 3)
+    columns.push_back({whole(own, i), whole(own, i + 1), whole(own, i + 2)});
+  return Embedding(whole(own, 0), columns);
+}
+
+AnyLayer residual(const LayerDescription& own) {
+  std::vector<AnyLayer> layers;
+  layers.reserve(own.layers.size());
+  for (const LayerDescription& inner : own.layers) layers.push_back(make_layer(inner));
+  return Residual(layers);
+}
+
+const std::map<std::string, Maker>& built_in() {
+  static const std::map<std::string, Maker> makers{{"BatchNorm", batch_norm},
+                                                   {"Dropout", with_number<Dropout>},
+                                                   {"ELU", with_number<ELU>},
+                                                   {"Embedding", embedding},
+                                                   {"FourierFeatures", fourier},
+                                                   {"GELU", plain<GELU>},
+                                                   {"GELUTanh", plain<GELUTanh>},
+                                                   {"LayerNorm", norm<LayerNorm>},
+                                                   {"LeakyReLU", with_number<LeakyReLU>},
+                                                   {"Linear", linear},
+                                                   {"LogSoftmax", plain<LogSoftmax>},
+                                                   {"Mish", plain<Mish>},
+                                                   {"RMSNorm", norm<RMSNorm>},
+                                                   {"ReLU", plain<ReLU>},
+                                                   {"Residual", residual},
+                                                   {"SiLU", plain<SiLU>},
+                                                   {"Sigmoid", plain<Sigmoid>},
+                                                   {"Sine", with_number<Sine>},
+                                                   {"Softmax", plain<Softmax>},
+                                                   {"Softplus", with_number<Softplus>},
+                                                   {"Tanh", plain<Tanh>}};
+  return makers;
+}
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, Maker> makers = built_in();
+
+  static Registry& get() {
+    static Registry registry;
+    return registry;
+  }
+};
+
+}  // namespace
+
+void register_layer(const std::string& kind, Maker make) {
+  if (built_in().contains(kind)) throw ValueError(text("register_layer: '", kind, "' is a built-in layer"));
+  if (!make) throw ValueError(text("register_layer: '", kind, "' was given no function"));
+  const std::scoped_lock lock(Registry::get().mutex);
+  Registry::get().makers[kind] = std::move(make);
+}
+
+AnyLayer make_layer(const LayerDescription& description) {
+  std::unique_lock lock(Registry::get().mutex);
+  const auto found = Registry::get().makers.find(description.kind);
+  if (found == Registry::get().makers.end()) {
+    throw ValueError(text("the layer '", description.kind,
+                          "' is not registered; call register_layer or register_activation first"));
+  }
+  const Maker make = found->second;
+  lock.unlock();
+  return make(description);
+}
+
+}  // namespace hl

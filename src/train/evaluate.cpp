@@ -1,0 +1,97 @@
+#include "train/evaluate.hpp"
+
+#include <limits>
+
+#include "hotloop/tensor_math.hpp"
+#include "kernels/ops.hpp"
+#include "layers/calls.hpp"
+#include "layers/chain.hpp"
+
+namespace hl {
+namespace {
+
+constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+/// The rows' weighted losses and their weights, and the gradient if one is passed.
+struct RowLosses {
+  RowLosses(const AnyLoss& loss, const Tensor& outputs, const Dataset& rows, const Tensor& gradient)
+      : losses(Tensor::empty({rows.rows()}, DType::F32, outputs.device())) {
+    if (rows.weights.defined() || weighs_rows(loss))
+      weights = Tensor::empty({rows.rows()}, DType::F32, outputs.device());
+    ops::loss(loss, outputs, rows.targets.to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous(),
+              losses, gradient, rows.weights.defined() ? rows.weights.to(DType::F32).contiguous() : Tensor(),
+              weights);
+  }
+
+  [[nodiscard]] double correction() const {
+    return weights.defined() ? math::weight_correction(1, mean(weights).item()) : 1.0;
+  }
+
+  Tensor losses;
+  Tensor weights;
+};
+
+double accuracy(const AnyLoss& loss, const Tensor& outputs, const Dataset& rows) {
+  const bool labels = takes_labels(loss);
+  if (!labels && !std::holds_alternative<math::BinaryCrossEntropy>(loss)) return kUnknown;
+  const std::vector<float> guessed = (labels ? argmax(outputs, 1) : outputs).to_vector();
+  const std::vector<float> truth = rows.targets.to_vector();
+  const std::vector<float> weights = rows.weights.defined() ? rows.weights.to_vector() : std::vector<float>();
+  const auto per_row = static_cast<std::size_t>(rows.targets.size(1));
+  double right = 0.0;
+  double total = 0.0;
+  for (std::size_t i = 0; i < truth.size(); ++i) {
+    const double weight = weights.empty() ? 1.0 : weights[i / per_row];
+    total += weight;
+    if (labels ? guessed[i] == truth[i] : (guessed[i] > 0.0F) == (truth[i] > 0.5F)) right += weight;
+  }
+  return right / total;
+}
+
+}  // namespace
+
+Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& rows) {
+  Tensor outputs =
+      Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
+  if (rows.rows() == 0) return outputs;
+  engine.load_weights();
+  engine.predict({rows.inputs, {}, rows.input_scale}, outputs);
+  return outputs;
+}
+
+Metrics evaluate(const TrainingState& state, Engine& engine, const Dataset& rows) {
+  if (rows.rows() == 0) return {0, kUnknown, kUnknown};
+  const AnyLoss& loss = state.settings().loss;
+  const Tensor outputs = outputs_for(state, engine, rows);
+  const RowLosses each(loss, outputs, rows, {});
+  return {rows.rows(), mean(each.losses).item() * each.correction(), accuracy(loss, outputs, rows)};
+}
+
+KeptPass::KeptPass(const TrainingState& state, const Dataset& rows, bool training)
+    : state_(state),
+      rows_(rows),
+      context_{.training = training, .noise = state.noise()},
+      inputs_(rows.inputs.to(DType::F32) * rows.input_scale) {
+  const Sequential::Storage& model = state.model();
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    for (Tensor& parameter : model.views(i, state.weights()))
+      context_.parameters.push_back(std::move(parameter));
+  }
+  context_.exact_parameters = context_.parameters;
+  context_.scratch =
+      make_scratch(chain::scratch(model.layers, model.widths[0]), rows.rows(), DType::F32, inputs_.device());
+  outputs_ = chain::forward(model.layers, context_, inputs_);
+}
+
+Tensor KeptPass::loss_gradient() const {
+  const Tensor gradient = Tensor::empty(outputs_.shape(), DType::F32, outputs_.device());
+  return gradient * RowLosses(state_.settings().loss, outputs_, rows_, gradient).correction();
+}
+
+Tensor KeptPass::input_gradient(const Tensor& output_gradient) const {
+  const Tensor gradient = Tensor::empty(inputs_.shape(), DType::F32, inputs_.device());
+  chain::backward(state_.model().layers, context_, inputs_, output_gradient, gradient);
+  return gradient * rows_.input_scale;
+}
+
+}  // namespace hl
