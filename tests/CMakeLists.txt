@@ -20,6 +20,7 @@ target_compile_options(hotloop-tests PRIVATE -O0)
 set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+add_subdirectory(files)
 add_subdirectory(io)
 if(HOTLOOP_CUDA)
   add_subdirectory(jit)

@@ -13,7 +13,11 @@ namespace hl {
 /// Where downloads and compiled kernels are kept. Empty if the user has no home.
 [[nodiscard]] std::filesystem::path cache_root();
 
-/// Replaces `path` in one step: a reader finds the old contents or the new, never a part. Throws DataError.
+/// Replaces `path` in one step: a reader finds the old contents or the new, never a part. On return they
+/// are on the disk. Throws DataError.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
+
+/// Throws what write_atomically would throw for a small file, and leaves `path` as it is.
+void require_writable(const std::filesystem::path& path);
 
 }  // namespace hl

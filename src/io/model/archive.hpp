@@ -1,0 +1,42 @@
+// What hotloop puts into a safetensors file: a version, a checksum, and sections of JSON beside the tensors.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "hotloop/sequential.hpp"
+#include "io/model/json.hpp"
+#include "io/model/safetensors.hpp"
+
+namespace hl::io {
+
+/// Begins the names of the tensors that a checkpoint adds.
+inline constexpr std::string_view kTrainingPrefix = "training.";
+
+class Archive {
+ public:
+  Archive() = default;
+  /// Any safetensors file. One of ours must pass its checksum and not be newer. Throws DataError.
+  explicit Archive(std::filesystem::path path);
+
+  void save(const std::filesystem::path& path);
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  [[nodiscard]] bool has(const std::string& section) const;
+  [[nodiscard]] Json get(const std::string& section) const;
+  void put(const std::string& section, const Json& value);
+
+  // `flat` is any buffer in the model's layout. Its parts are named by `prefix` and the parameters' names.
+
+  void put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat);
+  /// On the CPU. Throws DataError, before allocating, unless the file has each part in its shape.
+  [[nodiscard]] Tensor get_flat(std::string_view prefix, const Sequential& model) const;
+  /// The model's parameters, as get_flat gives them, if the file has no others.
+  [[nodiscard]] Tensor get_parameters(const Sequential& model) const;
+
+ private:
+  std::filesystem::path path_;
+  Safetensors contents_;
+};
+
+}  // namespace hl::io

@@ -1,0 +1,29 @@
+#include "hotloop/model_file.hpp"
+
+#include "io/model/members.hpp"
+#include "layers/model_storage.hpp"
+
+namespace hl {
+
+void save_model(const Sequential& model, const std::filesystem::path& path) {
+  io::Archive archive;
+  io::put_model(archive, model);
+  archive.save(path);
+}
+
+Sequential load_model(const std::filesystem::path& path, Device device) {
+  return io::get_model(io::Archive(path), device);
+}
+
+void load_parameters(const Sequential& model, const std::filesystem::path& path) {
+  const Tensor flat = io::Archive(path).get_parameters(model);
+  Sequential::Storage& storage = model.storage();
+  if (storage.values.defined()) {
+    storage.values.copy_from(flat);
+  } else {
+    storage.values = flat;
+    storage.place(Device::automatic(), 0);
+  }
+}
+
+}  // namespace hl

@@ -1,0 +1,174 @@
+#include "io/model/safetensors.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <system_error>
+
+#include "io/model/json.hpp"
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little, "values are copied as they lie in memory");
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr const char* kMetadata = "__metadata__";
+
+struct Extent {
+  std::int64_t begin;
+  std::int64_t end;
+  std::string name;
+
+  auto operator<=>(const Extent&) const = default;
+};
+
+std::int64_t bytes_for(const std::string& name, const StoredTensor& tensor) {
+  static const std::map<std::string, std::int64_t> sizes{
+      {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"U16", 2}, {"I16", 2}, {"F16", 2},
+      {"BF16", 2}, {"U32", 4}, {"I32", 4}, {"F32", 4},     {"U64", 8},     {"I64", 8}, {"F64", 8}};
+  const auto size = sizes.find(tensor.dtype);
+  if (size == sizes.end()) throw ValueError(text("'", name, "' has the unknown type '", tensor.dtype, "'"));
+  std::int64_t bytes = size->second;
+  for (const std::int64_t extent : tensor.shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw ValueError(text("'", name, "' is too large"));
+  }
+  return bytes;
+}
+
+/// Fills in all but the tensors' bytes, and says where those lie, in order.
+std::vector<Extent> parse_header(std::string_view source, Safetensors& contents) {
+  const Json header = parse_json(source);
+  std::vector<Extent> extents;
+  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
+    if (name == kMetadata) {
+      if (!entry.is_null()) entry.get_to(contents.metadata);
+      continue;
+    }
+    StoredTensor& tensor = contents.tensors[name];
+    entry.at("dtype").get_to(tensor.dtype);
+    for (const Json& extent : list_in(entry.at("shape"))) tensor.shape.push_back(count_in(extent));
+    const Json& offsets = entry.at("data_offsets");
+    extents.push_back({count_in(offsets.at(0)), count_in(offsets.at(1)), name});
+    if (extents.back().end - extents.back().begin != bytes_for(name, tensor))
+      throw ValueError(text("the size of '", name, "' does not fit its shape"));
+  }
+  std::ranges::sort(extents);
+  std::int64_t next = 0;
+  for (const Extent& extent : extents) {
+    if (extent.begin != next) throw ValueError(text("'", extent.name, "' overlaps or follows a hole"));
+    next = extent.end;
+  }
+  return extents;
+}
+
+float from_half(std::uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024.0F, exponent - 25);
+  if (exponent == 31) size = fraction == 0.0F ? HUGE_VALF : std::numeric_limits<float>::quiet_NaN();
+  return (bits >> 15) != 0 ? -size : size;
+}
+
+template <class Stored, class Convert>
+void convert(const std::string& bytes, float* out, Convert one) {
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(Stored)) {
+    Stored value;
+    std::memcpy(&value, &bytes[at], sizeof(value));
+    *out++ = one(value);
+  }
+}
+
+}  // namespace
+
+StoredTensor StoredTensor::of(const Tensor& values) {
+  StoredTensor stored{"F32", values.shape(), std::string(static_cast<std::size_t>(values.numel()) * 4, '\0')};
+  const std::vector<float> host = values.to_vector();
+  if (!host.empty()) std::memcpy(stored.bytes.data(), host.data(), stored.bytes.size());
+  return stored;
+}
+
+bool StoredTensor::holds_floats() const {
+  return dtype == "F32" || dtype == "F16" || dtype == "BF16" || dtype == "F64";
+}
+
+Tensor StoredTensor::values() const {
+  Tensor result = Tensor::empty(shape, DType::F32, Device::cpu());
+  auto* out = result.data<float>();
+  if (dtype == "F32") convert<float>(bytes, out, [](float x) { return x; });
+  if (dtype == "F64") convert<double>(bytes, out, [](double x) { return static_cast<float>(x); });
+  if (dtype == "F16") convert<std::uint16_t>(bytes, out, from_half);
+  if (dtype == "BF16")
+    convert<std::uint16_t>(bytes, out, [](std::uint32_t x) { return std::bit_cast<float>(x << 16U); });
+  return result;
+}
+
+Safetensors read_safetensors(const fs::path& path) {
+  std::error_code error;
+  static_cast<void>(fs::file_size(path, error));  // Opening a pipe would wait.
+  if (error) throw file_error(path, "cannot be read: " + error.message());
+  // The size is taken from the open file, because a training run may replace it at any time.
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  if (!file) throw file_error(path, "cannot be read: " + std::generic_category().message(errno));
+  std::int64_t left = file.tellg();
+  file.seekg(0);
+  const auto take = [&](std::int64_t count) {
+    if (count > left) throw file_error(path, "is truncated or damaged: it is shorter than its header says");
+    std::string bytes(static_cast<std::size_t>(count), '\0');
+    if (!file.read(bytes.data(), count)) throw file_error(path, "cannot be read to its end");
+    left -= count;
+    return bytes;
+  };
+
+  if (left < 10) throw file_error(path, left == 0 ? "is empty" : "is truncated, or is not a model file");
+  const std::string start = take(8);
+  std::uint64_t header_bytes = 0;
+  std::memcpy(&header_bytes, start.data(), sizeof(header_bytes));
+  if (start.starts_with("PK\3\4") && file.peek() != '{') {
+    throw file_error(path,
+                     "is a zip archive, not a model file; save from PyTorch with "
+                     "safetensors.torch.save_file(model.state_dict(), path)");
+  }
+  if (file.peek() != '{') throw file_error(path, "is damaged, or is not a model file (safetensors)");
+  if (header_bytes > kMaxHeaderBytes) {
+    throw file_error(path, text("is damaged, or is not a model file: its header is past the limit of ",
+                                kMaxHeaderBytes, " bytes"));
+  }
+
+  Safetensors contents;
+  const std::string header = take(static_cast<std::int64_t>(header_bytes));
+  for (const Extent& extent : blaming(path, [&] { return parse_header(header, contents); }))
+    contents.tensors[extent.name].bytes = take(extent.end - extent.begin);
+  if (left > 0) throw file_error(path, text("is damaged: ", left, " bytes follow its last tensor"));
+  return contents;
+}
+
+void write_safetensors(const Safetensors& contents, const fs::path& path) {
+  Json entries{{kMetadata, contents.metadata}};
+  std::size_t size = 0;
+  for (const auto& [name, tensor] : contents.tensors) {
+    const std::size_t end = size + tensor.bytes.size();
+    entries[name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {size, end}}};
+    size = end;
+  }
+  std::string header = entries.dump();
+  header.resize((header.size() + 7) / 8 * 8, ' ');  // Aligns the values for readers that map the file.
+  const std::uint64_t header_bytes = header.size();
+  if (header_bytes > kMaxHeaderBytes)
+    throw file_error(path, text("cannot be written: its header would pass ", kMaxHeaderBytes, " bytes"));
+
+  std::string bytes(reinterpret_cast<const char*>(&header_bytes), sizeof(header_bytes));
+  bytes.reserve(bytes.size() + header.size() + size);
+  bytes += header;
+  for (const auto& [name, tensor] : contents.tensors) bytes += tensor.bytes;
+  write_atomically(path, bytes);
+}
+
+}  // namespace hl::io
