@@ -7,3 +7,5 @@ target_link_libraries(hotloop-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann
 # This one times the library's own operations, so it sees the private headers.
 hotloop_program(hotloop-bandwidth bandwidth_bench.cpp)
 target_link_libraries(hotloop-bandwidth PRIVATE hotloop_kernels_headers)
+
+hotloop_program(hotloop-read-csv read_csv.cpp)

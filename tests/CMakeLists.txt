@@ -21,6 +21,7 @@ set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_subdirectory(io)
+add_subdirectory(table)
 if(HOTLOOP_CUDA)
   add_subdirectory(jit)
 endif()

@@ -1,8 +1,11 @@
 find_package(ZLIB REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
+file(GLOB table_sources CONFIGURE_DEPENDS table/*.cpp)
 hotloop_level(io BELOW train
-  SOURCES download.cpp file.cpp http.cpp idx.cpp mnist.cpp mnist_folder.cpp sha256.cpp
+  SOURCES download.cpp file.cpp http.cpp idx.cpp mnist.cpp mnist_folder.cpp sha256.cpp ${table_sources}
   LIBRARIES ZLIB::ZLIB Threads::Threads)
+target_link_libraries(hotloop_io PRIVATE nlohmann_json::nlohmann_json)
 
 # Programs look for the sample at bin/../share/hotloop/.
 file(GLOB sample RELATIVE ${PROJECT_SOURCE_DIR}/data ${PROJECT_SOURCE_DIR}/data/mnist-sample/*.gz)

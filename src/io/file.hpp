@@ -30,6 +30,9 @@ class InputFile {
   /// The number of bytes not yet read. This is cheap if the file's size or gzip trailer bears out `expected`;
   /// otherwise it takes a pass over the file. A damaged trailer comes to light only when the end is read.
   [[nodiscard]] std::int64_t remaining(std::int64_t expected);
+  [[nodiscard]] bool is_gzipped() const { return gzdirect(file_.get()) == 0; }
+  /// How many of the stored bytes have been consumed.
+  [[nodiscard]] std::int64_t stored_position() const { return gzoffset(file_.get()); }
 
  private:
   [[nodiscard]] bool trailer_states(std::int64_t length) const;

@@ -1,0 +1,135 @@
+// The preprocessing that lives in a model: from a table's cells to tensors, and from outputs back again.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hotloop/dataset.hpp"
+#include "hotloop/table.hpp"
+
+namespace hl {
+
+namespace io {
+struct EncoderData;
+}
+
+enum class Task : std::uint8_t { Auto, Classify, Regress };
+
+/// "auto", "classify" or "regress".
+[[nodiscard]] std::string to_string(Task task);
+[[nodiscard]] Task parse_task(std::string_view name);
+
+struct EncoderOptions {
+  /// The column to predict, by name or index.
+  std::string target{};
+  /// Columns to leave out, by name or index.
+  std::vector<std::string> drop{};
+  Task task = Task::Auto;
+  /// If 2 or more, each numeric column also gets up to this many ramps between its training quantiles.
+  int numeric_bins = 0;
+  /// A column's most frequent categories get a feature each, up to this many.
+  int max_categories = 100;
+};
+
+/// A column that the model reads.
+struct InputColumn {
+  std::string name{};
+  ColumnType type = ColumnType::Numeric;
+};
+
+/// How one of the model's inputs follows from a cell x: computed in double, then rounded to fp32.
+struct Feature {
+  enum class Kind : std::uint8_t {
+    Scaled,   ///< clamp((x - shift) * scale, low, high), or `fill` if x is missing.
+    Sine,     ///< sin((x - shift) * scale), or `fill` if x is missing. Only dates have these.
+    Missing,  ///< 1 if x is missing, otherwise 0.
+    Equals,   ///< 1 if x is `category`, otherwise 0.
+  };
+
+  Kind kind = Kind::Scaled;
+  /// An index into Encoder::columns().
+  int column = 0;
+  double shift = 0.0;
+  double scale = 1.0;
+  double low = 0.0;
+  double high = 0.0;
+  double fill = 0.0;
+  std::string category{};
+
+  bool operator==(const Feature&) const = default;
+};
+
+/// What the model predicts.
+struct TargetColumn {
+  std::string name{};
+  /// Never Auto.
+  Task task = Task::Classify;
+  /// For Classify, the label of each output, as the training file spelled it.
+  std::vector<std::string> classes{};
+  /// For Regress, the value in the user's units is output * deviation + mean.
+  double mean = 0.0;
+  double deviation = 1.0;
+};
+
+/// Rows, sorted by what their target cell holds.
+struct TargetRows {
+  /// The rows that Encoder::encode keeps, in its order.
+  std::vector<std::int64_t> usable{};
+  /// Rows with a label that training never saw. No model gets these right, so a score counts them as wrong.
+  std::vector<std::int64_t> unseen{};
+  std::vector<std::int64_t> missing{};
+};
+
+/// A handle to what was learned from training rows. It never changes, so threads may share it.
+///
+/// A table's columns are matched by name or, if it or the training file has no header, by position. A column
+/// that is needed but absent, or that has a problem, raises DataError.
+class Encoder {
+ public:
+  using Rows = std::span<const std::int64_t>;
+
+  /// Learns from those of `rows` that have a target, and from no others.
+  [[nodiscard]] static Encoder fit(const Table& table, Rows rows, const EncoderOptions& options);
+  [[nodiscard]] static Encoder fit(const Table& table, const EncoderOptions& options);
+
+  /// Throws DataError unless `json` describes a whole and consistent encoder.
+  [[nodiscard]] static Encoder from_json(std::string_view json);
+  [[nodiscard]] std::string to_json() const;
+
+  /// Reads a file as read_table does, but under the column types and spellings of the training file. Rows of
+  /// empty cells are kept, so that predictions line up with the file.
+  [[nodiscard]] Table read(const std::filesystem::path& path, const ReadOptions& options = {}) const;
+
+  /// [rows, features] in fp32 on the CPU, a row for every row. The target column is not needed.
+  [[nodiscard]] Tensor encode_inputs(const Table& table, Rows rows) const;
+  [[nodiscard]] Tensor encode_inputs(const Table& table) const;
+  /// The usable rows, on the CPU, with int32 labels [rows] or standardized fp32 targets [rows, 1].
+  [[nodiscard]] Dataset encode(const Table& table, Rows rows) const;
+  [[nodiscard]] Dataset encode(const Table& table) const;
+  [[nodiscard]] TargetRows target_rows(const Table& table, Rows rows) const;
+  [[nodiscard]] TargetRows target_rows(const Table& table) const;
+
+  /// A model's outputs, [rows, outputs()], as the user's labels or as numbers in the user's units.
+  [[nodiscard]] std::vector<std::string> decode(const Tensor& outputs) const;
+
+  [[nodiscard]] const std::vector<InputColumn>& columns() const noexcept;
+  /// One for each input of the model, in order. Those of one column are adjacent.
+  [[nodiscard]] const std::vector<Feature>& features() const noexcept;
+  [[nodiscard]] const TargetColumn& target() const noexcept;
+  /// The number of classes, or 1 for regression.
+  [[nodiscard]] std::int64_t outputs() const noexcept;
+  /// The task and the reason for it, then what was left out or limited, in sentences for the user.
+  [[nodiscard]] const std::vector<std::string>& notes() const noexcept;
+
+ private:
+  explicit Encoder(std::shared_ptr<const io::EncoderData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const io::EncoderData> data_;
+};
+
+}  // namespace hl

@@ -1,0 +1,136 @@
+#include "io/table/column_builder.hpp"
+
+#include <cmath>
+
+#include "io/file.hpp"
+#include "io/table/date.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+/// 12% may mean 12 or 0.12, so it cannot share a column with bare numbers. A currency sign is often left off.
+bool unit_fits(const Number& number, char unit) {
+  return number.unit == unit || (number.unit == 0 && (unit != '%' || number.value == 0));
+}
+
+/// Digits without a leading zero. Such a cell can be spelled again from its value, so nothing is remembered.
+bool parse_count(std::string_view cell, double& value) {
+  if (cell.empty() || cell.size() > 15 || (cell.size() > 1 && cell[0] == '0')) return false;
+  std::int64_t count = 0;
+  for (const char letter : cell) {
+    if (!is_digit(letter)) return false;
+    count = count * 10 + (letter - '0');
+  }
+  value = static_cast<double>(count);
+  return true;
+}
+
+}  // namespace
+
+ColumnBuilder::ColumnBuilder(const Source& source, Plan plan, std::int32_t spellings)
+    : source_(&source), plan_(std::move(plan)), spellings_(spellings) {
+  column_.format = plan_.format;
+}
+
+double ColumnBuilder::parse_slowly(std::string_view cell, std::int64_t line) {
+  if (source_->missing.among_numbers(cell)) return kMissing;
+  const Format& format = column_.format;
+  if (format.type == ColumnType::Date) {
+    if (const std::optional<double> date = parse_date(cell, format.date_order)) return *date;
+  } else if (const std::optional<Number> number = parse_number(cell, format.decimal)) {
+    if ((format.grouped || !number->grouped) && unit_fits(*number, format.unit)) return number->value;
+  }
+  if (strays_++ == 0) {
+    first_stray_ = cell;
+    first_stray_line_ = line;
+  }
+  return kMissing;
+}
+
+void ColumnBuilder::remember_spelling(std::string_view cell, double value) {
+  if (column_.words.add(cell) < std::ssize(column_.spelled)) return;
+  column_.spelled.push_back(value);
+  if (column_.words.size() <= spellings_) return;
+  // Swapped out, because assignment would keep the memory.
+  Dictionary none;
+  std::swap(column_.words, none);
+  column_.spelled = std::vector<double>();
+  spellings_ = 0;
+}
+
+void ColumnBuilder::add(std::string_view cell, std::int64_t line) {
+  ++column_.rows;
+  const Format& format = column_.format;
+  if (format.type == ColumnType::Categorical) {
+    std::int32_t code = column_.words.find(cell);
+    if (code == Dictionary::kAbsent && !source_->missing.among_categories(cell))
+      code = column_.words.add(cell);
+    column_.codes.push_back(code);
+    column_.missing += code == Dictionary::kAbsent ? 1 : 0;
+    return;
+  }
+
+  const bool numeric = format.type == ColumnType::Numeric;
+  double value = 0.0;
+  if (numeric && format.unit != '%' && parse_count(cell, value) && !source_->missing.is_sentinel(value)) {
+    column_.numbers.push_back(value);
+    return;
+  }
+  if (!numeric || format.unit == '%' || !parse_plain_number(cell, format.decimal, value))
+    value = parse_slowly(cell, line);
+  if (numeric && source_->missing.is_sentinel(value)) value = kMissing;
+  if (std::isnan(value)) {
+    ++column_.missing;
+  } else if (numeric && spellings_ > 0) {
+    remember_spelling(cell, value);
+  }
+  column_.numbers.push_back(value);
+}
+
+bool ColumnBuilder::surprised() const {
+  if (!column_.is_categorical()) return strays_ > 0 || !plan_.problem.empty() || !plan_.note.empty();
+  if (column_.format.declared) return false;
+  for (std::int32_t code = 0; code < column_.words.size(); ++code) {
+    const Look look = source_->missing.look(column_.words[code]);
+    if (look == Look::Number || look == Look::Date) return true;
+  }
+  return false;
+}
+
+std::string ColumnBuilder::describe_strays() const {
+  const bool numeric = column_.format.type == ColumnType::Numeric;
+  const bool odd_format = source_->missing.look(first_stray_) == (numeric ? Look::Number : Look::Date);
+  std::string advice = "; pass --missing " + quote(first_stray_) + " if that means a missing value";
+  if (odd_format) {
+    advice = numeric
+                 ? ", whose decimal mark or unit differs from the others; mend the cell, or pass --decimal"
+                 : ", whose day and month are in another order; mend the cell, or pass --date-order";
+  }
+  if (numeric) advice += ", or --numeric " + quote(column_.name) + " to make all such cells missing";
+  if (source_->schema == nullptr)
+    advice += ", or --categorical " + quote(column_.name) + " if it holds categories";
+  return text("holds ", numeric ? "numbers" : "dates", ", but line ", first_stray_line_, " has ",
+              quote(first_stray_), strays_ > 1 ? text(" (one of ", strays_, " such cells)") : "", advice);
+}
+
+ColumnData ColumnBuilder::finish(const std::string& name, std::vector<std::string>& notes) && {
+  column_.name = name;
+  column_.numbers.finish();
+  if (strays_ > 0 && plan_.problem.empty()) {
+    if (column_.format.declared) {
+      notes.push_back(text("Column ", quote(name), " has ", strays_,
+                           " cells that are not numbers and count as missing, from ", quote(first_stray_),
+                           " on line ", first_stray_line_, "."));
+    } else {
+      plan_.problem = describe_strays();
+    }
+  }
+  if (!plan_.note.empty()) notes.push_back("Column " + quote(name) + " " + plan_.note);
+  if (!plan_.problem.empty()) {
+    column_.problem = file_error(source_->path, "column " + quote(name) + " " + plan_.problem).what();
+  }
+  return std::move(column_);
+}
+
+}  // namespace hl::io

@@ -1,0 +1,35 @@
+// Fills one column from text cells, according to its plan.
+#pragma once
+
+#include "io/table/survey.hpp"
+
+namespace hl::io {
+
+class ColumnBuilder {
+ public:
+  /// A numeric column remembers its cells' spellings while there are at most `spellings` different ones.
+  ColumnBuilder(const Source& source, Plan plan, std::int32_t spellings);
+
+  void add(std::string_view cell, std::int64_t line);
+
+  /// Whether cells came that the plan may not have foreseen.
+  [[nodiscard]] bool surprised() const;
+  /// The column, with its problem put into words. Adds to `notes`.
+  [[nodiscard]] ColumnData finish(const std::string& name, std::vector<std::string>& notes) &&;
+
+ private:
+  [[nodiscard]] double parse_slowly(std::string_view cell, std::int64_t line);
+  void remember_spelling(std::string_view cell, double value);
+  [[nodiscard]] std::string describe_strays() const;
+
+  const Source* source_;
+  Plan plan_;
+  ColumnData column_;
+  std::int32_t spellings_;
+  /// Cells that are neither missing nor of the column's type.
+  std::int64_t strays_ = 0;
+  std::string first_stray_;
+  std::int64_t first_stray_line_ = 0;
+};
+
+}  // namespace hl::io

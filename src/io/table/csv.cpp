@@ -1,0 +1,147 @@
+// Plans each column from the first rows, then reads the file in one pass. If later cells belie a plan, those
+// columns are surveyed to the end and the file is read again, so a type never depends on the order of rows.
+#include <algorithm>
+#include <numeric>
+
+#include "io/table/column_builder.hpp"
+#include "io/table/rows.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+using Indices = std::vector<std::size_t>;
+
+constexpr std::size_t kSurveyBytes = std::size_t{1} << 17;
+/// Spellings remembered in all, so that a wide table does not pay for them in every column.
+constexpr std::size_t kSpellings = std::size_t{1} << 18;
+
+class CsvReader {
+ public:
+  explicit CsvReader(const Source& source)
+      : source_(source), layout_(detect_layout(source)), tallies_(layout_.width) {}
+
+  TableData read() {
+    Indices all(layout_.width);
+    std::iota(all.begin(), all.end(), 0);
+    const bool whole = survey(all, kSurveyBytes);
+    if (!whole) {
+      // Which columns are empty decides the others' indices, so it has to be known first.
+      Indices empty = all;
+      std::erase_if(empty, [&](std::size_t i) { return tallies_[i].filled > 0 || is_named(i); });
+      survey(empty);
+    }
+    choose_columns();
+    std::vector<Plan> plans = plan();
+    load(plans);
+
+    if (!whole) {
+      Indices surprised;
+      for (std::size_t i = 0; i < kept_.size(); ++i) {
+        if (builders_[i].surprised()) surprised.push_back(kept_[i]);
+      }
+      survey(surprised);
+      if (const std::vector<Plan> better = plan(); better != plans) load(better);
+    }
+    return finish();
+  }
+
+ private:
+  [[nodiscard]] bool is_named(std::size_t column) const {
+    return !layout_.header.empty() && !layout_.header[column].empty();
+  }
+
+  /// Tallies these columns afresh, and says whether the file ended within `bytes`.
+  bool survey(const Indices& columns, std::size_t bytes = std::string::npos) {
+    if (columns.empty()) return true;
+    for (const std::size_t i : columns) tallies_[i] = {};
+    DataRows rows(source_, layout_);
+    for (int count = 0; rows.next(); count = std::min(count + 1, 8)) {
+      if (count == 8 && rows.bytes() > bytes) return false;
+      for (const std::size_t i : columns) tallies_[i].add(rows[i], rows.line(), source_.missing);
+    }
+    return true;
+  }
+
+  /// For a model that matches by position, an empty column may be padding or an input that is always missing.
+  [[nodiscard]] bool empty_columns_count(std::size_t filled) const {
+    if (source_.schema == nullptr || !layout_.header.empty()) return false;
+    const std::size_t all = source_.schema->entries.size();
+    if (filled == all || (filled == all - 1 && source_.schema->padded)) return false;
+    return layout_.width == all || layout_.width == all - 1;
+  }
+
+  void choose_columns() {
+    for (std::size_t i = 0; i < layout_.width; ++i) {
+      if (tallies_[i].filled > 0 || is_named(i)) kept_.push_back(i);
+    }
+    if (empty_columns_count(kept_.size())) {
+      kept_.resize(layout_.width);
+      std::iota(kept_.begin(), kept_.end(), 0);
+    }
+    table_.naming = layout_.header.empty() ? Naming::Index : Naming::Header;
+    table_.padded = kept_.size() < layout_.width;
+    table_.notes = layout_.notes;
+    for (const std::size_t i : kept_) names_.push_back(is_named(i) ? layout_.header[i] : "");
+    make_names_unique(names_, table_.notes);
+    if (table_.padded && layout_.header.empty() && !kept_.empty() && kept_.back() >= kept_.size()) {
+      table_.notes.emplace_back("Empty columns were left out, and are not counted in the others' indices.");
+    }
+  }
+
+  [[nodiscard]] std::vector<Plan> plan() const {
+    const Customs customs = find_customs(tallies_);
+    const auto declared = declared_types(source_.options, names_);
+    const auto entries = source_.schema != nullptr
+                             ? entries_of(*source_.schema, names_, table_.naming, source_.path)
+                             : std::vector<const Schema::Entry*>(names_.size());
+    std::vector<Plan> plans;
+    plans.reserve(kept_.size());
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      plans.push_back(plan_column(tallies_[kept_[i]], customs, source_.options, declared[i],
+                                  entries[i] != nullptr ? &entries[i]->format : nullptr));
+    }
+    return plans;
+  }
+
+  void load(const std::vector<Plan>& plans) {
+    const auto spellings =
+        static_cast<std::int32_t>(std::clamp<std::size_t>(kSpellings / layout_.width, 16, 1024));
+    builders_.clear();
+    builders_.reserve(plans.size());
+    for (const Plan& plan : plans) builders_.emplace_back(source_, plan, spellings);
+    DataRows rows(source_, layout_);
+    for (table_.rows = 0; rows.next(); ++table_.rows) {
+      for (std::size_t i = 0; i < kept_.size(); ++i) builders_[i].add(rows[kept_[i]], rows.line());
+    }
+    skipped_ = rows.skipped();
+  }
+
+  TableData finish() {
+    if (skipped_ > 0)
+      table_.notes.push_back(text("Comments and repeats of the header were skipped: ", skipped_, " in all."));
+    table_.columns.reserve(kept_.size());
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      table_.columns.push_back(std::move(builders_[i]).finish(names_[i], table_.notes));
+      table_.columns.back().named = is_named(kept_[i]);
+    }
+    return std::move(table_);
+  }
+
+  const Source& source_;
+  Layout layout_;
+  /// One for each column of the file.
+  std::vector<Tally> tallies_;
+  /// The file's columns that go into the table. The next two have an element for each of these.
+  Indices kept_;
+  std::vector<std::string> names_;
+  std::vector<ColumnBuilder> builders_;
+  std::int64_t skipped_ = 0;
+  TableData table_;
+};
+
+}  // namespace
+
+TableData read_csv(const Source& source) { return CsvReader(source).read(); }
+
+}  // namespace hl::io

@@ -1,0 +1,257 @@
+// Applies a fitted encoder.
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "io/file.hpp"
+#include "io/table/encoder_data.hpp"
+#include "io/table/source.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace io {
+
+std::vector<std::int64_t> all_rows(const TableData& table) {
+  std::vector<std::int64_t> rows(table.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+void check_rows(const TableData& table, Encoder::Rows rows) {
+  for (const std::int64_t row : rows) {
+    if (row < 0 || row >= table.rows) throw ShapeError(text("no row ", row, " in a table of ", table.rows));
+  }
+}
+
+void require_sound(const ColumnData& column) {
+  if (!column.problem.empty()) throw DataError(column.problem);
+}
+
+namespace {
+
+using Kind = Feature::Kind;
+using Role = Schema::Role;
+
+constexpr std::int32_t kUnknown = -1;
+
+/// The table's columns for the entries that have this role, in the schema's order.
+std::vector<const ColumnData*> find_columns(const Schema& schema, const TableData& table, Role role) {
+  const std::vector<std::size_t> positions = match_columns(schema, table.names(), table.naming, table.path);
+  std::vector<const ColumnData*> columns;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const Schema::Entry& entry = schema.entries[i];
+    if (entry.role != role) continue;
+    if (positions[i] == kNoColumn)
+      throw file_error(table.path, "lacks the target column " + quote(entry.name));
+    const ColumnData& column = table.columns[positions[i]];
+    require_sound(column);
+    if (column.format.type != entry.format.type) {
+      throw file_error(table.path,
+                       text("column ", quote(column.name), " was read as ", to_string(column.format.type),
+                            ", but the model takes it as ", to_string(entry.format.type),
+                            "; Encoder::read reads text under the model's types"));
+    }
+    columns.push_back(&column);
+  }
+  return columns;
+}
+
+/// Writes one column's features into rows that start out as zeros.
+class ColumnWriter {
+ public:
+  ColumnWriter(const ColumnData& column, std::span<const Feature> features)
+      : column_(&column), features_(features) {
+    if (!column.is_categorical()) return;
+    slots_.assign(column.words.size() + 1, kUnknown);
+    for (std::size_t i = 0; i < features.size(); ++i) {
+      const std::int32_t code = column.words.find(features[i].category);
+      if (features[i].kind == Kind::Missing) {
+        slots_[0] = static_cast<std::int32_t>(i);
+      } else if (code != Dictionary::kAbsent) {
+        slots_[code + 1] = static_cast<std::int32_t>(i);
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t width() const { return features_.size(); }
+
+  void write(Encoder::Rows rows, float* out, std::size_t stride) const {
+    for (std::size_t r = 0; r < rows.size(); ++r) {
+      float* const cells = out + r * stride;
+      if (column_->is_categorical()) {
+        if (const std::int32_t slot = slots_[column_->codes[rows[r]] + 1]; slot != kUnknown)
+          cells[slot] = 1.0F;
+        continue;
+      }
+      const double x = column_->numbers[rows[r]];
+      for (std::size_t i = 0; i < features_.size(); ++i)
+        cells[i] = static_cast<float>(apply(features_[i], x));
+    }
+  }
+
+ private:
+  static double apply(const Feature& feature, double x) {
+    if (feature.kind == Kind::Missing) return std::isnan(x) ? 1.0 : 0.0;
+    if (std::isnan(x)) return feature.fill;
+    const double scaled = (x - feature.shift) * feature.scale;
+    return feature.kind == Kind::Sine ? std::sin(scaled)
+                                      : std::min(std::max(scaled, feature.low), feature.high);
+  }
+
+  const ColumnData* column_;
+  std::span<const Feature> features_;
+  /// The feature that is 1 for a missing cell, then for each of the column's categories.
+  std::vector<std::int32_t> slots_;
+};
+
+/// Turns target cells into class indices.
+class Labels {
+ public:
+  Labels(const EncoderData& encoder, const ColumnData& column)
+      : column_(&column), keys_(encoder.class_keys), by_code_(column.words.size(), kUnknown) {
+    for (std::size_t i = 0; i < encoder.target.classes.size() && column.is_categorical(); ++i) {
+      const std::int32_t code = column.words.find(encoder.target.classes[i]);
+      if (code != Dictionary::kAbsent) by_code_[code] = static_cast<std::int32_t>(i);
+    }
+  }
+
+  /// For a row whose cell is not missing.
+  std::int32_t operator()(std::int64_t row) const {
+    if (column_->is_categorical()) return by_code_[column_->codes[row]];
+    const double key = label_key(column_->numbers[row]);
+    const auto place = std::ranges::lower_bound(keys_, key);
+    return place != keys_.end() && *place == key ? static_cast<std::int32_t>(place - keys_.begin())
+                                                 : kUnknown;
+  }
+
+ private:
+  const ColumnData* column_;
+  std::span<const double> keys_;
+  std::vector<std::int32_t> by_code_;
+};
+
+std::string format_amount(float output, const TargetColumn& target) {
+  // An fp32 output has 7 digits at the scale of the deviation, and a mean far from zero adds more in front.
+  const double value = output * target.deviation + target.mean;
+  const double extra = std::ceil(std::log10(1 + std::abs(target.mean) / target.deviation));
+  std::array<char, 32> digits{};
+  const int precision = 7 + static_cast<int>(std::min(extra, 10.0));
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value,
+                                       std::chars_format::general, precision)
+                             .ptr};
+}
+
+}  // namespace
+}  // namespace io
+
+std::string to_string(Task task) {
+  if (task == Task::Auto) return "auto";
+  return task == Task::Classify ? "classify" : "regress";
+}
+
+Task parse_task(std::string_view name) {
+  for (const Task task : {Task::Auto, Task::Classify, Task::Regress}) {
+    if (name == to_string(task)) return task;
+  }
+  throw ValueError("unknown task " + io::quote(name) + "; choose auto, classify or regress");
+}
+
+const std::vector<InputColumn>& Encoder::columns() const noexcept { return data_->columns; }
+const std::vector<Feature>& Encoder::features() const noexcept { return data_->features; }
+const TargetColumn& Encoder::target() const noexcept { return data_->target; }
+const std::vector<std::string>& Encoder::notes() const noexcept { return data_->notes; }
+std::int64_t Encoder::outputs() const noexcept {
+  return target().task == Task::Classify ? std::ssize(target().classes) : 1;
+}
+
+Table Encoder::read(const std::filesystem::path& path, const ReadOptions& options) const {
+  return Table(std::make_shared<const io::TableData>(io::read_any(path, options, &data_->schema)));
+}
+
+Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {
+  io::check_rows(*table.data_, rows);
+  std::vector<io::ColumnWriter> writers;
+  std::span<const Feature> rest = features();
+  for (const io::ColumnData* column : io::find_columns(data_->schema, *table.data_, io::Role::Input)) {
+    const auto end = std::ranges::upper_bound(rest, rest[0].column, {}, &Feature::column);
+    writers.emplace_back(*column, std::span(rest.begin(), end));
+    rest = {end, rest.end()};
+  }
+
+  // A block of rows stays in the cache while one column after another is written into it.
+  constexpr std::size_t kBlock = 64;
+  const std::size_t width = features().size();
+  Tensor inputs = Tensor::empty({std::ssize(rows), std::ssize(features())}, DType::F32, Device::cpu());
+  for (std::size_t first = 0; first < rows.size(); first += kBlock) {
+    const Rows block = rows.subspan(first, std::min(kBlock, rows.size() - first));
+    float* out = inputs.data<float>() + first * width;
+    std::fill_n(out, block.size() * width, 0.0F);
+    for (const io::ColumnWriter& writer : writers) {
+      writer.write(block, out, width);
+      out += writer.width();
+    }
+  }
+  return inputs;
+}
+
+TargetRows Encoder::target_rows(const Table& table, Rows rows) const {
+  io::check_rows(*table.data_, rows);
+  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
+  const io::Labels labels(*data_, column);
+  TargetRows sorted;
+  sorted.usable.reserve(rows.size());
+  for (const std::int64_t row : rows) {
+    if (io::is_missing(column, row)) {
+      sorted.missing.push_back(row);
+    } else {
+      (target().task == Task::Classify && labels(row) == io::kUnknown ? sorted.unseen : sorted.usable)
+          .push_back(row);
+    }
+  }
+  return sorted;
+}
+
+Dataset Encoder::encode(const Table& table, Rows rows) const {
+  const std::vector<std::int64_t> usable = target_rows(table, rows).usable;
+  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
+  Tensor targets;
+  if (target().task == Task::Classify) {
+    targets = Tensor::empty({std::ssize(usable)}, DType::I32, Device::cpu());
+    std::ranges::transform(usable, targets.data<std::int32_t>(), io::Labels(*data_, column));
+  } else {
+    targets = Tensor::empty({std::ssize(usable), 1}, DType::F32, Device::cpu());
+    std::ranges::transform(usable, targets.data<float>(), [&](std::int64_t row) {
+      return static_cast<float>((io::target_value(*table.data_, column, row) - target().mean) /
+                                target().deviation);
+    });
+  }
+  return {encode_inputs(table, usable), targets};
+}
+
+Tensor Encoder::encode_inputs(const Table& table) const {
+  return encode_inputs(table, io::all_rows(*table.data_));
+}
+Dataset Encoder::encode(const Table& table) const { return encode(table, io::all_rows(*table.data_)); }
+TargetRows Encoder::target_rows(const Table& table) const {
+  return target_rows(table, io::all_rows(*table.data_));
+}
+
+std::vector<std::string> Encoder::decode(const Tensor& outputs) const {
+  const std::int64_t width = this->outputs();
+  if (outputs.rank() != 2 || outputs.size(1) != width) {
+    throw ShapeError(
+        text("decode: the outputs must be [rows, ", width, "], not ", to_string(outputs.shape())));
+  }
+  const std::vector<float> values = outputs.to_vector();
+  std::vector<std::string> predictions;
+  predictions.reserve(outputs.size(0));
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    predictions.push_back(target().task == Task::Classify
+                              ? target().classes[std::max_element(row, row + width) - row]
+                              : io::format_amount(*row, target()));
+  }
+  return predictions;
+}
+
+}  // namespace hl

@@ -1,0 +1,131 @@
+// Features of a column of numbers or dates.
+#include <algorithm>
+#include <numbers>
+
+#include "io/table/date.hpp"
+#include "io/table/encoder_data.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+using Kind = Feature::Kind;
+
+/// In standard deviations.
+constexpr double kClamp = 10.0;
+
+/// Sorted. The golden ratio spreads the picks evenly without falling in step with any period of the rows.
+std::vector<double> sorted_sample(const std::vector<double>& values, std::size_t most) {
+  std::vector<double> sample;
+  if (values.size() <= most) {
+    sample = values;
+  } else {
+    for (std::uint64_t i = 0; i < most; ++i) {
+      const double place = static_cast<double>(i * 0x9E3779B97F4A7C15 >> 11) * 0x1p-53;
+      sample.push_back(values[static_cast<std::size_t>(place * static_cast<double>(values.size() - 1))]);
+    }
+  }
+  std::ranges::sort(sample);
+  return sample;
+}
+
+/// Removes values so far from the middle 98 % that they would squeeze all others into one point.
+void remove_wild(std::vector<double>& values, std::vector<double>& sample) {
+  constexpr double kReach = 5.0;
+  if (sample.size() < 10) return;
+  const std::size_t tail = std::max<std::size_t>(1, sample.size() / 100);
+  const double low = sample[tail];
+  const double high = sample[sample.size() - 1 - tail];
+  if (low == high) return;  // In a sparse column, the rare values are all there is.
+  const auto wild = [&](double x) {
+    return x < low - kReach * (high - low) || x > high + kReach * (high - low);
+  };
+  std::erase_if(values, wild);
+  std::erase_if(sample, wild);
+}
+
+std::optional<Feature> standardize(const std::vector<double>& values) {
+  if (values.empty()) return std::nullopt;
+  const auto count = static_cast<double>(values.size());
+  double sum = 0.0;
+  for (const double x : values) sum += x - values[0];
+  const double mean = values[0] + sum / count;
+  double squares = 0.0;
+  for (const double x : values) squares += (x - mean) * (x - mean);
+  if (squares / count == 0) return std::nullopt;
+  return Feature{.shift = mean, .scale = 1 / std::sqrt(squares / count), .low = -kClamp, .high = kClamp};
+}
+
+/// Piecewise-linear encoding (Gorishniy, Rubachev and Babenko, 2022): a ramp from 0 to 1 across each bin.
+void add_ramps(const std::vector<double>& sample, std::size_t bins, double mean,
+               std::vector<Feature>& features) {
+  // A value that fills many bins, such as a usual zero, counts for one, which leaves the rest to the others.
+  const std::size_t most = std::max<std::size_t>(1, sample.size() / bins);
+  std::vector<double> thinned;
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    if (i < most || sample[i] != sample[i - most]) thinned.push_back(sample[i]);
+  }
+  std::vector<double> edges{thinned[0]};
+  for (std::size_t i = 1; i <= bins; ++i) {
+    const double edge = thinned[i * (thinned.size() - 1) / bins];
+    if (edge > edges.back() && is_tame(1 / (edge - edges.back()))) edges.push_back(edge);
+  }
+  if (edges.size() < 3) return;  // One ramp would repeat the standardized value.
+  for (std::size_t i = 1; i < edges.size(); ++i) {
+    const double scale = 1 / (edges[i] - edges[i - 1]);
+    features.push_back({.shift = edges[i - 1],
+                        .scale = scale,
+                        .high = 1.0,
+                        .fill = std::clamp((mean - edges[i - 1]) * scale, 0.0, 1.0)});
+  }
+}
+
+/// A sine and a cosine for each of the day, the week and the year that the dates cover and vary within.
+void add_cycles(const std::vector<double>& sample, std::vector<Feature>& features) {
+  for (const double days : {1.0, 7.0, 365.2425}) {
+    const double period = days * kSecondsPerDay;
+    const bool varies =
+        std::ranges::any_of(sample, [&](double x) { return std::fmod(x - sample[0], period) != 0; });
+    if (!varies || sample.back() - sample[0] < 0.9 * period) continue;
+    // A whole number of periods from 1970, so the angles stay small.
+    const double start = std::floor(sample[0] / period) * period;
+    for (const double shift : {start, start - period / 4}) {
+      features.push_back({.kind = Kind::Sine, .shift = shift, .scale = 2 * std::numbers::pi / period});
+    }
+  }
+}
+
+}  // namespace
+
+ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins) {
+  std::vector<double> values;
+  values.reserve(rows.size());
+  std::size_t missing = 0;
+  for (const std::int64_t row : rows) {
+    const double x = column.numbers[row];
+    if (is_tame(x)) values.push_back(x);
+    missing += std::isnan(x) ? 1 : 0;
+  }
+  if (missing == rows.size()) return {{}, "it is empty"};
+
+  std::vector<double> sample = sorted_sample(values, bins > 1 ? 4096 : 1024);
+  remove_wild(values, sample);
+  ColumnFit fit;
+  if (const std::optional<Feature> standard = standardize(values)) {
+    fit.features.push_back(*standard);
+    if (column.format.type == ColumnType::Date) {
+      add_cycles(sample, fit.features);
+    } else if (bins > 1) {
+      add_ramps(sample, bins, standard->shift, fit.features);
+    }
+    if (const std::size_t wild = rows.size() - missing - values.size(); wild > 0) {
+      fit.note = text("has ", wild, " infinite or far-out value", wild > 1 ? "s" : "",
+                      ", which did not set its scale");
+    }
+  }
+  if (missing > 0) fit.features.push_back({.kind = Kind::Missing});
+  if (fit.features.empty()) fit.note = "it is constant";
+  return fit;
+}
+
+}  // namespace hl::io

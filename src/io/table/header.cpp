@@ -1,0 +1,100 @@
+// Whether the first row names the columns.
+#include <algorithm>
+#include <cmath>
+
+#include "io/table/layout.hpp"
+
+namespace hl::io {
+namespace {
+
+struct Evidence {
+  /// Columns of numbers or dates, by what their first cell is.
+  int word_above_values = 0;
+  int value_above_values = 0;
+  /// Columns of words, by whether their first cell comes again.
+  int recurring = 0;
+  int unique = 0;
+  /// Some column of numbers has fractions.
+  bool fractions = false;
+};
+
+void weigh_column(const Source& source, std::span<const SampleRow> rows, std::size_t column,
+                  Evidence& evidence) {
+  const std::string& first = rows[0].cells[column];
+  const Look look = source.missing.look(first);
+  int values = 0;
+  int words = 0;
+  bool recurs = false;
+  for (const SampleRow& row : rows.subspan(1)) {
+    if (column >= row.cells.size()) continue;
+    const std::string& cell = row.cells[column];
+    const Look below = source.missing.look(cell);
+    recurs |= cell == first;
+    words += below == Look::Word ? 1 : 0;
+    values += below == Look::Number || below == Look::Date ? 1 : 0;
+    evidence.fractions |= below == Look::Number && cell.find_first_of(".,") != std::string::npos;
+  }
+  if (look == Look::Missing) return;
+  if (look != Look::Word) {
+    evidence.value_above_values += values > 0 || words == 0 ? 1 : 0;
+  } else if (values > words && !(recurs && words > 1)) {
+    ++evidence.word_above_values;
+  } else {
+    ++(recurs ? evidence.recurring : evidence.unique);
+  }
+}
+
+/// Whether a row's numbers run 0, 1, 2, ..., as pandas names columns, or are successive years.
+bool counts_up(const SampleRow& row, std::size_t least) {
+  std::vector<double> numbers;
+  for (const std::string& cell : row.cells) {
+    double value = 0.0;
+    if (!parse_plain_number(cell, '.', value)) continue;
+    if (!std::ranges::all_of(cell, is_digit) || (!numbers.empty() && value != numbers.back() + 1))
+      return false;
+    numbers.push_back(value);
+  }
+  if (numbers.size() < 2) return false;
+  return (numbers[0] == 0 && numbers.size() >= least) || (numbers[0] >= 1900 && numbers[0] < 2100);
+}
+
+bool names_models_inputs(const Schema& schema, const SampleRow& row) {
+  if (schema.naming == Naming::Index) return false;
+  Dictionary cells;
+  for (const std::string& cell : row.cells) cells.add(cell);
+  int inputs = 0;
+  int found = 0;
+  int words = 0;
+  for (const Schema::Entry& entry : schema.entries) {
+    if (entry.role != Schema::Role::Input) continue;
+    ++inputs;
+    if (cells.find(entry.name) == Dictionary::kAbsent) continue;
+    ++found;
+    words += parse_number(entry.name, '.') ? 0 : 1;
+  }
+  return found == inputs || 2 * words >= inputs;
+}
+
+}  // namespace
+
+HeaderVerdict judge_header(const Source& source, std::span<const SampleRow> rows) {
+  if (source.schema != nullptr && names_models_inputs(*source.schema, rows[0])) return HeaderVerdict::Header;
+
+  Evidence evidence;
+  for (std::size_t column = 0; column < rows[0].cells.size(); ++column)
+    weigh_column(source, rows, column, evidence);
+  const bool numbered = evidence.recurring == 0 && rows.size() > 1 && !counts_up(rows[1], 2) &&
+                        counts_up(rows[0], evidence.word_above_values > 0 ? 2 : 3);
+
+  if (evidence.word_above_values > 0) {
+    const bool outweighs = evidence.word_above_values > evidence.value_above_values + evidence.recurring;
+    return outweighs || numbered ? HeaderVerdict::Header : HeaderVerdict::Unclear;
+  }
+  if (numbered) return evidence.fractions ? HeaderVerdict::Header : HeaderVerdict::Unclear;
+  if (evidence.value_above_values > 0) return HeaderVerdict::Data;
+  // Only words are left. For a model, a header would have shown itself by its names.
+  if (source.schema != nullptr || evidence.recurring >= evidence.unique) return HeaderVerdict::Data;
+  return evidence.recurring == 0 ? HeaderVerdict::LikelyHeader : HeaderVerdict::Unclear;
+}
+
+}  // namespace hl::io

@@ -1,0 +1,44 @@
+// A column of numbers, at four bytes each wherever that blurs nothing.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+namespace hl::io {
+
+constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+
+/// Grows a block at a time, so nothing is ever moved. A full block is narrowed to fp32 unless that would
+/// change an integer or lose the differences between neighbours, as it would for timestamps and coordinates.
+class Numbers {
+ public:
+  void push_back(double value) {
+    open_.push_back(value);
+    if (open_.size() == kBlock) seal();
+  }
+  /// Gives back spare memory, once the last value is in.
+  void finish();
+
+  [[nodiscard]] double operator[](std::int64_t row) const {
+    const auto block = static_cast<std::size_t>(row) / kBlock;
+    const auto at = static_cast<std::size_t>(row) % kBlock;
+    if (block == blocks_.size()) return open_[at];
+    return blocks_[block].wide.empty() ? blocks_[block].narrow[at] : blocks_[block].wide[at];
+  }
+
+ private:
+  static constexpr std::size_t kBlock = 512;
+
+  struct Block {
+    std::vector<float> narrow;
+    std::vector<double> wide;
+  };
+
+  void seal();
+
+  std::vector<Block> blocks_;
+  std::vector<double> open_;
+};
+
+}  // namespace hl::io
