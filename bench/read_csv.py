@@ -66,7 +66,9 @@ def compare(program: Path, path: Path, repeats: int) -> list[str]:
     ours, theirs = (min(runs, key=lambda result: result["read_seconds"]) for runs in zip(*turns, strict=True))
     if ours["rows"] != theirs["rows"]:
         raise RuntimeError(f"hotloop read {ours['rows']} rows and pandas {theirs['rows']}")
-    seconds = [f"{value:.2f}" for value in (ours["read_seconds"], theirs["read_seconds"], ours["encode_seconds"])]
+    seconds = [
+        f"{value:.2f}" for value in (ours["read_seconds"], theirs["read_seconds"], ours["encode_seconds"])
+    ]
     ratios = [f"{ours[peak] / ours['tensor_bytes']:.2f}" for peak in ("read_peak", "encode_peak")]
     return [*seconds, f"{ours['tensor_bytes'] / 1e6:.0f}", *ratios]
 
@@ -79,7 +81,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_args()
 
-    print("| cells | file, MB | read, s | pandas, s | fit and encode, s | tensors, MB | read peak | whole peak |")
+    print(
+        "| cells | file, MB | read, s | pandas, s | fit and encode, s | tensors, MB | read peak | whole peak |"
+    )
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"

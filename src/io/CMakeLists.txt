@@ -6,6 +6,8 @@ hotloop_level(io BELOW train
   SOURCES download.cpp file.cpp http.cpp idx.cpp mnist.cpp mnist_folder.cpp sha256.cpp ${table_sources}
   LIBRARIES ZLIB::ZLIB Threads::Threads)
 target_link_libraries(hotloop_io PRIVATE nlohmann_json::nlohmann_json)
+# Position-independent code would otherwise not inline the functions that run for every cell.
+target_compile_options(hotloop_io PRIVATE -fno-semantic-interposition)
 
 # Programs look for the sample at bin/../share/hotloop/.
 file(GLOB sample RELATIVE ${PROJECT_SOURCE_DIR}/data ${PROJECT_SOURCE_DIR}/data/mnist-sample/*.gz)

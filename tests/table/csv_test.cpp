@@ -56,6 +56,8 @@ TEST_F(Csv, FindsSeparatorAndHeader) {
            {"x,y\nx,z\nw,y\n", "0='x'|'x'|'w' 1='y'|'z'|'y'"},
            {"0,1,2\n0.5,1,2\n", "0=0.5 1=1 2=2"},
            {"land,2019,2020\nPeru,1.5,2\n", "land='Peru' 2019=1.5 2020=2"},
+           {"name,1,2,3\nKim,1.5,2,7\n", "name='Kim' 1=1.5 2=2 3=7"},
+           {"2024-01-01\na,b\n1,2\n", "a=1 b=2"},
            {",a\n0,5\n1,6\n", "0=0|1 a=5|6"},
            {"# a b\n1 2\n3 4\n", "a=1|3 b=2|4"},
            {"Title\n1,2,3\n4,5,6\n", "0=1|4 1=2|5 2=3|6"},
@@ -80,6 +82,7 @@ TEST_F(Csv, AnAmbiguousLayoutNamesTheFlagThatSettlesIt) {
   EXPECT_ERROR(DataError, read("x\n1,5\n2,5\n"), "line 2", "--decimal");
   EXPECT_EQ(show(read("x\n1,5\n2,5\n", {.decimal = ','})), "x=1.5|2.5");
 
+  EXPECT_THAT(read("Report, March\nx,y\n1,2\n3,4\n").column("0").problem(), HasSubstr("--skip-lines 1"));
   EXPECT_ERROR(DataError, read("2,3\n1,2,3\n4,5,6\n"), "line 1", "--skip-lines 1");
   EXPECT_EQ(show(read("\"2,3\n1,2,3\n4,5,6\n", {.skip_lines = 1})), "0=1|4 1=2|5 2=3|6");
 }
@@ -168,7 +171,7 @@ TEST_F(Csv, ReadsGroupedThousandsAndUnits) {
 }
 
 TEST_F(Csv, NumbersAreRoundedCorrectly) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::vector<std::string> spellings;
   const Table table = read(lines(500, [&](int i) {
     std::string digits = std::to_string(random()).substr(0, 1 + i % 18);

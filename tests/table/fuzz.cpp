@@ -53,7 +53,7 @@ class Mutator {
                         "null",
                         "sep=",
                         ":"};
-    for (std::size_t edits = 1 + below(4); edits > 0; --edits) {
+    for (std::size_t edits = 1 + below(1 + below(4)); edits > 0; --edits) {
       const std::size_t at = below(bytes.size() + 1);
       const std::string& token = tokens[below(tokens.size())];
       switch (below(8)) {

@@ -44,6 +44,7 @@ double ColumnBuilder::parse_slowly(std::string_view cell, std::int64_t line) {
   if (strays_++ == 0) {
     first_stray_ = cell;
     first_stray_line_ = line;
+    first_row_strays_ = column_.rows == 1;
   }
   return kMissing;
 }
@@ -110,6 +111,9 @@ std::string ColumnBuilder::describe_strays() const {
   if (numeric) advice += ", or --numeric " + quote(column_.name) + " to make all such cells missing";
   if (source_->schema == nullptr)
     advice += ", or --categorical " + quote(column_.name) + " if it holds categories";
+  if (first_row_strays_ && first_stray_line_ > 1 && !odd_format) {
+    advice += text(", or --skip-lines ", first_stray_line_ - 1, " if that line is the header");
+  }
   return text("holds ", numeric ? "numbers" : "dates", ", but line ", first_stray_line_, " has ",
               quote(first_stray_), strays_ > 1 ? text(" (one of ", strays_, " such cells)") : "", advice);
 }

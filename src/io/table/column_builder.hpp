@@ -30,6 +30,7 @@ class ColumnBuilder {
   std::int64_t strays_ = 0;
   std::string first_stray_;
   std::int64_t first_stray_line_ = 0;
+  bool first_row_strays_ = false;
 };
 
 }  // namespace hl::io

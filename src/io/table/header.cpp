@@ -44,7 +44,8 @@ void weigh_column(const Source& source, std::span<const SampleRow> rows, std::si
   }
 }
 
-/// Whether a row's numbers run 0, 1, 2, ..., as pandas names columns, or are successive years.
+/// Whether a row's numbers run 0, 1, 2, ..., as pandas names columns, or 1, 2, 3, ... after a word, or are
+/// successive years.
 bool counts_up(const SampleRow& row, std::size_t least) {
   std::vector<double> numbers;
   for (const std::string& cell : row.cells) {
@@ -55,7 +56,9 @@ bool counts_up(const SampleRow& row, std::size_t least) {
     numbers.push_back(value);
   }
   if (numbers.size() < 2) return false;
-  return (numbers[0] == 0 && numbers.size() >= least) || (numbers[0] >= 1900 && numbers[0] < 2100);
+  const bool after_word = numbers[0] == 1 && numbers.size() > 2 && !parse_number(row.cells[0], '.');
+  return after_word || (numbers[0] == 0 && numbers.size() >= least) ||
+         (numbers[0] >= 1900 && numbers[0] < 2100);
 }
 
 bool names_models_inputs(const Schema& schema, const SampleRow& row) {

@@ -50,9 +50,10 @@ std::size_t count_titles(const Source& source, const Sample& sample, const Layou
     return row.cells[0].starts_with('#') ||
            (extent(row) == 1 && source.missing.look(row.cells[0]) == Look::Word);
   };
-  const auto has_word = [&](const SampleRow& row) {
-    return std::ranges::any_of(
-        row.cells, [&](const std::string& cell) { return source.missing.look(cell) == Look::Word; });
+  const auto may_be_title = [&](const SampleRow& row) {
+    return !fits(row, layout) || std::ranges::any_of(row.cells, [&](const std::string& cell) {
+      return source.missing.look(cell) == Look::Word;
+    });
   };
   std::size_t most = 0;
   for (const SampleRow& row : sample) most = std::max(most, fits(row, layout) ? filled(row) : 0);
@@ -63,7 +64,7 @@ std::size_t count_titles(const Source& source, const Sample& sample, const Layou
       if (i == 0) break;
       const std::span above = std::span(sample).first(i);
       const HeaderVerdict verdict = judge_header(source, std::span(sample).subspan(i));
-      if (verdict == HeaderVerdict::Header && std::ranges::all_of(above, has_word)) return i;
+      if (verdict == HeaderVerdict::Header && std::ranges::all_of(above, may_be_title)) return i;
       if (verdict == HeaderVerdict::LikelyHeader && std::ranges::all_of(above, is_remark)) return i;
       break;
     }
@@ -91,7 +92,8 @@ void settle_header(const Source& source, std::span<const SampleRow> rows, Layout
   layout.header = rows[0].cells;
   layout.header.resize(layout.width);
   layout.distinct_header = verdict == HeaderVerdict::Header;
-  if (!source.options.header && !layout.distinct_header) {
+  const bool numbered = source.missing.look(layout.header.back()) == Look::Number;
+  if (!source.options.header && (numbered || !layout.distinct_header)) {
     layout.notes.push_back(
         text("Line ", rows[0].line, " was taken as the header; if it is data, pass --no-header."));
   }
@@ -124,10 +126,11 @@ Layout detect_layout(const Source& source) {
   const std::size_t titles = options.skip_lines ? 0 : count_titles(source, sample, layout);
   const SampleRow& first = sample[titles];
   if (!fits(first, layout)) {
-    throw file_error(source.path, text("line ", first.line, " has ", first.cells.size(),
-                                       " cells, but the rows below have ", layout.width,
-                                       "; if it is a title, pass --skip-lines ", first.line,
-                                       ", and if the cells are split wrongly, pass --separator"));
+    throw file_error(
+        source.path,
+        text("line ", first.line, " has ", first.cells.size(), first.cells.size() == 1 ? " cell" : " cells",
+             ", but the rows below have ", layout.width, "; if it is a title, pass --skip-lines ", first.line,
+             ", and if the cells are split wrongly, pass --separator"));
   }
   if (titles > 0) {
     layout.notes.push_back(text("The table starts on line ", first.line, "; the lines above it, from ",

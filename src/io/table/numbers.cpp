@@ -8,6 +8,11 @@ namespace {
 bool survives_narrowing(const std::vector<double>& values) {
   constexpr double kLastExactInteger = 0x1p24;
   constexpr double kTolerance = 1e-5;
+  // Counts and pixels pass here, without a branch on each value.
+  std::size_t exact = 0;
+  for (const double value : values) exact += static_cast<float>(value) == value ? 1 : 0;
+  if (exact == values.size()) return true;
+
   std::size_t steps = 0;
   std::size_t blurred = 0;
   double previous = kMissing;

@@ -14,6 +14,8 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 class Numbers {
  public:
   void push_back(double value) {
+    // The hardware cannot follow the hundreds of columns that a wide table fills in turn.
+    if (open_.size() + kAhead < open_.capacity()) __builtin_prefetch(open_.data() + open_.size() + kAhead, 1);
     open_.push_back(value);
     if (open_.size() == kBlock) seal();
   }
@@ -29,6 +31,7 @@ class Numbers {
 
  private:
   static constexpr std::size_t kBlock = 512;
+  static constexpr std::size_t kAhead = 8;
 
   struct Block {
     std::vector<float> narrow;

@@ -2,6 +2,7 @@
 #include "io/table/records.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "io/table/cell.hpp"
@@ -38,6 +39,18 @@ const char* Records::skip_padding(const char* at) const {
 }
 
 const char* Records::cell_end(const char* at) const {
+  // Eight bytes at a time, find the first that is the separator or a control character up to CR.
+  static_assert(std::endian::native == std::endian::little);
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  for (const char* const end = buffer_.data() + buffer_.size(); end - at >= 8; at += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, at, 8);
+    const std::uint64_t other = word ^ kOnes * static_cast<unsigned char>(separator_);
+    const std::uint64_t found = ((other - kOnes) | (word - kOnes * ('\r' + 1))) & ~word & kOnes << 7;
+    if (found == 0) continue;
+    at += std::countr_zero(found) / 8;
+    break;
+  }
   while (!ends_cell_[static_cast<unsigned char>(*at)]) ++at;
   return at;
 }
