@@ -22,6 +22,7 @@ gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 add_subdirectory(files)
 add_subdirectory(io)
+add_subdirectory(table)
 if(HOTLOOP_CUDA)
   add_subdirectory(jit)
 endif()
