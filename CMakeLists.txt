@@ -34,6 +34,7 @@ foreach(level IN ITEMS math tensor kernels layers train io)
 endforeach()
 
 if(HOTLOOP_PROGRAMS)
+  add_subdirectory(cli)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()

@@ -123,6 +123,8 @@ class Trainer {
   [[nodiscard]] double last_loss();
   /// Waits for queued steps and counts the updates made.
   [[nodiscard]] std::int64_t steps();
+  /// Counts the epochs completed, likewise.
+  [[nodiscard]] std::int64_t epochs();
 
   // These run the model in evaluation mode: without Dropout, and with BatchNorm's running statistics.
   [[nodiscard]] Metrics evaluate(const Dataset& data);
@@ -150,6 +152,7 @@ class Trainer {
   [[nodiscard]] const std::string& executor_reason() const noexcept;
 
  private:
+  friend struct Snapshot;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -15,7 +15,7 @@ foreach(name IN LISTS sample ITEMS README.md)
   configure_file(${PROJECT_SOURCE_DIR}/data/${name} ${PROJECT_BINARY_DIR}/share/hotloop/${name} COPYONLY)
 endforeach()
 
-find_package(nlohmann_json REQUIRED)
-file(GLOB model_sources CONFIGURE_DEPENDS model/*.cpp)
+file(GLOB model_sources CONFIGURE_DEPENDS export/*.cpp model/*.cpp table_model/*.cpp)
 target_sources(hotloop_io PRIVATE ${model_sources})
-target_link_libraries(hotloop_io PRIVATE nlohmann_json::nlohmann_json)
+# These handle text and JSON, and leave the long loops to others. Optimizing them more only slows the build.
+set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

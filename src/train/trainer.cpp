@@ -10,6 +10,7 @@
 #include "train/data_checks.hpp"
 #include "train/evaluate.hpp"
 #include "train/fit.hpp"
+#include "train/snapshot.hpp"
 
 namespace hl {
 namespace {
@@ -149,6 +150,11 @@ std::int64_t Trainer::steps() {
   return impl_->state.read().position.step;
 }
 
+std::int64_t Trainer::epochs() {
+  const Impl::Call call(*impl_, "epochs");
+  return impl_->state.read().position.epoch;
+}
+
 Metrics Trainer::evaluate(const Dataset& data) {
   const Impl::Call call(*impl_, "evaluate");
   impl_->state.read();  // Metrics of a model whose training failed must not hide the failure.
@@ -204,6 +210,27 @@ void Trainer::set_executor(Executor executor) {
   impl_->chosen = choose_engine(executor, impl_->state);
   impl_->wanted = executor;
   impl_->pace = {};
+}
+
+Snapshot Snapshot::of(Trainer& trainer, std::string_view operation) {
+  // A callback sees an epoch whose validation, or whose end of training, is still to come.
+  trainer.impl_->require_idle(operation);
+  const Trainer::Impl::Call call(*trainer.impl_, operation);
+  TrainingState& state = trainer.impl_->state;
+  return {state.handle(), state.settings(), state.read(), state.weights(), state.slots(), state.progress};
+}
+
+void Snapshot::restore(Trainer& trainer) const {
+  const Trainer::Impl::Call call(*trainer.impl_, "load_checkpoint");
+  TrainingState& state = trainer.impl_->state;
+  state.progress = progress;
+  if (progress.best) {
+    state.progress.best_weights = lasting_zeros(weights.shape(), DType::F32, trainer.device());
+    state.progress.best_weights.copy_from(progress.best_weights);
+  }
+  state.weights().copy_from(weights);
+  state.slots().copy_from(slots);
+  state.write(step_state);
 }
 
 Device Trainer::device() const noexcept { return impl_->state.settings().device; }

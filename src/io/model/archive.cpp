@@ -11,7 +11,6 @@
 namespace hl::io {
 namespace {
 
-constexpr int kVersion = 1;
 constexpr const char* kOurs = "hotloop.";
 constexpr const char* kVersionKey = "hotloop.format_version";
 constexpr const char* kChecksumKey = "hotloop.checksum";
@@ -48,9 +47,9 @@ Archive::Archive(std::filesystem::path path) : path_(std::move(path)), contents_
   const std::string& stated = metadata[kVersionKey];
   std::int64_t version = 0;
   std::from_chars(stated.data(), stated.data() + stated.size(), version);
-  if (version > kVersion) {
+  if (version > kFormatVersion) {
     throw file_error(path_, text("is from a newer version of hotloop: it has format version ", version,
-                                 ", and this one reads up to ", kVersion));
+                                 ", and this one reads up to ", kFormatVersion));
   }
   if (version < 1) throw file_error(path_, "is damaged: it has no valid format version");
   if (metadata[kChecksumKey] != checksum_of(contents_))
@@ -58,7 +57,7 @@ Archive::Archive(std::filesystem::path path) : path_(std::move(path)), contents_
 }
 
 void Archive::save(const std::filesystem::path& path) {
-  contents_.metadata[kVersionKey] = text(kVersion);
+  contents_.metadata[kVersionKey] = text(kFormatVersion);
   contents_.metadata[kChecksumKey] = checksum_of(contents_);
   try {
     write_safetensors(contents_, path);

@@ -10,6 +10,7 @@
 
 namespace hl::io {
 
+inline constexpr int kFormatVersion = 1;
 /// Begins the names of the tensors that a checkpoint adds.
 inline constexpr std::string_view kTrainingPrefix = "training.";
 

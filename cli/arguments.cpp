@@ -1,0 +1,230 @@
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "hotloop/error.hpp"
+
+namespace hl::cli {
+namespace {
+
+/// CLI11 alone would wrap a negative seed around, clamp a number that is too large, and read 010 as octal.
+template <class Number>
+Number parse_number(const std::string& word) {
+  Number value = 0;
+  const char* end = word.data() + word.size();
+  const auto [last, error] = std::from_chars(word.data(), end, value);
+  if (error == std::errc::result_out_of_range) throw ValueError(word + " is out of range");
+  if (error != std::errc() || last != end || word.starts_with('-') ||
+      !std::isfinite(static_cast<double>(value)))
+    throw ValueError("'" + word + "' is not a " + (std::is_integral_v<Number> ? "whole " : "") +
+                     "number from 0 up");
+  return value;
+}
+
+/// At commas, other than those behind a backslash.
+std::vector<std::string> split(const std::string& list) {
+  std::vector<std::string> words(1);
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    if (list[i] == ',') {
+      words.emplace_back();
+    } else {
+      words.back() += list[list.compare(i, 2, "\\,") == 0 ? ++i : i];
+    }
+  }
+  return words;
+}
+
+std::vector<std::int64_t> parse_widths(const std::string& list) {
+  std::vector<std::int64_t> widths;
+  if (list == "none") return widths;
+  for (const std::string& word : split(list)) widths.push_back(parse_number<std::int64_t>(word));
+  return widths;
+}
+
+char parse_character(const std::string& word) {
+  if (word == "tab" || word == "\\t") return '\t';
+  if (word == "blank" || word == "space") return ' ';
+  if (word.size() != 1) throw ValueError("'" + word + "' is not one character, 'tab' or 'blank'");
+  return word[0];
+}
+
+std::string parse_text(const std::string& word) {
+  if (word.empty()) throw ValueError("it is empty");
+  return word;
+}
+
+/// Declares one command's options.
+class Command {
+ public:
+  Command(CLI::App& app, Arguments& arguments, const char* name, const char* help,
+          int (*run)(const Arguments&))
+      : own_(app.add_subcommand(name, help)) {
+    own_->callback([&arguments, run] { arguments.command = run; });
+  }
+
+  void group(const char* title) { group_ = title; }
+
+  template <class Field, class Parse>
+  CLI::Option* option(const char* name, const char* type, Field& field, Parse parse, const char* help) {
+    return add(name, type, help, [&field, parse](const std::string& word) { field = parse(word); });
+  }
+  template <class Field>
+  CLI::Option* text(const char* name, const char* type, Field& field, const char* help) {
+    return option(name, type, field, parse_text, help);
+  }
+  template <class Number>
+  void number(const char* name, std::optional<Number>& field, const char* help) {
+    option(name, std::is_integral_v<Number> ? "N" : "X", field, parse_number<Number>, help);
+  }
+  void list(const char* name, const char* type, std::vector<std::string>& field, const char* help) {
+    add(name, type, help, [&field](const std::string& words) {
+      for (const std::string& word : split(words)) field.push_back(word);
+    })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+  template <class Field>
+  CLI::Option* flag(const char* name, Field& field, const char* help, bool value = true) {
+    return own_->add_flag_callback(name, [&field, value] { field = value; }, help)->group(group_);
+  }
+
+ private:
+  CLI::Option* add(const std::string& name, const char* type, const char* help,
+                   const std::function<void(const std::string&)>& take) {
+    const CLI::callback_t take_all = [name, take](const CLI::results_t& words) {
+      try {
+        for (const std::string& word : words) take(word);
+      } catch (const ValueError& error) {
+        throw CLI::ValidationError(name, error.what());
+      }
+      return true;
+    };
+    return own_->add_option(name, take_all, help)->type_name(type)->group(group_);
+  }
+
+  CLI::App* own_;
+  const char* group_ = "Options";
+};
+
+constexpr const char* kDataHelp = "CSV, TSV, NPY, NPZ or IDX, gzipped or not";
+constexpr const char* kModelHelp = "A model file or checkpoint";
+constexpr const char* kJsonHelp = "Print the result as one JSON object";
+
+void add_reading(Command& command, ReadOptions& own) {
+  command.group("Reading (inferred unless given)");
+  command.option("--separator", "CHAR", own.separator, parse_character, "One character, 'tab' or 'blank'");
+  command.option("--decimal", "CHAR", own.decimal, parse_character, "The decimal mark: . or ,");
+  CLI::Option* header = command.flag("--header", own.header, "The first row names the columns");
+  command.flag("--no-header", own.header, "The first row is data", false)->excludes(header);
+  command.number("--skip-lines", own.skip_lines, "Lines above the table");
+  command.list("--missing", "WORDS", own.missing, "Further spellings of a missing value");
+  command.list("--categorical", "COLUMNS", own.categorical, "Columns that hold categories");
+  command.list("--numeric", "COLUMNS", own.numeric, "Columns in which whatever is no number is missing");
+  command.option("--date-order", "ORDER", own.date_order, parse_date_order, "dmy or mdy");
+}
+
+void add_device(Command& command, Arguments& own) {
+  command.group("Device");
+  command.text("--device", "NAME", own.device, "auto, cpu, cuda or cuda:N");
+  command.option("--executor", "NAME", own.executor, parse_executor, "auto, eager, graph or fused");
+  command.option("--precision", "NAME", own.precision, parse_precision, "auto, fp32, tf32 or bf16");
+}
+
+void add_settings(Command& command, TableSettings& own) {
+  command.group("Columns");
+  command.option("--task", "TASK", own.task, parse_task, "classify or regress");
+  command.list("--drop", "COLUMNS", own.drop, "Columns to leave out");
+  command.number("--numeric-bins", own.numeric_bins, "Ramps between the quantiles of each numeric column");
+  command.number("--max-categories", own.max_categories, "Categories of a column that get a feature each");
+  command.group("Network");
+  command.option("--hidden", "WIDTHS", own.hidden, parse_widths,
+                 "Such as 256,256; 'none' for a linear model");
+  command.text("--activation", "NAME", own.activation, "relu, gelu, silu, tanh, ...");
+  command.text("--norm", "NAME", own.norm, "none, layer, rms or batch");
+  command.number("--dropout", own.dropout, "The rate, after each activation");
+  command.flag("--residual", own.residual,
+               "Add a hidden layer's input to its output, where they are as wide");
+  command.group("Training (chosen from the table's size unless given)");
+  command.number("--epochs", own.epochs, "Passes over the rows, unless training stops early");
+  command.number("--batch", own.batch, "Rows a step");
+  command.number("--lr", own.lr, "The highest learning rate");
+  command.number("--seed", own.seed, "Seeds the split, the weights, the shuffle and dropout");
+  command.number("--validation", own.validation, "The fraction of the rows to hold out");
+  command.number("--patience", own.patience,
+                 "Epochs without a lower validation loss before stopping; 0 never");
+  command.text("--optimizer", "NAME", own.optimizer, "adamw, adam, sgd or rmsprop");
+  command.number("--momentum", own.momentum, "For Adam, beta1");
+  command.number("--weight-decay", own.weight_decay, "Decoupled for adamw; otherwise it joins the gradient");
+  command.text("--schedule", "NAME", own.schedule, "cosine, constant, one-cycle or step");
+  command.number("--warmup", own.warmup, "Steps over which the rate rises");
+  command.number("--clip-norm", own.clip_norm, "The longest gradient; 0 for any");
+  command.number("--average-decay", own.average_decay, "Of the weights' moving average; 0 for none");
+  command.text("--loss", "NAME", own.loss, "cross-entropy; or mse, l1 or huber");
+  command.number("--label-smoothing", own.label_smoothing, "From 0 to 1");
+  command.flag("--balance", own.balance, "Weigh each class by the inverse of its frequency");
+}
+
+void add_train(Command command, Arguments& own) {
+  command.text("DATA", "", own.data, kDataHelp)->required();
+  command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
+  command.text("--out", "MODEL", own.out, "Gets checkpoints, and then the model")->required();
+  command.text("--test", "FILE", own.test, "Rows to score the model on");
+  command.text("--report", "FILE", own.report, "Write an HTML page on the run");
+  command.flag("--resume", own.resume, "Go on from --out");
+  command.number("--save-every", own.save_every, "Seconds between checkpoints (10)");
+  command.flag("--json", own.json, kJsonHelp);
+  command.flag("--quiet", own.quiet, "Print no notes or progress");
+  add_settings(command, own.settings);
+  add_device(command, own);
+  add_reading(command, own.reading);
+}
+
+void add_commands(CLI::App& app, Arguments& own) {
+  Command inspecting(app, own, "inspect", "Show how a file's columns are understood", inspect);
+  inspecting.text("DATA", "", own.data, kDataHelp)->required();
+  inspecting.flag("--json", own.json, kJsonHelp);
+  add_reading(inspecting, own.reading);
+
+  add_train({app, own, "train", "Train a model to predict a column", train}, own);
+
+  Command scoring(app, own, "eval", "Score a model on rows that have the target", eval);
+  Command predicting(app, own, "predict", "Write a prediction for every row, as CSV", predict);
+  scoring.flag("--json", own.json, kJsonHelp);
+  predicting.text("--out", "FILE", own.out, "Write here instead of to stdout");
+  predicting.flag("--probabilities", own.probabilities, "Add a column for each class");
+  for (Command* command : {&scoring, &predicting}) {
+    command->text("MODEL", "", own.model, kModelHelp)->required();
+    command->text("DATA", "", own.data, kDataHelp)->required();
+    add_device(*command, own);
+    add_reading(*command, own.reading);
+  }
+
+  Command exporting(app, own, "export", "Write a model for use without hotloop", export_model);
+  exporting.text("MODEL", "", own.model, kModelHelp)->required();
+  exporting.text("--onnx", "FILE", own.onnx, "An ONNX model");
+  exporting.text("--c-header", "FILE", own.c_header, "A C header");
+  exporting.text("--prefix", "NAME", own.prefix, "Begins the names in the C header (model)");
+
+  Command(app, own, "info", "Show the GPUs, the driver and what this build can do", info)
+      .flag("--json", own.json, kJsonHelp);
+}
+
+}  // namespace
+
+Arguments parse_arguments(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Trains neural networks on tables. A column is a name or a zero-based index.", "hotloop");
+  app.set_version_flag("--version", "hotloop " HOTLOOP_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? Success : BadUsage);
+  }
+  if (arguments.command != nullptr) return arguments;
+  std::cerr << app.help();
+  std::exit(BadUsage);
+}
+
+}  // namespace hl::cli

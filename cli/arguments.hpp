@@ -1,0 +1,48 @@
+// The command line, parsed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "hotloop/table_training.hpp"
+
+namespace hl::cli {
+
+enum ExitCode : int { Success = 0, Failure = 1, BadUsage = 2, BadFile = 3, BadDevice = 4, Diverged = 5 };
+
+struct Arguments {
+  int (*command)(const Arguments&) = nullptr;
+  // Paths. An empty one was not given.
+  std::string data;
+  std::string model;
+  std::string test;
+  std::string out;
+  std::string report;
+  std::string onnx;
+  std::string c_header;
+
+  ReadOptions reading;
+  TableSettings settings;
+  std::string device = "auto";
+  Executor executor = Executor::Auto;
+  std::optional<Precision> precision;
+  std::optional<double> save_every;
+  std::string prefix = "model";
+  bool resume = false;
+  bool probabilities = false;
+  bool json = false;
+  bool quiet = false;
+};
+
+/// Exits after printing help or a mistake.
+[[nodiscard]] Arguments parse_arguments(int argc, char** argv);
+
+// Each returns the exit code.
+int inspect(const Arguments& arguments);
+int train(const Arguments& arguments);
+int eval(const Arguments& arguments);
+int predict(const Arguments& arguments);
+int export_model(const Arguments& arguments);
+int info(const Arguments& arguments);
+
+}  // namespace hl::cli

@@ -1,0 +1,85 @@
+#include <iostream>
+
+#include "arguments.hpp"
+#include "io/model/archive.hpp"
+#include "kernels/jit/compiler.hpp"
+#include "output.hpp"
+#include "tensor/gpu.hpp"
+#include "tensor/shared_library.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::cli {
+namespace {
+
+/// Asked of the driver itself, so that a build without CUDA can tell too.
+std::string driver_version() try {
+  int version = 0;
+  if (SharedLibrary({"libcuda.so.1"}).function<int(int*)>("cuDriverGetVersion")(&version) != 0) return "none";
+  return text("for CUDA ", version / 1000, ".", version % 1000 / 10);
+} catch (const DeviceError&) {
+  return "none";
+}
+
+Json describe(Device device) {
+  Json own{{"device", to_string(device)}, {"name", device.name()}};
+  own["executors"] = Json::array({"eager"});
+  own["precisions"] = Json::array({"fp32", "bf16"});
+  if constexpr (gpu::kCompiled) {
+    if (device.is_cpu()) return own;
+    const gpu::Properties& properties = gpu::properties(device);
+    const int architecture = properties.architecture;
+    own["compute_capability"] = text(architecture / 10, ".", architecture % 10);
+    own["memory_mib"] = properties.memory_bytes >> 20;
+    own["precisions"] = architecture < 80 ? Json::array({"fp32"}) : Json::array({"fp32", "tf32", "bf16"});
+    own["executors"].push_back("graph");
+    const std::string problem =
+        architecture < 80 ? "it needs compute capability 8.0" : jit::compiler_problem(architecture);
+    if (problem.empty()) own["executors"].push_back("fused");
+    if (!problem.empty()) own["why_not_fused"] = problem;
+  }
+  return own;
+}
+
+std::string spelled(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
+  if (!value.is_array()) return value.is_string() ? value.get<std::string>() : value.dump();
+  std::string list;
+  for (const Json& item : value) list += (list.empty() ? "" : ", ") + spelled(item);
+  return list;
+}
+
+void print_fields(const Json& fields, const std::string& indent) {
+  for (const auto& [key, value] : fields.items()) {
+    if (key == "devices") {
+      for (const Json& device : value) print_fields(device, "  ");
+      continue;
+    }
+    std::string name = key;
+    std::ranges::replace(name, '_', ' ');
+    std::cout << (key == "device" ? "" : indent) << name << ": " << spelled(value) << '\n';
+  }
+}
+
+}  // namespace
+
+int info(const Arguments& arguments) {
+  Json result{{"version", HOTLOOP_VERSION},
+              {"built_with_cuda", gpu::kCompiled},
+              {"driver", driver_version()},
+              {"gpus", Device::gpu_count()}};
+  if (Device::gpu_count() == 0) result["why_no_gpu"] = gpu::census().why_none;
+  result["devices"].push_back(describe(Device::cpu()));
+  for (int index = 0; index < Device::gpu_count(); ++index)
+    result["devices"].push_back(describe(Device::cuda(index)));
+  result["reads"] = Json::array({"CSV", "TSV", "NPY", "NPZ", "IDX", "gzip"});
+  result["exports"] = Json::array({"ONNX", "C header"});
+  result["model_format_version"] = io::kFormatVersion;
+  if (arguments.json) {
+    print_json(result);
+  } else {
+    print_fields(result, "");
+  }
+  return Success;
+}
+
+}  // namespace hl::cli

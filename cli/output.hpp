@@ -1,0 +1,33 @@
+// What the commands share in printing and in writing files.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "hotloop/table_model.hpp"
+
+namespace hl::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// With the control characters, which a terminal would obey, as blanks.
+[[nodiscard]] std::string printable(std::string words);
+/// To stderr.
+void print_notes(const std::vector<std::string>& notes);
+void print_json(const Json& result);
+
+[[nodiscard]] Json json_of(const Score& score);
+/// "accuracy 0.9712 on 68 rows".
+[[nodiscard]] std::string words_for(const Score& score);
+
+/// A path from the command line, and the argument that gave it. Empty paths are ignored.
+struct NamedPath {
+  const char* argument;
+  std::string path;
+};
+
+/// Throws unless each output can be written, and is neither an input nor another output under any name.
+void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath> inputs);
+
+}  // namespace hl::cli

@@ -1,0 +1,131 @@
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <iomanip>
+#include <iostream>
+
+#include "arguments.hpp"
+#include "hotloop/error.hpp"
+#include "output.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::cli {
+namespace {
+
+std::atomic<bool> stop = false;
+std::atomic<int> stop_signal = 0;
+
+/// Until this is called there is nothing to save, and a signal ends the program at once.
+void stop_on_signals() {
+  const auto handler = [](int number) {
+    stop_signal = number;
+    stop = true;
+  };
+  std::signal(SIGINT, handler);
+  std::signal(SIGTERM, handler);
+  if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under nohup.
+  std::signal(SIGPIPE, SIG_IGN);  // The model matters more than the reader of the progress.
+}
+
+void print_plan(const TableTraining& training) {
+  print_notes(training.notes);
+  std::string widths = text(training.model.network().input_width());
+  for (const std::int64_t width : training.settings.hidden.value_or(Shape())) widths += text("-", width);
+  std::cerr << text("Training a ", widths, "-", training.model.network().output_width(), " network on ",
+                    training.training_rows.size(), " rows, with ", training.validation_rows.size(),
+                    " held out, for up to ", training.settings.epochs.value_or(0), " epochs (",
+                    training.device.name(), ", ", to_string(training.executor), ", ",
+                    to_string(training.precision), ").\n");
+}
+
+/// Prints the first epoch, and then one a second at most: a GPU may finish thousands in that time.
+class EpochPrinter {
+ public:
+  void operator()(const Epoch& epoch) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_) return;
+    next_ = now + std::chrono::seconds(1);
+    std::string line = text("epoch ", epoch.number, ": loss ", std::setprecision(4), epoch.loss);
+    if (const std::optional<Metrics>& seen = epoch.validation) {
+      line += text(", validation loss ", std::setprecision(4), seen->loss);
+      if (!std::isnan(seen->accuracy)) line += text(", accuracy ", std::setprecision(4), seen->accuracy);
+    }
+    std::cerr << line + '\n';
+  }
+
+ private:
+  std::chrono::steady_clock::time_point next_;
+};
+
+/// Whatever is wrong with it should come to light before training.
+Table read_test(const Encoder& encoder, const Arguments& arguments) {
+  // The encoder knows the columns' types, and the file may order them otherwise.
+  ReadOptions options = arguments.reading;
+  options.categorical = options.numeric = {};
+  Table test = encoder.read(arguments.test, options);
+  if (!arguments.quiet) print_notes(test.notes());
+  static_cast<void>(encoder.encode_inputs(test, {}));
+  if (std::ssize(encoder.target_rows(test).missing) == test.rows())
+    throw DataError(arguments.test + ": no row has a target");
+  return test;
+}
+
+void print_result(const TableTraining& training, const Table& table, const std::optional<Table>& test,
+                  const Arguments& arguments) {
+  const std::int64_t epochs = training.epochs.empty() ? 0 : training.epochs.back().number;
+  Json result{{"model", arguments.out},
+              {"task", to_string(training.settings.task)},
+              {"rows", training.training_rows.size()},
+              {"epochs", epochs},
+              {"best_epoch", training.best_epoch},
+              {"seconds", training.seconds},
+              {"device", to_string(training.device)},
+              {"executor", to_string(training.executor)},
+              {"precision", to_string(training.precision)}};
+  std::string words =
+      text("saved ", printable(arguments.out), " after ", epochs, " epochs",
+           training.best_epoch > 0 ? text(", with the weights of epoch ", training.best_epoch) : "", "\n");
+  const auto add = [&](const char* name, const Score& score) {
+    result[name] = json_of(score);
+    words += text(name, ": ", words_for(score), "\n");
+  };
+  const PredictOptions options{.device = training.device};
+  if (!training.validation_rows.empty())
+    add("validation", training.model.evaluate(table, training.validation_rows, options));
+  if (test) add("test", training.model.evaluate(*test, options));
+  if (arguments.json) return print_json(result);
+  std::cout << words;
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  check_outputs({{"--out", arguments.out}, {"--report", arguments.report}},
+                {{"the input", arguments.data}, {"the test file", arguments.test}});
+  TableRun run{.device = Device::parse(arguments.device),
+               .executor = arguments.executor,
+               .precision = arguments.precision.value_or(Precision::Auto),
+               .out = arguments.out,
+               .resume = arguments.resume,
+               .stop = &stop};
+  run.save_every = arguments.save_every.value_or(run.save_every);
+  std::optional<Table> test;
+  run.on_start = [&](const TableTraining& training) {
+    if (!arguments.test.empty()) test = read_test(training.model.encoder(), arguments);
+    stop_on_signals();
+    if (!arguments.quiet) print_plan(training);
+  };
+  if (!arguments.quiet) run.on_epoch = EpochPrinter();
+
+  const Table table = read_table(arguments.data, arguments.reading);
+  const TableTraining training = train_table(table, arguments.settings, run);
+  if (training.stopped) {
+    print_notes({text("Interrupted. Saved a checkpoint to ", arguments.out, "; add --resume to go on.")});
+    return 128 + stop_signal;
+  }
+  print_result(training, table, test, arguments);
+  if (!arguments.report.empty()) write_report(training, table, arguments.report, test);
+  return Success;
+}
+
+}  // namespace hl::cli

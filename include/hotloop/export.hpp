@@ -1,0 +1,23 @@
+// Models for use without hotloop, in evaluation mode and fp32. docs/files.md shows how each takes its inputs.
+// These throw ValueError, before writing, for a layer that is not built in or a weight that is not finite.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "hotloop/table_model.hpp"
+
+namespace hl {
+
+void export_onnx(const Sequential& model, const std::filesystem::path& path);
+/// With the preprocessing.
+void export_onnx(const TableModel& model, const std::filesystem::path& path);
+
+/// C99 that also compiles as C++. `prefix` begins every name that the header defines.
+void export_c_header(const Sequential& model, const std::filesystem::path& path,
+                     const std::string& prefix = "model");
+/// With the preprocessing.
+void export_c_header(const TableModel& model, const std::filesystem::path& path,
+                     const std::string& prefix = "model");
+
+}  // namespace hl

@@ -1,0 +1,138 @@
+// A whole model as a C header. Users' text appears only in string literals.
+#include <algorithm>
+
+#include "hotloop/error.hpp"
+#include "hotloop/export.hpp"
+#include "io/export/c_source.hpp"
+#include "io/export/raw_columns.hpp"
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+using io::c::literal;
+
+constexpr const char* kTop =
+    R"(/* A model exported by hotloop: C99 or C++, with the standard library alone (link with -lm).
+   It allocates nothing and keeps no state. The function to call is at the end. Do not use -ffast-math. */
+#ifndef @_header_included
+#define @_header_included
+
+#include <math.h>
+#include <string.h>
+
+)";
+
+constexpr const char* kFeature = R"(
+enum { @_scaled, @_sine, @_absent, @_equals };
+struct @_feature {
+  int kind, column;
+  double shift, scale, low, high, fill;
+  const char *category;
+};
+)";
+
+constexpr const char* kEncode = R"(
+static inline void @_encode(const double *numbers, const char *const *categories, float *input) {
+  for (int i = 0; i < @_inputs; ++i) {
+    const struct @_feature *f = &@_features[i];
+    if (f->kind == @_equals) {
+      const char *cell = categories[f->column];
+      input[i] = strcmp(cell ? cell : "", f->category) == 0 ? 1.0f : 0.0f;
+    } else if (isnan(numbers[f->column])) {
+      input[i] = f->kind == @_absent ? 1.0f : (float)f->fill;
+    } else {
+      const double x = (numbers[f->column] - f->shift) * f->scale;
+      const double clamped = x < f->low ? f->low : x > f->high ? f->high : x;
+      input[i] = f->kind == @_absent ? 0.0f : (float)(f->kind == @_sine ? sin(x) : clamped);
+    }
+  }
+}
+
+/* Takes one row.
+   numbers:    the columns in @_number_names. A date is seconds since 1970 UTC, and a missing cell is NAN.
+   categories: the columns in @_category_names, trimmed and in UTF-8. A missing cell is "" or NULL.
+)";
+
+constexpr const char* kClassify =
+    R"(   Returns an index into @_classes, and fills `probabilities` (@_outputs of them) unless it is NULL. */
+static inline int @_predict(const double *numbers, const char *const *categories, float *probabilities) {
+  float input[@_inputs], output[@_outputs];
+  int best = 0;
+  @_encode(numbers, categories, input);
+  @_forward(input, output);
+  for (int i = 1; i < @_outputs; ++i) best = output[i] > output[best] ? i : best;
+  if (probabilities) {
+    @_softmax(output, @_outputs, 0);
+    memcpy(probabilities, output, sizeof output);
+  }
+  return best;
+}
+)";
+
+constexpr const char* kRegress = R"(   Returns the prediction in the target's units. */
+static inline double @_predict(const double *numbers, const char *const *categories) {
+  float input[@_inputs], output[@_outputs];
+  @_encode(numbers, categories, input);
+  @_forward(input, output);
+  return (double)output[0] * )";
+
+/// It ends with NULL, because C has no empty arrays.
+std::string names(const std::string& name, const std::vector<std::string>& values) {
+  std::vector<std::string> items;
+  items.reserve(values.size() + 1);
+  for (const std::string& value : values) items.push_back(literal(value));
+  items.emplace_back("NULL");
+  return io::c::array("char *const " + name, items);
+}
+
+std::string features(const Encoder& encoder, const io::RawColumns& raw) {
+  using Kind = Feature::Kind;
+  std::vector<std::string> items;
+  for (const Feature& own : encoder.features()) {
+    const char* of_number = own.kind == Kind::Missing ? "@_absent"
+                            : own.kind == Kind::Sine  ? "@_sine"
+                                                      : "@_scaled";
+    std::string item =
+        text("{", raw.is_category[own.column] ? "@_equals" : of_number, ", ", raw.place[own.column]);
+    for (const double number : {own.shift, own.scale, own.low, own.high, own.fill})
+      item += ", " + literal(number);
+    items.push_back(text(item, ", ", literal(own.kind == Kind::Equals ? own.category : std::string()), "}"));
+  }
+  return io::c::array("struct @_feature @_features", items);
+}
+
+void write_header(const std::string& body, const std::filesystem::path& path, const std::string& prefix) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  const auto fits = [&](char c) { return is_letter(c) || c == '_' || (c >= '0' && c <= '9'); };
+  if (prefix.empty() || !is_letter(prefix[0]) || !std::ranges::all_of(prefix, fits))
+    throw ValueError(
+        text("the prefix '", prefix, "' must be a letter and then letters, digits or underscores"));
+  std::string source;
+  for (const char c : kTop + body + "\n#endif\n") source += c == '@' ? prefix : std::string(1, c);
+  write_atomically(path, source);
+}
+
+}  // namespace
+
+void export_c_header(const Sequential& model, const std::filesystem::path& path, const std::string& prefix) {
+  write_header(io::c::network(model), path, prefix);
+}
+
+void export_c_header(const TableModel& model, const std::filesystem::path& path, const std::string& prefix) {
+  const io::RawColumns raw(model.encoder());
+  const TargetColumn& target = model.encoder().target();
+  const bool classifies = target.task == Task::Classify;
+  const std::string predict =
+      classifies ? kClassify
+                 : text(kRegress, literal(target.deviation), " + ", literal(target.mean), ";\n}\n");
+  write_header(
+      text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(), " };\n",
+           names("@_number_names", raw.numbers), names("@_category_names", raw.categories),
+           classifies ? names("@_classes", target.classes) : "", "\n", io::c::network(model.network()),
+           kFeature, features(model.encoder(), raw), kEncode, predict),
+      path, prefix);
+}
+
+}  // namespace hl

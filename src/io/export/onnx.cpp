@@ -1,0 +1,126 @@
+// A whole model as ONNX: the encoder's features, the layers, and the way back to labels or units.
+#include "hotloop/export.hpp"
+#include "io/export/onnx_layers.hpp"
+#include "io/export/raw_columns.hpp"
+#include "io/model/json.hpp"
+#include "tensor/system.hpp"
+
+namespace hl {
+namespace {
+
+using io::onnx::attribute;
+using io::onnx::Graph;
+using io::onnx::Type;
+using io::onnx::Value;
+using Kind = Feature::Kind;
+
+/// Features that the same few nodes compute side by side.
+struct Group {
+  std::vector<Feature> features;
+  std::vector<std::int64_t> columns;    ///< In the raw input.
+  std::vector<std::int64_t> positions;  ///< Among all features.
+};
+
+Value number_features(Graph& graph, const Value& numbers, const Group& group) {
+  const auto each = [&](double Feature::* field) {
+    std::vector<double> values;
+    values.reserve(group.features.size());
+    for (const Feature& feature : group.features) values.push_back(feature.*field);
+    return graph.constant(values);
+  };
+  const Value x = graph.columns(numbers, group.columns);
+  const Value present = graph.node("Equal", {x, x});  // Not every runtime has IsNaN for doubles.
+  const Kind kind = group.features[0].kind;
+  if (kind == Kind::Missing) return graph.cast(graph.node("Not", {present}), Type::Float);
+  const Value scaled =
+      graph.node("Mul", {graph.node("Sub", {x, each(&Feature::shift)}), each(&Feature::scale)});
+  const Value value =
+      kind == Kind::Sine
+          ? graph.node("Sin", {scaled})
+          : graph.node("Min", {graph.node("Max", {scaled, each(&Feature::low)}), each(&Feature::high)});
+  return graph.node("Where",
+                    {present, graph.cast(value, Type::Float), graph.cast(each(&Feature::fill), Type::Float)});
+}
+
+/// Strings can be compared only in later opsets, so they become numbers first. A missing cell is "".
+Value category_features(Graph& graph, const Value& categories, const Group& group) {
+  std::map<std::string, std::int64_t> code_of;
+  std::vector<std::string> words;
+  std::vector<std::int64_t> codes;
+  std::vector<std::int64_t> wanted;
+  for (const Feature& feature : group.features) {
+    const std::string word = feature.kind == Kind::Missing ? "" : feature.category;
+    const auto [entry, is_new] = code_of.try_emplace(word, std::ssize(words));
+    wanted.push_back(entry->second);
+    if (!is_new) continue;
+    words.push_back(word);
+    codes.push_back(entry->second);
+  }
+  const Value coded = graph.node(
+      "LabelEncoder", {categories},
+      {attribute("keys_strings", words), attribute("values_int64s", codes), attribute("default_int64", -1)});
+  return graph.cast(graph.node("Equal", {graph.columns(coded, group.columns), graph.constant(wanted)}),
+                    Type::Float);
+}
+
+Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& raw) {
+  std::map<Kind, Group> groups;
+  std::int64_t position = 0;
+  for (const Feature& feature : encoder.features()) {
+    Group& group = groups[raw.is_category[feature.column] ? Kind::Equals : feature.kind];
+    group.features.push_back(feature);
+    group.columns.push_back(raw.place[feature.column]);
+    group.positions.push_back(position++);
+  }
+  const auto input = [&](const char* name, Type type, const std::vector<std::string>& columns) {
+    return columns.empty() ? Value() : graph.input(name, type, std::ssize(columns));
+  };
+  const Value numbers = input("numbers", Type::Double, raw.numbers);
+  const Value categories = input("categories", Type::String, raw.categories);
+
+  std::vector<Value> parts;
+  std::vector<std::int64_t> order(position);
+  std::int64_t joined = 0;
+  for (const auto& [kind, group] : groups) {
+    parts.push_back(kind == Kind::Equals ? category_features(graph, categories, group)
+                                         : number_features(graph, numbers, group));
+    for (const std::int64_t own : group.positions) order[own] = joined++;
+  }
+  return graph.columns(graph.node("Concat", parts, {attribute("axis", 1)}), order);
+}
+
+void add_answers(Graph& graph, const TargetColumn& target, const Value& outputs) {
+  if (target.task == Task::Classify) {
+    const Value best = graph.node("ArgMax", {outputs}, {attribute("axis", 1), attribute("keepdims", 0)});
+    graph.output("prediction", graph.node("Gather", {graph.constant(target.classes), best}), Type::String, 0);
+    graph.output("probabilities", graph.node("Softmax", {outputs}), Type::Float, std::ssize(target.classes));
+    return;
+  }
+  const Value standard = graph.node("Squeeze", {graph.cast(outputs, Type::Double), graph.constant(Shape{1})});
+  const Value scaled = graph.node("Mul", {standard, graph.constant(std::vector{target.deviation})});
+  graph.output("prediction", graph.node("Add", {scaled, graph.constant(std::vector{target.mean})}),
+               Type::Double, 0);
+}
+
+}  // namespace
+
+void export_onnx(const Sequential& model, const std::filesystem::path& path) {
+  Graph graph;
+  const Value input = graph.input("input", Type::Float, model.input_width());
+  graph.output("output", add_layers(graph, io::freeze(model), input), Type::Float, model.output_width());
+  write_atomically(path, graph.model({}));
+}
+
+void export_onnx(const TableModel& model, const std::filesystem::path& path) {
+  const Encoder& encoder = model.encoder();
+  const io::RawColumns raw(encoder);
+  Graph graph;
+  const Value features = add_features(graph, encoder, raw);
+  add_answers(graph, encoder.target(), add_layers(graph, io::freeze(model.network()), features));
+  write_atomically(path, graph.model({{"numbers", io::Json(raw.numbers).dump()},
+                                      {"categories", io::Json(raw.categories).dump()},
+                                      {"classes", io::Json(encoder.target().classes).dump()},
+                                      {"target", encoder.target().name}}));
+}
+
+}  // namespace hl

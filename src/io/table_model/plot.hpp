@@ -1,0 +1,51 @@
+// Charts as inline SVG, which the report's style sheet colours.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hl::io {
+
+/// Safe between tags and in quoted attributes.
+[[nodiscard]] std::string escape_html(std::string_view words);
+/// Four significant digits, and all those before the point.
+[[nodiscard]] std::string rounded(double value);
+
+struct Point {
+  double x;
+  double y;
+};
+
+class Plot {
+ public:
+  /// The axes span `extent`. Points that are not finite are ignored throughout.
+  Plot(const std::vector<Point>& extent, std::string_view x_title, std::string_view y_title,
+       bool whole_x = false);
+
+  // `style` is a class of the style sheet.
+  void line(const std::vector<Point>& points, std::string_view style);
+  void dots(const std::vector<Point>& points, std::string_view style);
+  void vertical_rule(double x);
+  void horizontal_rule(double y);
+  [[nodiscard]] std::string svg() const;
+
+ private:
+  struct Axis {
+    Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step);
+    /// From 0 to 1.
+    [[nodiscard]] double share(double value) const { return (value - first * step) / (ticks * step); }
+
+    double step = 1.0;
+    double first = 0.0;  ///< In steps.
+    int ticks = 1;
+  };
+
+  [[nodiscard]] Point place(Point point) const;
+
+  Axis x_;
+  Axis y_;
+  std::string shapes_;
+};
+
+}  // namespace hl::io

@@ -1,0 +1,122 @@
+#include "io/table_model/run_file.hpp"
+
+#include "io/model/checkpoint.hpp"
+#include "io/table_model/settings.hpp"
+#include "io/table_model/table_file.hpp"
+#include "layers/model_storage.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+constexpr const char* kSection = "run";
+
+/// Those that are set, by flag.
+Json json_of(const TableSettings& settings) {
+  Json entries = Json::object();
+  if (!settings.target.empty()) entries["target"] = settings.target;
+  if (!settings.drop.empty()) entries["drop"] = settings.drop;
+  if (settings.task != Task::Auto) entries["task"] = to_string(settings.task);
+  each_setting([&](const char* flag, auto member) {
+    if (const auto& value = settings.*member) entries[flag] = *value;
+  });
+  return entries;
+}
+
+TableSettings settings_in(const Json& entries) {
+  TableSettings settings{entries.at("target").get<std::string>(),
+                         entries.value("drop", std::vector<std::string>()),
+                         parse_task(entries.at("task").get<std::string>())};
+  each_setting([&]<class T>(const char* flag, std::optional<T> TableSettings::* member) {
+    settings.*member = entries.at(flag).get<T>();
+  });
+  return settings;
+}
+
+}  // namespace
+
+std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation) {
+  uLong sum = 0;
+  for (const Tensor& part : {training.inputs, training.targets, validation.inputs, validation.targets}) {
+    if (part.numel() > 0)
+      sum = crc32_z(sum, static_cast<const Bytef*>(part.raw_data()), part.numel() * size_of(part.dtype()));
+  }
+  return static_cast<std::uint32_t>(sum);
+}
+
+void save_run(const TableTraining& training, std::uint32_t fingerprint, Trainer* trainer,
+              const std::filesystem::path& path) {
+  Archive archive;
+  put_table_model(archive, training.model);
+  if (trainer != nullptr) put_training(archive, *trainer);
+  // The latest are enough for a report, and keep the header far below its limit.
+  constexpr std::size_t kEpochsKept = 100'000;
+  const std::span<const Epoch> all = training.epochs;
+  Json epochs = Json::array();
+  for (const Epoch& epoch : all.last(std::min(all.size(), kEpochsKept))) epochs.push_back(json_of(epoch));
+  archive.put(kSection, {{"settings", json_of(training.settings)},
+                         {"epochs", epochs},
+                         {"best_epoch", training.best_epoch},
+                         {"rows_crc32", fingerprint}});
+  archive.save(path);
+}
+
+SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
+  if (!archive_.has(kSection)) throw file_error(path, "cannot be resumed: it holds no training on a table");
+  const Json saved = archive_.get(kSection);
+  blaming(path, [&] {
+    settings_ = settings_in(saved.at("settings"));
+    for (const Json& entry : list_in(saved.at("epochs"))) epochs_.push_back(epoch_in(entry));
+    best_epoch_ = count_in(saved.at("best_epoch"));
+    fingerprint_ = count_in(saved.at("rows_crc32"));
+  });
+}
+
+TableSettings SavedRun::settings_for(const TableSettings& given) const {
+  const Json saved = json_of(settings_);
+  const Json wanted = json_of(given);
+  for (const auto& [flag, value] : wanted.items()) {
+    const Json before = saved.value(flag, Json::array());
+    // A stair's length follows from the epochs.
+    if (value == before || (flag == "epochs" && settings_.schedule != "step")) continue;
+    throw ValueError(text(archive_.path().string(), ": cannot be resumed with --", flag, " ",
+                          value.dump(-1, ' ', false, Json::error_handler_t::replace),
+                          ": it was trained with ", before.dump()));
+  }
+  TableSettings settings = settings_;
+  if (given.epochs) settings.epochs = given.epochs;
+  return settings;
+}
+
+bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const {
+  const TableModel saved = get_table_model(archive_);
+  const Encoder& encoder = training.model.encoder();
+  if (fingerprint != fingerprint_ || saved.encoder().features() != encoder.features() ||
+      saved.encoder().target().classes != encoder.target().classes) {
+    throw file_error(archive_.path(), "cannot be resumed: it was trained on other data");
+  }
+  const std::int64_t done = epochs_.empty() ? 0 : epochs_.back().number;
+  const std::int64_t wanted = chosen(training.settings.epochs);
+  const bool as_planned = wanted == settings_.epochs;
+  if (!as_planned && wanted <= done) {
+    throw ValueError(text(archive_.path().string(), ": cannot be resumed with --epochs ", wanted, ": it has ",
+                          done, " behind it"));
+  }
+
+  training.epochs = epochs_;
+  if (is_checkpoint(archive_)) {
+    get_training(archive_, trainer);
+    training.notes.push_back(text("Resuming after ", done, " epochs (", trainer.steps(), " steps)",
+                                  as_planned ? "." : "; the schedule starts anew over the epochs left."));
+    return true;
+  }
+  const Sequential& network = training.model.network();
+  network.storage().values.copy_from(archive_.get_parameters(network));
+  training.best_epoch = as_planned ? best_epoch_ : 0;
+  training.notes.push_back(as_planned ? "That training has finished; to train further, raise --epochs."
+                                      : text("Going on from the finished model, after ", done,
+                                             " epochs, with a new optimizer and schedule."));
+  return !as_planned;
+}
+
+}  // namespace hl::io

@@ -1,0 +1,13 @@
+// A table model in an archive: a member that has an encoder.
+#pragma once
+
+#include "hotloop/table_model.hpp"
+#include "io/model/archive.hpp"
+
+namespace hl::io {
+
+void put_table_model(Archive& archive, const TableModel& model);
+[[nodiscard]] bool has_encoder(const Archive& archive);
+[[nodiscard]] TableModel get_table_model(const Archive& archive);
+
+}  // namespace hl::io

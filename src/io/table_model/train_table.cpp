@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <chrono>
+
+#include "hotloop/table_training.hpp"
+#include "io/table_model/run_file.hpp"
+#include "io/table_model/settings.hpp"
+#include "io/table_model/split.hpp"
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+using io::chosen;
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// Settles the rows, the encoder, the settings and the network.
+TableTraining plan(const Table& table, TableSettings settings) {
+  if (settings.target.empty()) throw ValueError("--target must name the column to predict");
+  const Column target = table.column(settings.target);
+  io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
+  io::Split split = io::split_rows(target, table.rows(), chosen(settings.validation), chosen(settings.seed));
+  const Encoder encoder = Encoder::fit(table, split.training,
+                                       {.target = settings.target,
+                                        .drop = settings.drop,
+                                        .task = settings.task,
+                                        .numeric_bins = chosen(settings.numeric_bins),
+                                        .max_categories = chosen(settings.max_categories)});
+  split.validation = encoder.target_rows(table, split.validation).usable;
+  if (split.validation.empty()) {
+    if (chosen(settings.patience) > 0 && settings.validation == 0.0)
+      throw ValueError("--patience needs validation rows; set --validation above 0");
+    settings.patience = 0;
+  }
+  io::choose_training_defaults(settings, encoder, std::ssize(split.training));
+
+  std::vector<std::string> notes = table.notes();
+  notes.insert(notes.end(), encoder.notes().begin(), encoder.notes().end());
+  if (target.missing() > 0) notes.push_back(text("Left out ", target.missing(), " rows without a target."));
+  return {{encoder, io::network_for(settings, encoder)},
+          settings,
+          notes,
+          std::move(split.training),
+          std::move(split.validation)};
+}
+
+/// Trains to the end or to a stop. A checkpoint is a pause, after which `fit` takes up where it was.
+void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Dataset& data,
+                          const Dataset& validation, const TableRun& run, const std::function<void()>& save) {
+  const auto must_stop = [&] { return run.stop != nullptr && run.stop->load(); };
+  std::atomic<bool> pause = false;
+  Clock::time_point resumed;
+  double interval = run.save_every;
+  const auto look = [&] { pause = must_stop() || (!run.out.empty() && seconds_since(resumed) >= interval); };
+  // A finished model that is trained further has epochs behind it that its new trainer has not.
+  const std::int64_t earlier =
+      (training.epochs.empty() ? 0 : training.epochs.back().number) - trainer.epochs();
+
+  FitOptions options{.stop = &pause, .patience = chosen(training.settings.patience)};
+  if (validation.rows() > 0) options.validation = validation;
+  options.on_progress = [&](const Progress& /*progress*/) { look(); };
+  options.on_epoch = [&](const Epoch& epoch) {
+    training.epochs.push_back({earlier + epoch.number, epoch.loss, epoch.validation});
+    if (run.on_epoch) run.on_epoch(training.epochs.back());
+    look();
+  };
+  while (!training.stopped) {
+    options.epochs = chosen(training.settings.epochs) - earlier - trainer.epochs();
+    pause = must_stop();
+    resumed = Clock::now();
+    const FitResult result = trainer.fit(data, options);
+    training.seconds += result.seconds;
+    if (result.best) training.best_epoch = earlier + result.best->number;
+    if (!result.stopped) return;
+
+    const Clock::time_point paused = Clock::now();
+    training.stopped = must_stop();
+    if (!run.out.empty()) save();
+    interval = std::max(run.save_every, 10 * (result.setup_seconds + seconds_since(paused)));
+  }
+}
+
+}  // namespace
+
+TableTraining train_table(const Table& table, const TableSettings& settings, const TableRun& run) {
+  if (!(run.save_every >= 0.0))
+    throw ValueError(text("--save-every must be at least 0, but is ", run.save_every));
+  if (run.resume && run.out.empty()) throw ValueError("--resume needs --out");
+  if (!run.out.empty()) require_writable(run.out);
+  std::optional<io::SavedRun> saved;
+  if (run.resume && std::filesystem::exists(run.out)) saved.emplace(run.out);
+
+  TableTraining training = plan(table, saved ? saved->settings_for(settings) : settings);
+  const Encoder encoder = training.model.encoder();
+  const Dataset data = encoder.encode(table, training.training_rows);
+  const Dataset validation = encoder.encode(table, training.validation_rows);
+  const std::uint32_t fingerprint = run.out.empty() ? 0 : io::fingerprint_of(data, validation);
+  Trainer trainer = io::trainer_for(training.settings, run, training.model, data);
+  training.device = trainer.device();
+  training.executor = trainer.executor();
+  training.precision = trainer.precision();
+  if (run.executor == Executor::Auto && run.device.is_cuda() && training.executor != Executor::Fused)
+    training.notes.push_back(text("Not on the fused executor: ", trainer.executor_reason(), "."));
+  if (run.resume && !saved)
+    training.notes.emplace_back("There is nothing to resume, so training starts anew.");
+
+  const bool has_work = !saved || saved->restore(training, fingerprint, trainer);
+  if (run.on_start) run.on_start(training);
+  if (!has_work) return training;
+  fit_with_checkpoints(training, trainer, data, validation, run,
+                       [&] { io::save_run(training, fingerprint, &trainer, run.out); });
+  if (training.stopped) return training;
+
+  // Early stopping has restored an average already.
+  if (training.best_epoch == 0 && chosen(training.settings.average_decay) > 0.0)
+    training.model = {encoder, trainer.average()};
+  if (!run.out.empty()) io::save_run(training, fingerprint, nullptr, run.out);
+  return training;
+}
+
+}  // namespace hl
