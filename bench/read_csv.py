@@ -81,9 +81,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_args()
 
-    print(
-        "| cells | file, MB | read, s | pandas, s | fit and encode, s | tensors, MB | read peak | whole peak |"
-    )
+    print("| cells | file, MB | read, s | pandas, s | encode, s | tensors, MB | read peak | whole peak |")
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
