@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/table/limits.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -21,6 +22,8 @@ std::optional<char> announced_separator(const Source& source, std::int64_t skip_
   Records lines(source.path, kNoSeparator, skip_lines);
   try {
     if (!lines.next() || lines.cells().empty()) return std::nullopt;
+  } catch (const LimitError&) {
+    throw;
   } catch (const DataError&) {
     return std::nullopt;  // Reported once the separator is known.
   }

@@ -118,8 +118,9 @@ void Records::refill() {
   buffer_.erase(0, position_);
   position_ = 0;
   if (buffer_.size() > kMaxLineBytes) {
-    throw error(text("is longer than the limit of ", kMaxLineBytes >> 20,
-                     " MiB, or opens a quote that is never closed"));
+    const std::string problem = text("is longer than the limit of ", kMaxLineBytes >> 20, " MiB");
+    if (buffer_.find_first_of("\r\n") == std::string::npos) throw LimitError(error(problem));
+    throw error(problem + ", or opens a quote that is never closed");
   }
   // Doubling keeps the repeated scans of a long row linear.
   const std::size_t wanted = std::min(2 * buffer_.size(), kMaxLineBytes);
