@@ -15,7 +15,11 @@ gtest_discover_tests(hotloop-table-tests DISCOVERY_MODE PRE_TEST)
 # The fuzzer has its own sanitized copy of the parsers, and takes the rest from the library.
 set(io ${PROJECT_SOURCE_DIR}/src/io)
 file(GLOB parsers CONFIGURE_DEPENDS ${io}/table/*.cpp)
-hotloop_program(hotloop-fuzz fuzz.cpp contents.cpp ${parsers} ${io}/file.cpp ${io}/idx.cpp)
+file(GLOB model_parsers CONFIGURE_DEPENDS ${io}/model/*.cpp ${io}/table_model/*_file.cpp)
+list(APPEND model_parsers ${PROJECT_SOURCE_DIR}/src/layers/registry.cpp)
+hotloop_program(hotloop-fuzz
+  fuzz.cpp fuzz_models.cpp contents.cpp ${parsers} ${model_parsers} ${io}/file.cpp ${io}/idx.cpp)
+target_compile_definitions(hotloop-fuzz PRIVATE HOTLOOP_FIXTURES="${PROJECT_SOURCE_DIR}/tests/files/fixtures")
 target_link_libraries(hotloop-fuzz PRIVATE hotloop_io_headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 target_compile_options(hotloop-fuzz PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})

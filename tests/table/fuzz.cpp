@@ -8,6 +8,7 @@
 #include <random>
 
 #include "contents.hpp"
+#include "fuzz_models.hpp"
 #include "hotloop/encoder.hpp"
 #include "hotloop/error.hpp"
 
@@ -158,7 +159,9 @@ std::vector<Parser> parsers(const std::string& json) {
           {"idx",
            {"\0\0\x08\2\0\0\0\3\0\0\0\2abcdef"s, "\0\0\x0E\2\0\0\0\1\0\0\0\2abcdefghijklmnop"s,
             gzipped("\0\0\x0B\1\0\0\0\2abcd"s)}},
-          {"json", {json}}};
+          {"json", {json}},
+          {"safetensors", {layers_file(), table_model_file()}},
+          {"sections", {layers_file(), table_model_file()}}};
 }
 
 void fuzz(std::uint64_t seed, std::int64_t runs, const std::filesystem::path& path) {
@@ -169,12 +172,19 @@ void fuzz(std::uint64_t seed, std::int64_t runs, const std::filesystem::path& pa
     Mutator mutator(seed);
     std::int64_t refused = 0;
     for (std::int64_t run = 0; run < runs; ++run) {
-      const std::string input = mutator.mutate(parser.seeds[mutator.below(parser.seeds.size())]);
+      const std::string& intact = parser.seeds[mutator.below(parser.seeds.size())];
+      const std::string input = parser.name == "sections"s ? intact : mutator.mutate(intact);
       std::filesystem::remove(path);  // Some file systems flush a file that is overwritten.
       std::ofstream(path, std::ios::binary) << input;
       try {
         if (parser.name == "json"s) {
           apply_encoder(Encoder::from_json(input), training);
+        } else if (parser.name == "safetensors"s) {
+          use_model_file(path);
+        } else if (parser.name == "sections"s) {
+          mutate_section(path, mutator.below(2),
+                         [&](std::string json) { return mutator.mutate(std::move(json)); });
+          use_model_file(path);
         } else if (mutator.below(5) == 0) {
           apply_encoder(encoder, encoder.read(path, mutator.options()));
         } else {

@@ -9,7 +9,7 @@
 namespace hl::io {
 namespace {
 
-constexpr const char* kSection = "run";
+constexpr const char* kRunSection = "run";
 
 /// Those that are set, by flag.
 Json json_of(const TableSettings& settings) {
@@ -54,16 +54,17 @@ void save_run(const TableTraining& training, std::uint32_t fingerprint, Trainer*
   const std::span<const Epoch> all = training.epochs;
   Json epochs = Json::array();
   for (const Epoch& epoch : all.last(std::min(all.size(), kEpochsKept))) epochs.push_back(json_of(epoch));
-  archive.put(kSection, {{"settings", json_of(training.settings)},
-                         {"epochs", epochs},
-                         {"best_epoch", training.best_epoch},
-                         {"rows_crc32", fingerprint}});
+  archive.put(kRunSection, {{"settings", json_of(training.settings)},
+                            {"epochs", epochs},
+                            {"best_epoch", training.best_epoch},
+                            {"rows_crc32", fingerprint}});
   archive.save(path);
 }
 
 SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
-  if (!archive_.has(kSection)) throw file_error(path, "cannot be resumed: it holds no training on a table");
-  const Json saved = archive_.get(kSection);
+  if (!archive_.has(kRunSection))
+    throw file_error(path, "cannot be resumed: it holds no training on a table");
+  const Json saved = archive_.get(kRunSection);
   blaming(path, [&] {
     settings_ = settings_in(saved.at("settings"));
     for (const Json& entry : list_in(saved.at("epochs"))) epochs_.push_back(epoch_in(entry));

@@ -1,0 +1,49 @@
+#include "fuzz_models.hpp"
+
+#include <fstream>
+#include <sstream>
+
+#include "hotloop/hotloop.hpp"
+#include "io/model/checkpoint.hpp"
+#include "io/model/members.hpp"
+#include "io/table_model/run_file.hpp"
+#include "io/table_model/table_file.hpp"
+
+namespace hl::test {
+namespace {
+
+std::string fixture_bytes(const char* name) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(std::filesystem::path(HOTLOOP_FIXTURES) / name, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+}  // namespace
+
+std::string layers_file() { return fixture_bytes("version1-layers.safetensors"); }
+std::string table_model_file() { return fixture_bytes("version1-table.safetensors"); }
+
+void mutate_section(const std::filesystem::path& path, std::size_t which,
+                    const std::function<std::string(std::string)>& mutate) {
+  io::Archive archive(path);
+  const std::string section = which % 2 == 0 ? "members" : archive.has("run") ? "run" : "training";
+  archive.put(section, io::parse_json(mutate(archive.get(section).dump())));
+  archive.save(path);
+}
+
+void use_model_file(const std::filesystem::path& path) {
+  const io::Archive archive(path);
+  const Sequential model = io::get_model(archive, Device::cpu());
+  if (io::has_encoder(archive)) {
+    static_cast<void>(io::get_table_model(archive));
+    static_cast<void>(io::SavedRun(path).settings_for({}));
+    return;
+  }
+  Trainer trainer(model, MSE(), Adam(),
+                  {.batch = 8, .schedule = Cosine(), .device = Device::cpu(), .average_decay = 0.9});
+  io::get_training(archive, trainer);
+  trainer.fit({Tensor::zeros({32, model.input_width()}, DType::F32, Device::cpu()),
+               Tensor::zeros({32, model.output_width()}, DType::F32, Device::cpu())});
+}
+
+}  // namespace hl::test

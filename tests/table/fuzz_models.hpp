@@ -1,0 +1,21 @@
+// The fuzzer's part for model files and checkpoints.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace hl::test {
+
+/// A checkpoint with every built-in layer, and a table model's.
+[[nodiscard]] std::string layers_file();
+[[nodiscard]] std::string table_model_file();
+
+/// Passes one section through `mutate` and renews the checksum, so that the checks behind that are reached.
+void mutate_section(const std::filesystem::path& path, std::size_t which,
+                    const std::function<std::string(std::string)>& mutate);
+
+/// Loads the file in every way that it allows.
+void use_model_file(const std::filesystem::path& path);
+
+}  // namespace hl::test
