@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+DROPOUT = 0.1
 LOSSES = ("mse", "cross-entropy")
 
 
@@ -17,6 +18,7 @@ class Case:
     batch: int
     loss: str = "mse"
     inference: bool = False
+    modern: bool = False  # LayerNorm, GELU and Dropout in place of each ReLU, and AdamW
 
     @property
     def heavy(self) -> bool:
@@ -36,6 +38,7 @@ WORKLOADS = {
     for case in (
         Case("mnist", "named", (784, 256, 256, 10), 256, "cross-entropy"),
         Case("table", "named", (32, 128, 128, 1), 256),
+        Case("table-modern", "named", (32, 128, 128, 1), 256, modern=True),
         _FIELD,
         Case("wide", "named", (1024, 4096, 4096, 4096, 1024), 8192),
         replace(_FIELD, name="field-inference", inference=True),

@@ -4,6 +4,7 @@ On a GPU the products are bf16 on fp32 weights, and XLA makes the call one CUDA 
 """
 
 import os
+from functools import partial
 from typing import Any
 
 os.environ["XLA_FLAGS"] = f"--xla_gpu_graph_min_graph_size=1 {os.getenv('XLA_FLAGS', '')}".strip()
@@ -13,14 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from cases import Case
+from cases import DROPOUT, Case
 from problem import LEARNING_RATE, Problem
 from timing import Job
 
 Layers = list[tuple[jax.Array, jax.Array]]
-State = tuple[Layers, Any, jax.Array]  # weights, Adam's state, the launch's summed loss
-
-ADAM = optax.adam(LEARNING_RATE)
+Model = tuple[Layers, Layers]  # the Linears, and any LayerNorms
+State = tuple[Model, Any, jax.Array]  # weights, the optimizer's state, the launch's summed loss
 
 
 def forward(layers: Layers, x: jax.Array) -> jax.Array:
@@ -31,22 +31,35 @@ def forward(layers: Layers, x: jax.Array) -> jax.Array:
     return x.astype(jnp.float32)
 
 
-def batch_loss(layers: Layers, x: jax.Array, y: jax.Array) -> jax.Array:
+def modern_forward(model: Model, count: jax.Array, x: jax.Array) -> jax.Array:
+    layers, norms = model
+    keys = jax.random.split(jax.random.key(count), len(norms))
+    for layer, (gain, bias), key in zip(layers, norms, keys, strict=False):
+        hidden = jax.nn.standardize(forward([layer], x), epsilon=1e-5) * gain + bias
+        kept = jax.random.bernoulli(key, 1 - DROPOUT, hidden.shape)
+        x = jnp.where(kept, jax.nn.gelu(hidden, approximate=False) / (1 - DROPOUT), 0).astype(x.dtype)
+    return forward(layers[-1:], x)
+
+
+def batch_loss(model: Model, count: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    outputs = modern_forward(model, count, x) if model[1] else forward(model[0], x)
     if jnp.issubdtype(y.dtype, jnp.floating):
-        return jnp.mean(jnp.square(forward(layers, x) - y))
-    return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(forward(layers, x), y))
+        return jnp.mean(jnp.square(outputs - y))
+    return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(outputs, y))
 
 
-def step(state: State, batch: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
-    layers, moments, total = state
-    loss, gradients = jax.value_and_grad(batch_loss)(layers, *batch)
-    updates, moments = ADAM.update(gradients, moments)
-    return (optax.apply_updates(layers, updates), moments, total + loss), None
+def step(optimizer: Any, state: State, batch: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
+    model, moments, total = state
+    loss, gradients = jax.value_and_grad(batch_loss)(model, moments[0].count, *batch)
+    updates, moments = optimizer.update(gradients, moments, model)
+    return (optax.apply_updates(model, updates), moments, total + loss), None
 
 
-def train(state: State, batches: tuple[jax.Array, jax.Array]) -> State:
-    layers, moments, total = state
-    state, _ = jax.lax.scan(step, (layers, moments, jnp.zeros_like(total)), batches, unroll=True)
+def train(optimizer: Any, state: State, batches: tuple[jax.Array, jax.Array]) -> State:
+    model, moments, total = state
+    state, _ = jax.lax.scan(
+        partial(step, optimizer), (model, moments, jnp.zeros_like(total)), batches, unroll=True
+    )
     return state
 
 
@@ -73,11 +86,14 @@ class Peer:
 
     def _training(self, problem: Problem) -> Job:
         steps = len(problem.inputs)
-        layers = self._layers(problem, jnp.float32)
+        model = (self._layers(problem, jnp.float32), jax.device_put(problem.norms))
+        optimizer = (
+            optax.adamw(LEARNING_RATE, weight_decay=1e-2) if problem.norms else optax.adam(LEARNING_RATE)
+        )
         target_type = self.dtype if problem.targets.dtype.kind == "f" else jnp.int32
         batches = jax.device_put((problem.inputs.astype(self.dtype), problem.targets.astype(target_type)))
-        state = (layers, jax.jit(ADAM.init)(layers), jax.device_put(np.float32(0)))
-        compiled = compile_in_place(train, state, batches)
+        state = (model, jax.jit(optimizer.init)(model), jax.device_put(np.float32(0)))
+        compiled = compile_in_place(partial(train, optimizer), state, batches)
 
         def launch() -> None:
             nonlocal state

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from cases import Case
+from cases import DROPOUT, Case
 from problem import LEARNING_RATE, Problem
 from timing import Job
 from torch import Tensor
@@ -33,10 +33,18 @@ def forward_with_epilogues(layers: Layers, x: Tensor) -> Tensor:
     return functional.linear(x, *layers[-1]).float()
 
 
-def batch_loss(layers: Layers, x: Tensor, y: Tensor) -> Tensor:
+def modern_forward(layers: Layers, norms: Layers, x: Tensor) -> Tensor:
+    for layer, (gain, bias) in zip(layers, norms, strict=False):
+        hidden = functional.layer_norm(forward([layer], x), gain.shape, gain, bias)
+        x = functional.dropout(functional.gelu(hidden), DROPOUT).to(x.dtype)
+    return forward(layers[-1:], x)
+
+
+def batch_loss(layers: Layers, norms: Layers, x: Tensor, y: Tensor) -> Tensor:
+    outputs = modern_forward(layers, norms, x) if norms else forward(layers, x)
     if y.is_floating_point():
-        return functional.mse_loss(forward(layers, x), y.float())
-    return functional.cross_entropy(forward(layers, x), y)
+        return functional.mse_loss(outputs, y.float())
+    return functional.cross_entropy(outputs, y)
 
 
 class Peer:
@@ -66,8 +74,13 @@ class Peer:
 
     def _training(self, problem: Problem) -> Job:
         layers = self._layers(problem, torch.float32)
-        parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
-        adam = torch.optim.Adam(parameters, LEARNING_RATE, fused=True, capturable=self.cuda)
+        norms = [
+            (torch.tensor(gain, device=self.device), torch.tensor(bias, device=self.device))
+            for gain, bias in problem.norms
+        ]
+        parameters = [tensor.requires_grad_() for layer in layers + norms for tensor in layer]
+        kind = torch.optim.AdamW if norms else torch.optim.Adam
+        adam = kind(parameters, LEARNING_RATE, fused=True, capturable=self.cuda)
         inputs, targets = self._batches(problem.inputs), self._batches(problem.targets)
         compiled_loss = self._compile(batch_loss)
 
@@ -75,7 +88,7 @@ class Peer:
             # With no old gradient, backward hands over its buffer instead of adding to
             # one. Under capture that buffer has a fixed address in the graph's pool.
             adam.zero_grad(set_to_none=True)
-            loss = compiled_loss(layers, x, y)
+            loss = compiled_loss(layers, norms, x, y)
             loss.backward()
             adam.step()
             return loss.detach()

@@ -12,7 +12,7 @@ _TOLERANCE = 0.05
 
 
 class Problem:
-    """NumPy arrays: `layers` of (weight [out, in], bias), and a batch a step."""
+    """NumPy arrays: `layers` of (weight [out, in], bias), `norms` of (gain, bias), and a batch a step."""
 
     def __init__(self, case: Case) -> None:
         rng = np.random.default_rng(0)
@@ -24,6 +24,8 @@ class Problem:
             (uniform(inputs**-0.5, outputs, inputs), uniform(inputs**-0.5, outputs))
             for inputs, outputs in pairwise(case.widths)
         ]
+        hidden = case.widths[1:-1] if case.modern else ()
+        self.norms = [(np.ones(width, np.float32), np.zeros(width, np.float32)) for width in hidden]
         self.inputs = uniform(1, case.unrolled_steps, case.batch, case.widths[0])
         # Each output is the difference of two inputs, scaled unequally so that it is
         # not zero where they are the same input.

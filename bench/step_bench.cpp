@@ -15,11 +15,13 @@ struct Workload {
   std::vector<std::int64_t> widths;
   std::int64_t batch;
   std::string loss;
+  bool modern = false;  ///< LayerNorm, GELU and Dropout in place of each activation, and AdamW.
 };
 
 std::map<std::string, Workload> named_workloads() {
   return {{"mnist", {{784, 256, 256, 10}, 256, "cross-entropy"}},
           {"table", {{32, 128, 128, 1}, 256, "mse"}},
+          {"table-modern", {{32, 128, 128, 1}, 256, "mse", true}},
           {"field", {{32, 64, 64, 64, 3}, 262144, "mse"}},
           {"wide", {{1024, 4096, 4096, 4096, 1024}, 8192, "mse"}}};
 }
@@ -27,6 +29,7 @@ std::map<std::string, Workload> named_workloads() {
 struct Flags {
   std::string name;
   Workload workload{{}, 0, ""};
+  std::string activation = "ReLU";
   std::string executor = "auto";
   std::string device = "auto";
   std::string precision = "auto";
@@ -45,10 +48,22 @@ Workload workload_of(const Flags& flags) {
   return result;
 }
 
-hl::Sequential make_model(const std::vector<std::int64_t>& widths) {
+// The built-in SiLU as a user would write it, to time the one against the other.
+HOTLOOP_FUNCTION(
+    OwnSiLU, float value(float x)
+                 const { return x / (1.0F + std::exp(-x)); } float derivative(float x, float /*y*/) const {
+                   const float open = 1.0F / (1.0F + std::exp(-x));
+                   return open + open * (1.0F - open) * x;
+                 });
+
+hl::Sequential make_model(const Workload& workload, const std::string& activation) {
+  hl::register_activation<OwnSiLU>();
+  const std::vector<std::int64_t>& widths = workload.widths;
   std::vector<hl::AnyLayer> layers;
   for (std::size_t i = 1; i < widths.size(); ++i) {
-    if (i > 1) layers.emplace_back(hl::ReLU());
+    if (i > 1 && workload.modern)
+      layers.insert(layers.end(), {hl::LayerNorm(widths[i - 1]), hl::GELU(), hl::Dropout(0.1)});
+    if (i > 1 && !workload.modern) layers.push_back(hl::make_layer({activation}));
     layers.emplace_back(hl::Linear(widths[i - 1], widths[i]));
   }
   return hl::Sequential(layers);
@@ -91,8 +106,9 @@ nlohmann::ordered_json measure(const Flags& flags) {
 
   std::optional<hl::Trainer> made;
   double setup_seconds = bench::seconds_of([&] {
-    made.emplace(make_model(workload.widths),
-                 workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(), hl::Adam(),
+    made.emplace(make_model(workload, flags.activation),
+                 workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
+                 workload.modern ? hl::Optimizer(hl::AdamW()) : hl::Adam(),
                  hl::TrainerOptions{.batch = workload.batch,
                                     .device = device,
                                     .executor = hl::parse_executor(flags.executor),
@@ -142,6 +158,8 @@ int run(int argc, char** argv) {
       ->check(CLI::PositiveNumber);
   app.add_option("--batch", flags.workload.batch, "Rows a step")->check(CLI::PositiveNumber);
   app.add_option("--loss", flags.workload.loss)->check(CLI::IsMember({"mse", "cross-entropy"}));
+  app.add_option("--activation", flags.activation,
+                 "One without settings, such as ReLU, GELU, SiLU or OwnSiLU");
   app.add_option("--executor", flags.executor, "auto, eager, graph or fused");
   app.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--precision", flags.precision, "auto, fp32, tf32 or bf16");

@@ -155,7 +155,9 @@ TEST_P(FusedChoiceTest, SaysWhatItCannotServe) {
   expect_refused(make_model(chain({4, 513, 2}, Kind::ReLU)), Precision::BF16, "512");
   expect_refused(make_model(chain(Shape(11, 4), Kind::ReLU)), Precision::BF16, "8 hidden layers");
   expect_refused({Linear(4, 2)}, Precision::BF16, "no hidden layer");
-  expect_refused({Linear(4, 8), Tanh(), ReLU(), Linear(8, 2)}, Precision::BF16, "layer 2");
+  expect_refused({Linear(4, 8), Tanh(), BatchNorm(8), Linear(8, 2)}, Precision::BF16, "layer 2");
+  expect_refused({Tanh(), Linear(4, 8), Linear(8, 2)}, Precision::BF16, "layer 0");
+  expect_refused({Linear(4, 8), Residual{Linear(8, 8)}}, Precision::BF16, "Residual");
 }
 
 }  // namespace

@@ -83,6 +83,9 @@ struct FitOptions {
   /// If above 0, training ends after this many epochs without a lower validation loss. Whether it ends that
   /// way or runs out of epochs, the model gets back the weights that had the lowest.
   std::int64_t patience = 0;
+  /// The bytes of GPU memory that a data set on the host may take. A larger one is streamed, which gives the
+  /// same result. 0 stands for what the GPU can spare.
+  std::int64_t data_budget = 0;
 };
 
 struct FitResult {
@@ -110,7 +113,7 @@ class Trainer {
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
 
-  /// Trains on every row once an epoch; the last batch may be smaller. Data elsewhere is first copied to the
+  /// Trains on every row once an epoch; the last batch may be smaller. Data elsewhere is copied to the
   /// trainer's device.
   FitResult fit(const Dataset& data, const FitOptions& options = {});
 

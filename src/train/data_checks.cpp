@@ -73,7 +73,7 @@ Dataset checked_rows(std::string_view operation, const Dataset& data, const Trai
                           to_string(data.targets.shape()), " differ in their rows"));
   }
   if (!data.weights.defined()) return rows;
-  rows.weights = as_matrix(operation, "weights", data.weights, 1, "a data set");
+  rows.weights = as_matrix(operation, "weights", data.weights, 1, "a data set").to(DType::F32);
   if (rows.weights.size(0) != rows.rows()) {
     throw ShapeError(text(operation, ": inputs ", to_string(data.inputs.shape()), " and weights ",
                           to_string(data.weights.shape()), " differ in their rows"));
@@ -81,8 +81,8 @@ Dataset checked_rows(std::string_view operation, const Dataset& data, const Trai
   return rows;
 }
 
-Dataset uploaded_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {
-  const Dataset rows = checked_rows(operation, data, state);
+Dataset verified_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {
+  Dataset rows = checked_rows(operation, data, state);
   if (takes_labels(state.settings().loss)) {
     const std::int64_t classes = state.model().widths.back();
     const std::vector<std::int32_t> labels = rows.targets.to_vector<std::int32_t>();
@@ -101,7 +101,7 @@ Dataset uploaded_rows(std::string_view operation, const Dataset& data, const Tra
       throw DataError(text(operation, ": every row has weight 0"));
   }
   check_categories(operation, rows, state);
-  return rows.to(state.settings().device);
+  return rows;
 }
 
 void throw_bad_label(std::string_view operation, std::int64_t row, std::int64_t label, std::int64_t classes) {

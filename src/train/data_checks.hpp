@@ -14,9 +14,9 @@ namespace hl {
 /// The same, with targets as [rows, 1] labels or [rows, outputs] values, and any weights as [rows, 1].
 [[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data,
                                    const TrainingState& state);
-/// `checked_rows` on the training device. Also reads labels, weights and categories, and throws for one out
+/// The same, and reads labels, weights and categories, and throws for one out
 /// of range.
-[[nodiscard]] Dataset uploaded_rows(std::string_view operation, const Dataset& data,
+[[nodiscard]] Dataset verified_rows(std::string_view operation, const Dataset& data,
                                     const TrainingState& state);
 
 /// If the model starts with an Embedding, reads its columns, and throws for what is not a category.

@@ -1,5 +1,6 @@
 #include "train/evaluate.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "hotloop/tensor_math.hpp"
@@ -11,6 +12,8 @@ namespace hl {
 namespace {
 
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+/// Inputs on another device come over in pieces of this size, so they need not fit at once.
+constexpr std::int64_t kUploadedElements = std::int64_t{1} << 25U;
 
 /// The rows' weighted losses and their weights, and the gradient if one is passed.
 struct RowLosses {
@@ -18,9 +21,10 @@ struct RowLosses {
       : losses(Tensor::empty({rows.rows()}, DType::F32, outputs.device())) {
     if (rows.weights.defined() || weighs_rows(loss))
       weights = Tensor::empty({rows.rows()}, DType::F32, outputs.device());
-    ops::loss(loss, outputs, rows.targets.to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous(),
-              losses, gradient, rows.weights.defined() ? rows.weights.to(DType::F32).contiguous() : Tensor(),
-              weights);
+    ops::loss(loss, outputs,
+              rows.targets.to(outputs.device()).to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous(),
+              losses, gradient,
+              rows.weights.defined() ? rows.weights.to(outputs.device()).contiguous() : Tensor(), weights);
   }
 
   [[nodiscard]] double correction() const {
@@ -55,7 +59,13 @@ Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& ro
       Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
   if (rows.rows() == 0) return outputs;
   engine.load_weights();
-  engine.predict({rows.inputs, {}, rows.input_scale}, outputs);
+  const bool is_here = rows.inputs.device() == outputs.device();
+  const std::int64_t piece = is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1));
+  for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
+    const std::int64_t end = std::min(begin + piece, rows.rows());
+    engine.predict({rows.inputs.slice(0, begin, end).to(outputs.device()), {}, rows.input_scale},
+                   outputs.slice(0, begin, end));
+  }
   return outputs;
 }
 
@@ -71,7 +81,7 @@ KeptPass::KeptPass(const TrainingState& state, const Dataset& rows, bool trainin
     : state_(state),
       rows_(rows),
       context_{.training = training, .noise = state.noise()},
-      inputs_(rows.inputs.to(DType::F32) * rows.input_scale) {
+      inputs_(rows.inputs.to(state.settings().device).to(DType::F32) * rows.input_scale) {
   const Sequential::Storage& model = state.model();
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     for (Tensor& parameter : model.views(i, state.weights()))

@@ -1,4 +1,4 @@
-// Passes through the model that train nothing. Rows are checked, and on the training device.
+// Passes through the model that train nothing. Rows are checked, and on any device.
 #pragma once
 
 #include "train/engine.hpp"

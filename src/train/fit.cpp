@@ -8,6 +8,7 @@
 #include "layers/chain.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
+#include "train/feed.hpp"
 #include "train/watch.hpp"
 
 namespace hl {
@@ -47,10 +48,10 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
               const FitOptions& options) {
   const Clock::time_point called = Clock::now();
   const Settings& settings = state.settings();
-  const Dataset rows = uploaded_rows("fit", data, state);
+  const Dataset rows = verified_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
-  const Watch watch(state, engine, options);
+  Watch watch(state, engine, options);
   const math::Batching batching = batching_for(rows.rows(), state, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
@@ -62,7 +63,9 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   if (now.epoch_rows != batching.rows) now.position.batch = 0;
   now.epoch_rows = batching.rows;
   const std::int64_t total = options.epochs * batching.batches_per_epoch - now.position.batch;
-  engine.prepare(rows, batching);
+  Feed feed(rows, batching, settings.device, options.data_budget);
+  if (!feed.is_streaming()) watch.upload();
+  feed.prepare(engine);
   if (state.progress.goal - now.position.step != total) {
     state.progress = {now.position.step + total};
     if (settings.schedule_steps == 0) {
@@ -84,7 +87,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     const std::int64_t steps = std::min<std::int64_t>(
         {pace.steps(), total - result.steps, epochs_ahead * batching.batches_per_epoch - from.batch});
     const Clock::time_point queued = Clock::now();
-    engine.train(rows, batching, from.batch, steps);
+    feed.train(engine, from, steps);
     now = state.read();
     const double seconds = seconds_since(queued);
     pace.observe(steps, seconds);

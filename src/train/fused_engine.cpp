@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
 
 namespace hl {
@@ -21,7 +22,7 @@ fused::DataFormat format_of(const Dataset& data) {
   const bool aligned =
       inputs.size(1) % 4 == 0 && inputs.strides()[0] % 4 == 0 && inputs.strides()[1] == 1 &&
       reinterpret_cast<std::intptr_t>(inputs.raw_data()) % (4 * size_of(inputs.dtype())) == 0;
-  return {inputs.dtype(), aligned, data.targets.dtype()};
+  return {inputs.dtype(), aligned, data.targets.dtype(), data.weights.defined()};
 }
 
 }  // namespace
@@ -37,8 +38,10 @@ FusedEngine::FusedEngine(const TrainingState& state, fused::Model model)
 }
 
 FusedEngine::Variant FusedEngine::variant_for(bool trains, std::int64_t batch) const {
-  return {
-      fused::choose_layout(model_.network, trains, trains && takes_labels(model_.loss), batch, hardware_)};
+  const std::optional<fused::Layout> layout =
+      fused::choose_layout(model_.network, trains, trains && takes_labels(model_.loss), batch, hardware_);
+  if (!layout) throw ValueError("the fused executor cannot serve: the model does not fit in shared memory");
+  return {*layout};
 }
 
 const fused::Program& FusedEngine::program_for(Variant& variant, const Dataset& data) const {
@@ -56,7 +59,7 @@ void FusedEngine::reserve(std::int64_t rows) {
   };
   const fused::Layout& layout = training_.layout;
   grow(workspace_, layout.workspace_bytes(rows, hardware_));
-  grow(losses_, layout.blocks(rows, hardware_) * layout.warps() * size_of(DType::F32));
+  grow(losses_, 2 * layout.blocks(rows, hardware_) * layout.warps() * size_of(DType::F32));
   grow(spill_, layout.spill_bytes(rows, hardware_));
 }
 
@@ -64,6 +67,8 @@ fused::Arguments FusedEngine::arguments_for(const Dataset& data, const math::Bat
   fused::Arguments arguments{};
   arguments.inputs = matrix_of(data.inputs);
   arguments.targets = matrix_of(data.targets);
+  arguments.row_weights = matrix_of(data.weights);
+  std::ranges::copy(model_.settings, arguments.settings);
   arguments.input_scale = data.input_scale;
   arguments.batching = batching;
   arguments.state = state_.step_state();
@@ -78,7 +83,7 @@ fused::Arguments FusedEngine::arguments_for(const Dataset& data, const math::Bat
 }
 
 void FusedEngine::prepare(const Dataset& data, const math::Batching& batching) {
-  reserve(batching.batch);
+  reserve(batching.most_rows());
   if (recorded_on_ == DataKey(data, batching)) return;
   recorded_on_ = {};
   // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.

@@ -1,7 +1,11 @@
 #include "train/fused_model.hpp"
 
+#include <utility>
+
 #include "kernels/jit/compiler.hpp"
 #include "layers/activation.hpp"
+#include "layers/dropout.hpp"
+#include "layers/row_layer.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -11,43 +15,125 @@ constexpr std::int64_t kWidestHidden = 512;
 /// This keeps the kernels' counts of tiles within 32 bits.
 constexpr std::int64_t kWidestEnd = std::int64_t{1} << 20U;
 
-/// Fills in the network and its activations, or says what is in the way.
-std::string describe(const Sequential::Storage& storage, fused::Model& model) {
-  const auto layer_name = [&](std::size_t i) {
-    return text("layer ", i, ", ", storage.layers[i]->name(), ",");
-  };
-  fused::Network& network = model.network;
-  for (std::size_t i = 0; i < storage.layers.size(); ++i) {
-    const Layer* layer = &*storage.layers[i];
-    const bool last = i + 1 == storage.layers.size();
-    const auto* activation = dynamic_cast<const Activation*>(layer);
-    if (i % 2 == 1 && activation != nullptr && !last) {
-      model.activations.push_back(activation->function().math);
-      continue;
-    }
-    if (i % 2 == 1 || dynamic_cast<const Linear*>(layer) == nullptr) {
-      return text(layer_name(i), " breaks the pattern Linear, activation, ..., Linear");
-    }
-    if (network.layers == fused::kMaxLayers)
-      return text("the model has more than ", fused::kMaxLayers - 1, " hidden layers");
-    const std::int64_t widest = last ? kWidestEnd : kWidestHidden;
-    if (storage.widths[i + 1] > widest) return text(layer_name(i), " has more than ", widest, " outputs");
-    if (storage.widths[i] > kWidestEnd) return text(layer_name(i), " has more than ", kWidestEnd, " inputs");
+/// Translates layers into a fused::Model. Each function says what is in the way, or returns nothing.
+class Translator {
+ public:
+  Translator(const TrainingState& state, fused::Model& model)
+      : state_(state), model_(model), network_(model.network) {}
 
-    const std::vector<Sequential::Storage::Slot>& slots = storage.slots[i];
-    network.widths[network.layers] = static_cast<int>(storage.widths[i]);
-    network.widths[network.layers + 1] = static_cast<int>(storage.widths[i + 1]);
-    network.weight_offset[network.layers] = slots[0].offset;
-    network.bias_offset[network.layers++] = slots.size() > 1 ? slots[1].offset : -1;
+  std::string translate() {
+    const Sequential::Storage& storage = state_.model();
+    if (storage.widths[0] > kWidestEnd) return text("the model has more than ", kWidestEnd, " inputs");
+    network_.widths[0] = static_cast<int>(storage.widths[0]);
+    for (const auto& own : storage.slots) {
+      for (const Slot& slot : own) slots_.push_back(&slot);
+    }
+    if (std::string obstacle = add_all(storage.layers, "", state_.noise().seed); !obstacle.empty())
+      return obstacle;
+    if (network_.layers < 2) return "the model has no hidden layer";
+    number_vectors();
+    for (int op = network_.first_op(network_.layers); op < network_.op_count; ++op) {
+      if (network_.ops[op].kind == Op::Join) return "a Residual ends after the last Linear";
+    }
+    return std::ssize(model_.settings) >= fused::Arguments::kSettingWords
+               ? "the layers have too many settings"
+               : "";
   }
-  return network.layers < 2 ? "the model has no hidden layer" : "";
-}
 
-std::string drawback_of(const fused::Model& model, const Settings& settings,
-                        const fused::Hardware& hardware) {
-  const fused::Network& network = model.network;
-  const fused::Layout layout =
-      fused::choose_layout(network, true, takes_labels(model.loss), settings.batch, hardware);
+ private:
+  using Op = fused::Op;
+  using Slot = Sequential::Storage::Slot;
+
+  std::string add_all(const std::vector<AnyLayer>& layers, const std::string& prefix, std::uint64_t seed) {
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      if (network_.op_count + 2 > fused::kMaxOps || network_.vectors + 2 > fused::kMaxVectors)
+        return "the model has too many layers";
+      if (std::string obstacle = add(*layers[i], text(prefix, i), math::derive_seed(seed, i));
+          !obstacle.empty())
+        return obstacle;
+    }
+    return "";
+  }
+
+  std::string add(const Layer& layer, const std::string& place, std::uint64_t seed) {
+    const std::string name = text("layer ", place, ", ", layer.name(), ",");
+    if (const auto* linear = dynamic_cast<const Linear*>(&layer)) return add_linear(*linear, name);
+    if (const auto* dropout = dynamic_cast<const Dropout*>(&layer)) {
+      if (dropout->rate() > 0.0) model_.add(Op::Dropout, fused::SeededDropout{math_of(*dropout), seed});
+      return "";
+    }
+    if (dynamic_cast<const FourierFeatures*>(&layer) != nullptr) {
+      if (place != "0") return text(name, " is not the first");
+      if (layer.output_width(0) > kWidestEnd) return text(name, " has more than ", kWidestEnd, " outputs");
+      network_.fourier_inputs = std::exchange(network_.widths[0], static_cast<int>(layer.output_width(0)));
+      network_.fourier_offset = slots_[next_slot_++]->offset;
+      return "";
+    }
+
+    const auto* activation = dynamic_cast<const Activation*>(&layer);
+    const auto* row_layer = dynamic_cast<const RowLayer*>(&layer);
+    const auto* residual = dynamic_cast<const Residual*>(&layer);
+    if (activation == nullptr && row_layer == nullptr && residual == nullptr)
+      return text(name, " has no fused form");
+    if (network_.layers == 0) return text(name, " comes before the first Linear");
+    if (activation != nullptr) {
+      const AnyActivation& function = activation->function().math;
+      model_.add(Op::Activation, function, derivative_from_output(function) ? 0 : 1);
+    } else if (row_layer != nullptr) {
+      model_.add(Op::RowFunction, row_layer->function().math, row_layer->function().parameters,
+                 network_.vectors);
+      for (int i = 0; i < row_layer->function().parameters; ++i) {
+        network_.vector_level[network_.vectors++] = network_.layers;
+        vectors_.push_back(slots_[next_slot_++]);
+      }
+    } else {
+      const int fork = network_.op_count;
+      model_.add(Op::Fork);
+      if (std::string obstacle = add_all(residual->layers(), place + ".", seed); !obstacle.empty())
+        return obstacle;
+      if (network_.op_count == fused::kMaxOps) return "the model has too many layers";
+      model_.add(Op::Join, {}, 0, fork);
+    }
+    return "";
+  }
+
+  std::string add_linear(const Linear& linear, const std::string& name) {
+    const int layer = network_.layers;
+    if (layer == fused::kMaxLayers)
+      return text("the model has more than ", fused::kMaxLayers - 1, " hidden layers");
+    if (layer > 0 && linear.inputs() > kWidestHidden)
+      return text(name, " has more than ", kWidestHidden, " inputs");
+    if (linear.outputs() > kWidestEnd) return text(name, " has more than ", kWidestEnd, " outputs");
+    const Slot& weight = *slots_[next_slot_++];
+    network_.widths[++network_.layers] = static_cast<int>(linear.outputs());
+    network_.weight_offset[layer] = weight.offset;
+    if (!state_.updates(weight)) network_.frozen_weights |= fused::i64{1} << layer;
+    set_bias(layer, linear.has_bias() ? slots_[next_slot_++] : nullptr);
+    return "";
+  }
+
+  void set_bias(int matrix, const Slot* slot) {
+    network_.bias_offset[matrix] = slot == nullptr ? -1 : slot->offset;
+    if (slot != nullptr && !state_.updates(*slot)) network_.frozen_biases |= fused::i64{1} << matrix;
+  }
+
+  /// Their numbers follow those of all the layers, so they must wait for the last.
+  void number_vectors() {
+    for (std::size_t i = 0; i < vectors_.size(); ++i)
+      set_bias(network_.layers + static_cast<int>(i), vectors_[i]);
+    for (Op& op : network_.ops) op.other += op.kind == Op::RowFunction ? network_.layers : 0;
+  }
+
+  const TrainingState& state_;
+  fused::Model& model_;
+  fused::Network& network_;
+  std::vector<const Slot*> slots_;  ///< In the order of the layers.
+  std::size_t next_slot_ = 0;
+  std::vector<const Slot*> vectors_;
+};
+
+std::string drawback_of(const fused::Network& network, const fused::Layout& layout,
+                        const Settings& settings) {
   if (layout.stream) return "";
   // Every few rows read all the weights again, which cuBLAS avoids. Where that outweighs the launches that
   // fusing saves was measured on Hopper; see docs/performance.md.
@@ -67,16 +153,28 @@ std::string drawback_of(const fused::Model& model, const Settings& settings,
 FusedVerdict judge_fused(const TrainingState& state) {
   const Settings& settings = state.settings();
   const fused::Hardware hardware = fused::Hardware::of(settings.device);
-  FusedVerdict verdict{{.loss = settings.loss, .rule = settings.rule, .schedule = settings.schedule}};
+  FusedVerdict verdict{
+      {.rule = settings.rule, .schedule = settings.schedule, .averages = settings.average_rate > 0.0F}};
+  verdict.model.set_loss(settings.loss);
   if (hardware.architecture < 80) {
     verdict.obstacle = text(settings.device.name(), " is older than compute capability 8.0");
   } else if (settings.precision != Precision::BF16) {
     verdict.obstacle = text("the precision is ", to_string(settings.precision), ", not bf16");
+  } else if (settings.clip_norm > 0.0F) {
+    verdict.obstacle = "clip_norm needs the whole gradient before any of it is applied";
   } else {
-    verdict.obstacle = describe(state.model(), verdict.model);
+    verdict.obstacle = Translator(state, verdict.model).translate();
   }
   if (verdict.obstacle.empty()) verdict.obstacle = jit::compiler_problem(hardware.architecture);
-  if (verdict.obstacle.empty()) verdict.drawback = drawback_of(verdict.model, settings, hardware);
+  if (!verdict.obstacle.empty()) return verdict;
+
+  const fused::Network& network = verdict.model.network;
+  if (const auto layout =
+          fused::choose_layout(network, true, takes_labels(settings.loss), settings.batch, hardware)) {
+    verdict.drawback = drawback_of(network, *layout, settings);
+  } else {
+    verdict.obstacle = "what its layers keep for the backward pass does not fit in shared memory";
+  }
   return verdict;
 }
 

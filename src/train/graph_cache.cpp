@@ -20,7 +20,8 @@ void StepGraphs::launch(std::int64_t steps) const {
 }
 
 DataKey::DataKey(const Dataset& data, const math::Batching& batching)
-    : words_{batching.rows, batching.shuffled ? 1 : 0, math::bit_cast<math::i32>(data.input_scale)} {
+    : words_{batching.rows, batching.window, batching.shuffled ? 1 : 0,
+             math::bit_cast<math::i32>(data.input_scale)} {
   for (const Tensor* matrix : {&data.inputs, &data.targets, &data.weights}) {
     if (!matrix->defined()) continue;
     words_.insert(words_.end(),

@@ -67,12 +67,11 @@ class Trainer::Impl {
     if (fitting) throw ValueError(text(operation, ": cannot be called from a callback of fit"));
   }
 
-  /// Checked, and on the training device.
-  [[nodiscard]] Dataset uploaded_inputs(std::string_view operation, const Tensor& inputs, float scale) {
+  [[nodiscard]] Dataset verified_inputs(std::string_view operation, const Tensor& inputs, float scale) {
     if (state.alarm_raised()) state.read();
-    const Dataset rows = checked_inputs(operation, inputs, scale, state);
+    Dataset rows = checked_inputs(operation, inputs, scale, state);
     check_categories(operation, rows, state);
-    return rows.to(state.settings().device);
+    return rows;
   }
 
   TrainingState state;
@@ -152,25 +151,25 @@ std::int64_t Trainer::steps() {
 Metrics Trainer::evaluate(const Dataset& data) {
   const Impl::Call call(*impl_, "evaluate");
   impl_->state.read();  // Metrics of a model whose training failed must not hide the failure.
-  return hl::evaluate(impl_->state, *impl_->chosen.engine, uploaded_rows("evaluate", data, impl_->state));
+  return hl::evaluate(impl_->state, *impl_->chosen.engine, verified_rows("evaluate", data, impl_->state));
 }
 
 Tensor Trainer::predict(const Tensor& inputs, float input_scale) {
   const Impl::Call call(*impl_, "predict");
   return outputs_for(impl_->state, *impl_->chosen.engine,
-                     impl_->uploaded_inputs("predict", inputs, input_scale));
+                     impl_->verified_inputs("predict", inputs, input_scale));
 }
 
 Tensor Trainer::input_gradient(const Dataset& data) {
   const Impl::Call call(*impl_, "input_gradient");
   impl_->state.read();
-  const KeptPass pass(impl_->state, uploaded_rows("input_gradient", data, impl_->state), /*training=*/false);
+  const KeptPass pass(impl_->state, verified_rows("input_gradient", data, impl_->state), /*training=*/false);
   return pass.input_gradient(pass.loss_gradient());
 }
 
 Tensor Trainer::input_gradient(const Tensor& inputs, const Tensor& output_gradient) {
   const Impl::Call call(*impl_, "input_gradient");
-  const KeptPass pass(impl_->state, impl_->uploaded_inputs("input_gradient", inputs, 1.0F),
+  const KeptPass pass(impl_->state, impl_->verified_inputs("input_gradient", inputs, 1.0F),
                       /*training=*/false);
   require_float("input_gradient", output_gradient);
   if (output_gradient.shape() != pass.outputs().shape()) {
@@ -182,7 +181,7 @@ Tensor Trainer::input_gradient(const Tensor& inputs, const Tensor& output_gradie
 
 Tensor Trainer::forward(const Tensor& inputs) {
   const Impl::Call call(*impl_, "forward");
-  return KeptPass(impl_->state, impl_->uploaded_inputs("forward", inputs, 1.0F), /*training=*/true).outputs();
+  return KeptPass(impl_->state, impl_->verified_inputs("forward", inputs, 1.0F), /*training=*/true).outputs();
 }
 
 Sequential Trainer::average() {

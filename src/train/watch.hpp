@@ -17,11 +17,16 @@ class Watch {
     if (patience_ < 0) throw ValueError(text("fit: patience must be at least 0, but is ", patience_));
     if (patience_ > 0 && !options.validation) throw ValueError("fit: patience needs a validation set");
     if (!options.validation) return;
-    rows_ = uploaded_rows("fit (validation)", *options.validation, state);
+    rows_ = verified_rows("fit (validation)", *options.validation, state);
     if (rows_.rows() == 0) throw DataError("fit: the validation set has no rows");
   }
 
   [[nodiscard]] bool is_on() const { return rows_.inputs.defined(); }
+
+  /// Spares each epoch the transfer of the validation set.
+  void upload() {
+    if (is_on()) rows_ = rows_.to(state_.settings().device);
+  }
 
   void validate(Epoch& epoch) const {
     if (!is_on()) return;

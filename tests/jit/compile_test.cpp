@@ -1,6 +1,7 @@
 // The fused kernels compile for each kind of GPU, and their layouts fit it. Neither needs a GPU.
 #include <array>
 
+#include "kernels/custom/custom.hpp"
 #include "kernels/fused/source.hpp"
 #include "kernels/jit/compiler.hpp"
 #include "support/expect.hpp"
@@ -14,23 +15,57 @@ constexpr std::array<fused::Hardware, 4> kGpus{{{80, 108, 163 * 1024, false},
                                                 {90, 132, 227 * 1024, true},
                                                 {120, 170, 99 * 1024, true}}};
 
-fused::Model model_of(const Shape& widths, const AnyLoss& loss) {
-  fused::Model model{.loss = loss, .rule = math::Adam{}, .schedule = math::Cosine{}};
-  model.network.layers = static_cast<int>(widths.size()) - 1;
-  for (std::size_t i = 0; i < widths.size(); ++i) model.network.widths[i] = static_cast<int>(widths[i]);
-  const std::array<AnyActivation, 3> activations{math::ReLU{}, math::Tanh{}, math::Sigmoid{}};
-  for (std::size_t i = 2; i < widths.size(); ++i) model.activations.push_back(activations[i % 3]);
+HOTLOOP_FUNCTION(
+    Ripple, float height = 0.5F; float value(float x) const {
+      return x + height * std::sin(x);
+    } float derivative(float x, float /*y*/) const { return 1.0F + height * std::cos(x); });
+HOTLOOP_FUNCTION(
+    Quartic,
+    float value(float output, float target) const {
+      return std::pow(output - target, 4.0F);
+    } float derivative(float output, float target) const { return 4.0F * std::pow(output - target, 3.0F); });
+
+template <class F>
+Custom custom_of(const F& function) {
+  return {std::make_shared<const detail::Function>(detail::Function::of(function))};
+}
+
+/// With `rich`, each hidden level also has a norm and a Dropout.
+fused::Model model_of(const Shape& widths, const AnyLoss& loss, bool rich = false) {
+  fused::Model model{.rule = math::Adam{}, .schedule = math::Cosine{}, .averages = rich};
+  model.set_loss(loss);
+  fused::Network& network = model.network;
+  const std::array<AnyActivation, 3> activations{math::ReLU{}, math::GELU{}, custom_of(Ripple{})};
+  const auto layers = static_cast<int>(widths.size()) - 1;
+  for (int level = 0; level <= layers; ++level) {
+    network.layers = level;
+    network.widths[level] = static_cast<int>(widths[level]);
+    if (level == 0 || level == layers) continue;
+    model.add(fused::Op::Activation, activations[level % 3], level % 3 == 0 ? 0 : 1);
+    if (!rich) continue;
+    model.add(fused::Op::RowFunction, AnyRowFunction(math::Normalize{}), 1, layers + network.vectors);
+    network.vector_level[network.vectors++] = level;
+    model.add(fused::Op::Dropout, fused::SeededDropout{});
+  }
   return model;
+}
+
+fused::Layout layout_of(const fused::Model& model, bool trains, bool labels, std::int64_t batch,
+                        const fused::Hardware& gpu) {
+  const std::optional<fused::Layout> layout = fused::choose_layout(model.network, trains, labels, batch, gpu);
+  if (!layout) throw Error("no layout fits");
+  return *layout;
 }
 
 class CompileTest : public testing::TestWithParam<fused::Hardware> {
  protected:
   static void expect_compiles(const fused::Model& model, bool trains, std::int64_t batch, DType inputs) {
     const bool labels = trains && takes_labels(model.loss);
-    const fused::Layout layout = fused::choose_layout(model.network, trains, labels, batch, GetParam());
-    const fused::DataFormat format{inputs, inputs == DType::U8, labels ? DType::I32 : DType::F32};
-    const std::string code =
-        jit::compile(fused::program_source(model, layout, format, GetParam()), GetParam().architecture);
+    const fused::Layout layout = layout_of(model, trains, labels, batch, GetParam());
+    const fused::DataFormat format{inputs, inputs == DType::U8, labels ? DType::I32 : DType::F32,
+                                   model.averages};
+    const std::string code = jit::compile(fused::program_source(model, layout, format, GetParam()),
+                                          GetParam().architecture, jit::Math::Fast);
     EXPECT_TRUE(code.starts_with("\177ELF"));
     EXPECT_NE(code.find(batch > 10000 ? "fused_stream" : "fused_rows"), std::string::npos);
   }
@@ -42,13 +77,23 @@ INSTANTIATE_TEST_SUITE_P(, CompileTest, testing::ValuesIn(kGpus),
                          [](const auto& gpu) { return std::to_string(gpu.param.architecture); });
 
 TEST_P(CompileTest, TheRowsSchedule) {
-  expect_compiles(model_of({300, 200, 171, 10}, math::CrossEntropy{}), true, 100, DType::U8);
+  expect_compiles(model_of({300, 200, 171, 10}, math::SoftCrossEntropy{}, /*rich=*/true), true, 100,
+                  DType::U8);
   expect_compiles(model_of({7, 33, 2}, math::MSE{}), false, 100, DType::BF16);
 }
 
 TEST_P(CompileTest, TheStreamSchedule) {
-  expect_compiles(model_of({7, 33, 20, 2}, math::MSE{}), true, 100000, DType::F32);
+  expect_compiles(model_of({7, 33, 20, 2}, custom_of(Quartic{})), true, 100000, DType::F32);
   expect_compiles(model_of({8, 20, 5}, math::CrossEntropy{}), false, 100000, DType::U8);
+}
+
+TEST_P(CompileTest, UsersStructs) {
+  const auto compiled = [](const Custom& own, bool is_loss) {
+    return jit::compile(custom::program_source(*own.function, is_loss), GetParam().architecture,
+                        jit::Math::Exact);
+  };
+  EXPECT_NE(compiled(custom_of(Ripple{}), false).find("backward_bf16"), std::string::npos);
+  EXPECT_NE(compiled(custom_of(Quartic{}), true).find("custom_loss"), std::string::npos);
 }
 
 TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
@@ -59,9 +104,8 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
     for (std::int64_t i = random.integer(1, 8); i > 0; --i) widths.push_back(random.integer(1, widest));
     widths.push_back(random.integer(1, trial % 7 == 0 ? 100000 : widest));
     if (trial == 0) widths = Shape(10, 512);
-    const fused::Layout layout =
-        fused::choose_layout(model_of(widths, math::MSE{}).network, trial % 3 < 2, trial % 3 == 0,
-                             std::int64_t{1} << random.integer(0, 18), GetParam());
+    const fused::Layout layout = layout_of(model_of(widths, math::MSE{}), trial % 3 < 2, trial % 3 == 0,
+                                           std::int64_t{1} << random.integer(0, 18), GetParam());
     SCOPED_TRACE(to_string(widths));
     ASSERT_LE(layout.stream ? layout.stream->shared_bytes() : layout.rows.shared_bytes(),
               GetParam().shared_bytes);
@@ -71,7 +115,7 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
 }
 
 TEST(Compile, AnErrorCarriesTheCompilersMessage) {
-  EXPECT_ERROR(DeviceError, jit::compile("int x = unheard_of;", 90), "unheard_of");
+  EXPECT_ERROR(DeviceError, jit::compile("int x = unheard_of;", 90, jit::Math::Exact), "unheard_of");
 }
 
 TEST(Compile, SaysWhenTheGpuIsUnknown) {

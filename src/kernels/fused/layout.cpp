@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
+#include <utility>
 
 #include "tensor/gpu.hpp"
 #include "tensor/system.hpp"
@@ -51,14 +53,35 @@ bool fit_ring(RowsPlan& plan, int shared_bytes) {
   return false;
 }
 
-RowsPlan choose_rows(const Network& network, bool trains, bool takes_labels, i64 batch,
-                     const Hardware& hardware) {
-  // What always fits, whatever the widths of the input and output.
-  RowsPlan best{network, trains, takes_labels, 1, 4, 1, 1, true};
+/// See RowsPlan::is_split. A small product is quicker done twice than exchanged. A function of whole rows
+/// needs them in one block, and a Residual needs its two ends dealt alike.
+int levels_to_split(const Network& network, bool takes_labels, int cluster) {
+  constexpr int kWorthExchanging = 48;
+  int split = 0;
+  for (int level = 1; cluster > 1 && level <= network.layers; ++level) {
+    const bool last = level == network.layers;
+    const int deepest = std::max(network.tiles(level - 1), last ? 0 : network.tiles(level + 1));
+    if (network.tiles(level) >= cluster && network.tiles(level) * deepest > kWorthExchanging &&
+        !(last && takes_labels))
+      split |= 1 << level;
+  }
+  for (int before = 0; std::exchange(before, split) != split;) {
+    for (const Op& op : std::span(network.ops, static_cast<std::size_t>(network.op_count))) {
+      const int ends = 1 << op.level | (op.kind == Op::Join ? 1 << network.ops[op.other].level : 0);
+      if (op.kind == Op::RowFunction || (split & ends) != ends) split &= ~ends;
+    }
+  }
+  return split;
+}
+
+std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool takes_labels, i64 batch,
+                                    const Hardware& hardware) {
+  std::optional<RowsPlan> best;
   double best_cost = std::numeric_limits<double>::infinity();
   for (int cluster = 1; cluster <= (hardware.hopper ? 8 : 1); cluster *= 2) {
     for (int strips = 1; strips <= 4; strips *= 2) {
-      RowsPlan plan{network, trains, takes_labels, cluster, 4, strips, 1, false};
+      RowsPlan plan{network, trains, cluster, 4,
+                    strips,  1,      false,   levels_to_split(network, takes_labels, cluster)};
       for (int level = 1; level <= network.layers; ++level) {
         if (plan.block_tiles(level) > plan.warps) plan.warps = 8;
       }
@@ -72,8 +95,10 @@ RowsPlan choose_rows(const Network& network, bool trains, bool takes_labels, i64
       best_cost = cost;
     }
   }
-  if (best.spills && !fit_ring(best, hardware.shared_bytes)) best.ring = 1;
-  return best;
+  if (best) return best;
+  RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
+  if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
+  return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
 }
 
 /// Small patches give more blocks, and large ones read the saved tiles less often.
@@ -95,6 +120,15 @@ int registers_of(const StreamPlan& plan) {
   }
   const int targets = plan.trains ? 8 * network.tiles(network.layers) : 0;
   return (plan.trains ? sums : 0) + plan.stack * (4 * neighbours + 4 * network.tiles(0) + targets + 8) + 24;
+}
+
+bool suits_stream(const Network& network, bool takes_labels) {
+  if (network.op_count != network.layers - 1 && (network.op_count != network.layers || takes_labels))
+    return false;
+  for (int op = 0; op < network.op_count; ++op) {
+    if (network.ops[op].kind != Op::Activation || network.ops[op].level != op + 1) return false;
+  }
+  return true;
 }
 
 std::optional<StreamPlan> choose_stream(const Network& network, bool trains, const Hardware& hardware) {
@@ -151,14 +185,16 @@ i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
   return !stream && rows.spills ? blocks(batch, hardware) * rows.ends_bytes() : 0;
 }
 
-Layout choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
-                     const Hardware& hardware) {
+std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
+                                    const Hardware& hardware) {
   constexpr i64 kStreamFrom = 4096;
-  if (batch >= kStreamFrom) {
-    if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware)) return {stream};
+  if (batch >= kStreamFrom && suits_stream(network, takes_labels)) {
+    if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware))
+      return Layout{stream};
   }
-  return {std::nullopt, choose_rows(network, trains, takes_labels, batch, hardware),
-          choose_weights(network, batch, hardware)};
+  const std::optional<RowsPlan> rows = choose_rows(network, trains, takes_labels, batch, hardware);
+  if (!rows) return std::nullopt;
+  return Layout{std::nullopt, *rows, choose_weights(network, batch, hardware)};
 }
 
 }  // namespace hl::fused

@@ -34,7 +34,8 @@ struct Layout {
   [[nodiscard]] i64 spill_bytes(i64 batch, const Hardware& hardware) const;
 };
 
-[[nodiscard]] Layout choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
-                                   const Hardware& hardware);
+/// None if what the operations keep does not fit in shared memory.
+[[nodiscard]] std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels,
+                                                  i64 batch, const Hardware& hardware);
 
 }  // namespace hl::fused

@@ -6,25 +6,34 @@
 
 namespace hl::fused {
 
-/// A layer's constants, for code that learns its layer from the block's number.
+constexpr int kMatrices = kNetwork.matrices();
+
+/// A matrix's constants, for code that learns its matrix from the block's number.
 struct LayerView {
   int layer;
   int inputs, outputs;
   int output_tiles, columns;
   i64 weight_offset, bias_offset;
   int packed_start, transposed_start;
+  bool permuted;  ///< See feature_at.
+  bool weight_frozen, bias_frozen;
 
-  template <int kLayer>
+  template <int kMatrix>
   HL_DEVICE static LayerView of() {
-    constexpr LayerView kView{kLayer,
+    constexpr int kLayer = kMatrix < kLayers ? kMatrix : 0;
+    constexpr int kLevel = kNetwork.level_of(kMatrix);
+    constexpr LayerView kView{kMatrix,
                               kNetwork.widths[kLayer],
-                              kNetwork.widths[kLayer + 1],
-                              kNetwork.tiles(kLayer + 1),
-                              kNetwork.columns(kLayer),
+                              kNetwork.widths[kLevel],
+                              kNetwork.tiles(kLevel),
+                              kNetwork.columns(kMatrix),
                               kNetwork.weight_offset[kLayer],
-                              kNetwork.bias_offset[kLayer],
-                              kNetwork.packed_start(kLayer),
-                              kNetwork.transposed_start(kLayer)};
+                              kNetwork.bias_offset[kMatrix],
+                              kNetwork.packed_start(kMatrix),
+                              kNetwork.transposed_start(kLayer),
+                              kLevel != kLayers,
+                              (kNetwork.frozen_weights >> kMatrix) % 2 == 1,
+                              (kNetwork.frozen_biases >> kMatrix) % 2 == 1};
     return kView;
   }
 };
@@ -44,7 +53,8 @@ class ParameterTile {
   HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
       : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
         bias_(column == 0),
-        last_layer_(layer.layer == kLayers - 1),
+        frozen_(bias_ ? layer.bias_frozen : layer.weight_frozen),
+        permuted_(layer.permuted),
         packed_(layer.packed_start + row * layer.columns + column),
         transposed_(layer.layer == 0 || bias_
                         ? -1
@@ -67,7 +77,7 @@ class ParameterTile {
   /// The tile with this number, counted through all the packed matrices.
   HL_DEVICE static ParameterTile at(u32 number) {
     LayerView layer{};
-    static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
+    static_for<0, kMatrices>([&]<int kLayer>(Index<kLayer>) {
       if (number >= LayerView::of<kLayer>().packed_start) layer = LayerView::of<kLayer>();
     });
     number -= layer.packed_start;
@@ -75,6 +85,7 @@ class ParameterTile {
   }
 
   [[nodiscard]] HL_DEVICE bool exists() const { return exists_; }
+  [[nodiscard]] HL_DEVICE bool learns() const { return exists_ && !frozen_; }
 
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
   [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
@@ -134,7 +145,7 @@ class ParameterTile {
  private:
   HL_DEVICE static int element(int half, int i) { return 2 * half + i % 2 + 4 * (i / 2); }
   [[nodiscard]] HL_DEVICE int row_at(int position) const {
-    return last_layer_ ? position : feature_at(position);
+    return permuted_ ? feature_at(position) : position;
   }
 
   // Rows that are not whole float4s move a float at a time. Neighbouring lanes then take neighbouring floats,
@@ -159,7 +170,8 @@ class ParameterTile {
 
   bool exists_;
   bool bias_;
-  bool last_layer_;
+  bool frozen_;
+  bool permuted_;
   int packed_;
   int transposed_;  ///< Negative for none.
   int rows_;        ///< From the tile's corner to the matrix's edges.
@@ -174,17 +186,18 @@ class ParameterTile {
 /// before it waits for the one that makes the gradient.
 class TileUpdate {
  public:
-  /// With `owned` false, or for a tile that does not exist, it does nothing.
+  /// With `owned` false, or for a tile that does not learn, it does nothing.
   HL_DEVICE TileUpdate(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
                        const ParameterTile& tile, bool owned)
-      : tile_(tile), active_(owned && tile.exists()) {
+      : tile_(tile), active_(owned && tile.learns()) {
     if (!active_) return;
     weights_ = tile.load(arguments.weights);
-    for (int s = 0; s < Rule::kSlots; ++s)
-      slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
-    const math::Span& span = arguments.state->schedule;
+    for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
+    const math::Timetable& timetable = arguments.state->timetable;
     rates_ = math::rates_at(load_fresh(&arguments.state->origin.step) + arguments.step,
-                            {load_fresh(&span.start), load_fresh(&span.steps)}, rule, schedule);
+                            {load_fresh(&timetable.start), load_fresh(&timetable.steps),
+                             load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)},
+                            rule, schedule);
     compute_now(rates_.step_size);
     compute_now(rates_.variance_scale);
   }
@@ -193,25 +206,29 @@ class TileUpdate {
 
   HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const TileSums& gradient,
                        bool with_transpose) {
+    const float correction = weight_correction(arguments);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       float own[Rule::kSlots];
       for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots_[s][i];
-      rule.update(rates_, gradient[i], weights_[i], own);
+      rule.update(rates_, correction * gradient[i], weights_[i], own);
       for (int s = 0; s < Rule::kSlots; ++s) slots_[s][i] = own[s];
+      if constexpr (kAverages)
+        slots_[kSlots - 1][i] = math::moved_average(rates_, slots_[kSlots - 1][i], weights_[i]);
     }
     tile_.pack(arguments.packed, weights_, with_transpose);
     tile_.store(arguments.weights, weights_);
-    for (int s = 0; s < Rule::kSlots; ++s)
-      tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
+    for (int s = 0; s < kSlots; ++s) tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
   }
 
  private:
+  static constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
+
   ParameterTile tile_;
   bool active_;
   math::Rates rates_{};
   TileSums weights_{};
-  TileSums slots_[Rule::kSlots]{};
+  TileSums slots_[kSlots]{};
 };
 
 /// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may

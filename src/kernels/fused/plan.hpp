@@ -1,22 +1,13 @@
 // What the host and the fused kernels agree on. The kernels are compiled for one Plan, so to them all of this
 // is constant; the host runs the same functions to size buffers and launches.
-//
-// Everything is cut into tiles of 16 features. Level 0 is the network's input, level i + 1 is the output of
-// layer i, and the last level holds the outputs.
 #pragma once
 
+#include "kernels/fused/network.hpp"
 #include "math/step_state.hpp"
 
 namespace hl::fused {
 
-using math::ceil_div;
-using math::i32;
-using math::i64;
-using math::u32;
-
-constexpr int kMaxLayers = 9;
 constexpr int kWarp = 32;
-constexpr int kTile = 16;
 constexpr int kTileBytes = kTile * kTile * 2;
 /// The rows schedule works on strips of 16 features by 8 rows.
 constexpr int kStripRows = 8;
@@ -24,46 +15,6 @@ constexpr int kStripBytes = kTileBytes / 2;
 
 template <class... Types>
 struct TypeList {};
-
-struct Network {
-  int layers;
-  int widths[kMaxLayers + 1];
-  i64 weight_offset[kMaxLayers];  ///< In the model's flat buffer.
-  i64 bias_offset[kMaxLayers];    ///< Negative for none.
-
-  [[nodiscard]] HL_FUNCTION constexpr int tiles(int level) const { return ceil_div(widths[level], kTile); }
-  [[nodiscard]] HL_FUNCTION constexpr int tiles_below(int level) const {
-    int total = 0;
-    for (int i = 0; i < level; ++i) total += tiles(i);
-    return total;
-  }
-
-  // The kernels read the weights from a packed bf16 copy, counted in tiles. First comes each layer's matrix,
-  // as [output tile][bias, input tiles...]; then, from layer 1 on, its transpose, as [input tile][output
-  // tile].
-
-  [[nodiscard]] HL_FUNCTION constexpr int columns(int layer) const { return 1 + tiles(layer); }
-  [[nodiscard]] HL_FUNCTION constexpr int packed_start(int layer) const {
-    int total = 0;
-    for (int i = 0; i < layer; ++i) total += tiles(i + 1) * columns(i);
-    return total;
-  }
-  [[nodiscard]] HL_FUNCTION constexpr int transposed_start(int layer) const {
-    int total = packed_start(layers);
-    for (int i = 1; i < layer; ++i) total += tiles(i) * tiles(i + 1);
-    return total;
-  }
-  [[nodiscard]] HL_FUNCTION constexpr int matrix_tiles() const { return packed_start(layers); }
-  [[nodiscard]] HL_FUNCTION constexpr int packed_tiles() const { return transposed_start(layers); }
-
-  // The rows phase saves each layer's input, then each layer's delta, for the weights phase.
-
-  [[nodiscard]] HL_FUNCTION constexpr int saved_input(int layer) const { return tiles_below(layer); }
-  [[nodiscard]] HL_FUNCTION constexpr int saved_delta(int layer) const {
-    return tiles_below(layers) + tiles_below(layer + 1) - tiles(0);
-  }
-  [[nodiscard]] HL_FUNCTION constexpr int saved_tiles() const { return saved_delta(layers); }
-};
 
 /// The rows phase: a cluster of blocks takes `strips` * 8 rows through a chain of products, first one for
 /// each layer, then one back through each layer but the first.
@@ -74,12 +25,12 @@ struct RowsPlan {
 
   Network network;
   bool trains;
-  bool takes_labels;
   int cluster;
   int warps;
   int strips;
-  int ring;     ///< Chunks that each warp has in flight.
-  bool spills;  ///< The input and the outputs are too wide for shared memory, and use global memory.
+  int ring;          ///< Chunks that each warp has in flight.
+  bool spills;       ///< The input and the outputs are too wide for shared memory, and use global memory.
+  int split_levels;  ///< A bit for each.
 
   [[nodiscard]] HL_FUNCTION constexpr int rows() const { return strips * kStripRows; }
   [[nodiscard]] HL_FUNCTION constexpr int products() const {
@@ -96,13 +47,9 @@ struct RowsPlan {
   }
 
   /// Whether the blocks of a cluster divide a level's tiles and exchange the results. Otherwise each computes
-  /// them all, which is quicker for small products, and which a softmax needs.
+  /// them all.
   [[nodiscard]] HL_FUNCTION constexpr bool is_split(int level) const {
-    constexpr int kWorthExchanging = 48;
-    const bool last = level == network.layers;
-    if (cluster == 1 || network.tiles(level) < cluster || (last && (takes_labels || spills))) return false;
-    const int deepest = math::larger(network.tiles(level - 1), last ? 0 : network.tiles(level + 1));
-    return network.tiles(level) * deepest > kWorthExchanging;
+    return (split_levels >> level) % 2 == 1;
   }
   [[nodiscard]] HL_FUNCTION constexpr int block_tiles(int level) const {
     return is_split(level) ? ceil_div(network.tiles(level), cluster) : network.tiles(level);
@@ -133,15 +80,34 @@ struct RowsPlan {
   }
   static constexpr int kProductMailboxesAt = 0;
   static constexpr int kRingMailboxesAt = 256;
-  static constexpr int kSoftmaxAt = kRingMailboxesAt + 8 * kMostChunks;
-  [[nodiscard]] HL_FUNCTION constexpr int ring_at() const { return kSoftmaxAt + warps * rows() * 8; }
-  [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
-    int at = ring_at() + warps * ring * kChunkBytes;
-    for (int i = 1; trains && i < level; ++i) at += level_bytes(block_tiles(i));
+  static constexpr int kTalliesAt = kRingMailboxesAt + 8 * kMostChunks;
+  [[nodiscard]] HL_FUNCTION constexpr int ring_at() const { return kTalliesAt + 2 * warps * rows() * 8; }
+  /// A row function's fp32 operands wait here while its row is added up.
+  [[nodiscard]] HL_FUNCTION constexpr int stash_at() const { return ring_at() + warps * ring * kChunkBytes; }
+  /// A strip a tile, in which an operation keeps what it needs later.
+  [[nodiscard]] HL_FUNCTION constexpr int kept_at(int op) const {
+    int stash = 0;
+    int at = stash_at();
+    for (int i = 0; i < network.op_count; ++i) {
+      const Op& own = network.ops[i];
+      const int bytes = level_bytes(block_tiles(own.level));
+      if (own.kind == Op::RowFunction) stash = math::larger(stash, 2 * bytes);
+      if (i < op &&
+          (own.kind == Op::Fork || (trains && (own.kind == Op::Activation || own.kind == Op::RowFunction))))
+        at += bytes;
+    }
+    return at + stash;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int vector_bytes(int matrix) const {
+    return math::round_up(4 * network.widths[network.level_of(matrix)], kTileBytes);
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int vector_at(int matrix) const {
+    int at = kept_at(network.op_count);
+    for (int i = network.layers; i < matrix; ++i) at += vector_bytes(i);
     return at;
   }
   [[nodiscard]] HL_FUNCTION constexpr int buffer_at(int buffer) const {
-    int at = slopes_at(network.layers);
+    int at = vector_at(network.matrices());
     for (int b = 0; b < buffer; ++b) {
       int widest = 0;
       for (int p = 0; p + 1 < products(); ++p) {
@@ -171,10 +137,11 @@ struct WeightsPlan {
   int patch_columns;
   int warps;
 
-  [[nodiscard]] HL_FUNCTION constexpr int patches_below(const Network& network, int layer) const {
+  [[nodiscard]] HL_FUNCTION constexpr int patches_below(const Network& network, int matrix) const {
     int total = 0;
-    for (int i = 0; i < layer; ++i) {
-      total += ceil_div(network.tiles(i + 1), patch_rows) * ceil_div(network.columns(i), patch_columns);
+    for (int i = 0; i < matrix; ++i) {
+      total += ceil_div(network.tiles(network.level_of(i)), patch_rows) *
+               ceil_div(network.columns(i), patch_columns);
     }
     return total;
   }
@@ -183,7 +150,8 @@ struct WeightsPlan {
   }
 };
 
-/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time.
+/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time. It
+/// serves one activation on each hidden level, and perhaps one on the last.
 struct StreamPlan {
   Network network;
   bool trains;
@@ -227,7 +195,14 @@ struct StreamPlan {
     }
     return tiles * kTileBytes;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return buffer_at(network.layers + 2); }
+  /// The slopes of a hidden level's activation, if they cannot be had from its outputs.
+  [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
+    int tiles = 0;
+    for (int i = 1; trains && i < level; ++i)
+      tiles += network.ops[i - 1].needs * warps * stack * network.tiles(i);
+    return buffer_at(network.layers + 2) + tiles * kTileBytes;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return slopes_at(network.layers); }
 };
 
 /// Warps that add up the blocks' partial gradients of one tile, after the stream kernel.
@@ -243,24 +218,28 @@ struct Matrix {
 
 /// The first parameter of every fused kernel. Those that update also take the rule and the schedule.
 struct Arguments {
+  static constexpr int kSettingWords = 96;
+
   Matrix inputs;
   Matrix targets;
+  Matrix row_weights;
   float input_scale;
   math::Batching batching;
   math::StepState* state;
   int step;  ///< Counted from the state's origin.
 
   float* weights;
-  float* slots;
+  float* slots;  ///< The rule's, then the moving average.
   i64 parameter_count;
   void* packed;
 
   void* workspace;  ///< Saved tiles, as [feature tile][row tile]; or each stream block's gradients.
   int parts;        ///< The row tiles, or the stream blocks.
-  float* losses;    ///< A sum from each warp.
+  float* losses;    ///< A sum from each warp; then, if rows have weights, as many sums of those.
   int loss_count;
   void* spill;
   float* outputs;
+  u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.
 };
 
 }  // namespace hl::fused

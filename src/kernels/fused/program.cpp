@@ -16,19 +16,20 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
                  Device device)
     : model_(model), layout_(layout), hardware_(hardware), device_(device) {
   const std::string source = program_source(model, layout, format, hardware);
-  pack_ = {source, "fused_pack", {kTileWarps * kWarp}, device};
+  const auto kernel = [&](const char* name, jit::Kernel::Shape shape) {
+    const jit::Kernel made(source, name, shape, device, jit::Math::Fast);
+    made.prefer_shared_memory(device);
+    return made;
+  };
+  pack_ = kernel("fused_pack", {kTileWarps * kWarp});
   if (const std::optional<StreamPlan>& stream = layout.stream) {
-    pass_ = {source, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device};
-    if (stream->trains) update_ = {source, "fused_stream_update", {kGatherWarps * kWarp}, device};
+    pass_ = kernel("fused_stream", {stream->warps * kWarp, stream->shared_bytes()});
+    if (stream->trains) update_ = kernel("fused_stream_update", {kGatherWarps * kWarp});
     return;
   }
-  pass_ = {source,
-           "fused_rows",
-           {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster},
-           device};
+  pass_ = kernel("fused_rows", {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster});
   if (layout.rows.trains)
-    update_ = {
-        source, "fused_weights", {layout.weights.warps * kWarp, layout.weights.shared_bytes()}, device};
+    update_ = kernel("fused_weights", {layout.weights.warps * kWarp, layout.weights.shared_bytes()});
 }
 
 void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {
@@ -42,16 +43,16 @@ void Program::pack(Arguments& arguments) const {
 
 void Program::train(Arguments arguments, int steps) const {
   const Network& network = model_.network;
-  const i64 blocks = layout_.blocks(arguments.batching.batch, hardware_);
+  const i64 blocks = layout_.blocks(arguments.batching.most_rows(), hardware_);
   const i64 updaters =
-      layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.layers);
-  arguments.parts = static_cast<int>(layout_.parts(arguments.batching.batch, hardware_));
+      layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
+  arguments.parts = static_cast<int>(layout_.parts(arguments.batching.most_rows(), hardware_));
   arguments.loss_count = static_cast<int>(blocks * layout_.warps());
   pack(arguments);
   for (arguments.step = 0; arguments.step < steps; ++arguments.step) {
-    // A pass finds its batch before it waits, so in an epoch the first must not overtake the noting of the
-    // origin.
-    launch(pass_, blocks, arguments, arguments.step > 0 || arguments.batching.batches_per_epoch == 0);
+    // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.
+    launch(pass_, blocks, arguments,
+           arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops()));
     launch(update_, updaters + 1, arguments, /*early=*/true);
   }
 }

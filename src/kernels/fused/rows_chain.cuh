@@ -34,14 +34,25 @@ class Chain {
       });
       Mailbox::announce();
     }
+    const u32 strip = blockIdx.x / kRows.cluster * kStrips;
+    saved_at_ =
+        i64{strip / 2} * kTileBytes + static_cast<int>(lane() * sizeof(Tile) + strip % 2 * sizeof(Strip));
+    compute_now(saved_at_);
   }
 
   /// Waits for the other warps' parts of the input, for the cluster, and for the previous step's weights.
-  HL_DEVICE void start() {
+  HL_DEVICE static void wait_to_start() {
     __syncthreads();
     if constexpr (kRows.cluster > 1) Mailbox::wait_for_cluster();
     wait_for_previous_kernel();
-    ring_.start();
+  }
+  HL_DEVICE void start() { ring_.start(); }
+
+  /// Writes a strip, [features, rows], as half of a tile for the weights phase.
+  HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
+    char* first = static_cast<char*>(arguments_.workspace) + saved_at_ +
+                  i64{saved_tile * kTileBytes} * arguments_.parts;
+    reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2] = values;
   }
 
   /// Memory for the arrays that grow with the input and output widths.
@@ -158,6 +169,7 @@ class Chain {
 
   const Arguments& arguments_;
   WeightRing ring_;
+  i64 saved_at_ = 0;  ///< The byte of this lane's first strip, among the saved tiles of feature tile 0.
 };
 
 }  // namespace hl::fused

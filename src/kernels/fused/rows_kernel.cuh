@@ -6,24 +6,22 @@
 // kernel waits for the previous step's weights.
 #pragma once
 
+#include "kernels/fused/inputs.cuh"
 #include "kernels/fused/parameters.cuh"
-#include "kernels/fused/rows_chain.cuh"
+#include "kernels/fused/rows_ops.cuh"
 
 namespace hl::fused {
 
 class RowsPhase {
  public:
-  HL_DEVICE explicit RowsPhase(const Arguments& arguments)
+  HL_DEVICE RowsPhase(const Arguments& arguments, Chain& chain)
       : arguments_(arguments),
-        chain_(arguments),
+        chain_(chain),
         batch_(arguments),
         first_row_(i64{blockIdx.x / kRows.cluster} * kRowCount),
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
-        gradient_scale_(batch_.gradient_scale()) {
-    const u32 strip = blockIdx.x / kRows.cluster * kStrips;
-    saved_at_ =
-        i64{strip / 2} * kTileBytes + static_cast<int>(lane() * sizeof(Tile) + strip % 2 * sizeof(Strip));
-    compute_now(saved_at_);
+        gradient_scale_(batch_.gradient_scale()),
+        ops_(arguments, chain_, first_row_, batch_.step()) {
     compute_now(rows_);
     compute_now(gradient_scale_);
   }
@@ -31,15 +29,18 @@ class RowsPhase {
   HL_DEVICE void run() {
     if constexpr (kRows.spills) wait_for_previous_kernel();  // The last step may still be using that memory.
     gather();
+    Chain::wait_to_start();
+    ops_.request_vectors();
     chain_.start();
     let_next_kernel_start();
 
     if constexpr (kRows.trains) save_inputs();
-    static_for<1, kLayers>([&]<int kLevel>(Index<kLevel>) { forward<kLevel>(); });
+    static_for<1, kLayers>([&]<int kLevel>(Index<kLevel>) { hidden_level<kLevel>(); });
     if constexpr (kRows.trains) {
-      const float loss_terms = output_layer<Loss>();
-      static_for<kLayers, kRows.products()>([&]<int kProduct>(Index<kProduct>) { backward<kProduct>(); });
-      report_loss(arguments_, loss_terms);
+      differentiate_loss(loss_of(arguments_));
+      static_for<kLayers, kRows.products()>(
+          [&]<int kProduct>(Index<kProduct>) { ops_.backward<kRows.made(kProduct)>(product<kProduct>()); });
+      report_loss(arguments_, loss_terms_, total_weight_);
     } else {
       write_outputs();
     }
@@ -52,30 +53,37 @@ class RowsPhase {
   using Outputs = Deal<kLayers>;
   static_assert(kRowCount <= kWarp, "a lane looks up one row");
 
-  // What element i of a strip of sums stands for.
-  HL_DEVICE static int feature_of(int tile, int i) { return tile * kTile + StripSums::row(i); }
-  HL_DEVICE static int row_of(int strip, int i) { return strip * kStripRows + StripSums::column(i); }
   [[nodiscard]] HL_DEVICE bool is_output(int tile, int strip, int i) const {
-    return feature_of(tile, i) < kOutputs && row_of(strip, i) < rows_;
+    return is_feature<kLayers>(tile, i) && row_of(strip, i) < rows_;
   }
 
   /// Targets, or logits, in the layout of the outputs.
-  [[nodiscard]] HL_DEVICE LaneArray<StripSums> output_floats() const {
+  [[nodiscard]] HL_DEVICE StripSums& output_floats(int tile, int strip) const {
     constexpr int kAt = kRows.output_floats_at();
-    return LaneArray<StripSums>(chain_.ends() + kAt);
+    return LaneArray<StripSums>(chain_.ends() + kAt)(Outputs::local(tile), strip);
   }
-  template <int kLevel>
-  HL_DEVICE static Strip& slopes(int tile, int strip) {
-    constexpr int kAt = kRows.slopes_at(kLevel);
-    return LaneArray<Strip>(shared_memory() + kAt)(Deal<kLevel>::local(tile), strip);
+
+  /// A product as a source for Ops.
+  template <int kProduct>
+  struct Product {
+    Chain& chain;
+    template <class Body>
+    HL_DEVICE void operator()(Body body) const {
+      chain.multiply<kProduct>(body);
+    }
+  };
+  template <int kProduct>
+  HL_DEVICE Product<kProduct> product() {
+    return {chain_};
   }
 
   HL_DEVICE void gather() {
     const i64 own_row = batch_.source_row(first_row_ + lane() % kRowCount);
     const auto source_row = [&](int row) { return __shfl_sync(kAllLanes, own_row, row); };
-    if constexpr (kRows.trains) gather_targets<Loss>(source_row);
+    if constexpr (kRows.trains) gather_targets(source_row);
 
-    constexpr int kInFlight = math::smaller(16 / kStrips, ceil_div(kInputTiles, kRows.warps));
+    constexpr int kInFlight =
+        math::smaller(kNetwork.fourier_inputs > 0 ? 1 : 16 / kStrips, ceil_div(kInputTiles, kRows.warps));
     const LaneArray<Strip> inputs = chain_.operand<0>();
     i64 rows[kStrips];
     for (int strip = 0; strip < kStrips; ++strip) rows[strip] = source_row(strip * kStripRows + lane_row());
@@ -84,44 +92,48 @@ class RowsPhase {
       RawInputs raw[kInFlight][kStrips];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip) {
-          raw[i][strip].load(arguments_.inputs, rows[strip], first + i);
-        }
+        for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip)
+          raw[i][strip].load(arguments_, rows[strip], first + i);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip) {
-          inputs(first + i, strip) = raw[i][strip].rounded(arguments_.input_scale);
-        }
+        for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip)
+          inputs(first + i, strip) = input_strip(raw[i][strip], first + i, strip);
       }
     }
   }
 
-  template <class L, class SourceRow>
+  /// The only operations on level 0 are Dropouts.
+  [[nodiscard]] HL_DEVICE Strip input_strip(const RawInputs& raw, int tile, int strip) const {
+    return rounded_quad([&](int i) {
+      float value = raw.value(arguments_, i);
+      static_for<0, kNetwork.first_op(1)>([&]<int kOp>(Index<kOp>) {
+        value = ops_.dropout<kOp>()(value, strip * kStripRows + lane_row(),
+                                    tile * kTile + feature_at(lane_column()) + i);
+      });
+      return value;
+    });
+  }
+
+  template <class SourceRow>
   HL_DEVICE void gather_targets(SourceRow source_row) {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       const i64 rows[2] = {source_row(row_of(strip, 0)), source_row(row_of(strip, 1))};
-      if constexpr (L::kTakesLabels) {
-        for (int i = 0; i < 2; ++i)
-          labels_[strip][i] = math::widen(load_target(arguments_.targets, rows[i], 0));
-      } else {
-        for (int tile = Outputs::first(); tile < Outputs::kTiles; tile += Outputs::kStride) {
-          StripSums targets;
-          for (int i = 0; i < 4; ++i)
-            targets.at[i] = static_cast<float>(
-                math::widen(load_target(arguments_.targets, rows[i % 2], feature_of(tile, i))));
-          output_floats()(Outputs::local(tile), strip) = targets;
-        }
+      for (int i = 0; i < 2; ++i) {
+        row_weights_(strip, i) = load_row_weight(arguments_.row_weights, rows[i]);
+        if (Loss::kTakesLabels)
+          labels_(strip, i) = static_cast<i32>(math::widen(load_target(arguments_.targets, rows[i], 0)));
+      }
+      for (int tile = Outputs::first(); !Loss::kTakesLabels && tile < Outputs::kTiles;
+           tile += Outputs::kStride) {
+        StripSums targets;
+        for (int i = 0; i < 4; ++i)
+          targets.at[i] = static_cast<float>(
+              math::widen(load_target(arguments_.targets, rows[i % 2], feature_of<kLayers>(tile, i))));
+        output_floats(tile, strip) = targets;
       }
     }
-  }
-
-  /// Writes a strip, [features, rows], as half of a tile for the weights phase.
-  HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
-    char* first = static_cast<char*>(arguments_.workspace) + saved_at_ +
-                  i64{saved_tile * kTileBytes} * arguments_.parts;
-    reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2] = values;
   }
 
   /// This fills the time in which the first weights travel.
@@ -130,149 +142,102 @@ class RowsPhase {
 #pragma unroll 4
     for (int tile = warp() * kRows.cluster + cluster_rank(); tile < kInputTiles;
          tile += kRows.warps * kRows.cluster) {
-      for (int strip = 0; strip < kStrips; ++strip) save(tile, strip, transposed(inputs(tile, strip)));
+      for (int strip = 0; strip < kStrips; ++strip) chain_.save(tile, strip, transposed(inputs(tile, strip)));
     }
   }
 
   template <int kLevel>
-  HL_DEVICE void forward() {
-    using Activation = ActivationOf<kLevel>;
+  HL_DEVICE void hidden_level() {
     constexpr int kSaved = kNetwork.saved_input(kLevel);
-    chain_.multiply<kLevel - 1>([&](int tile, int strip, const StripSums& sums) {
-      StripSums values;
-      for (int i = 0; i < 4; ++i) values.at[i] = Activation::value(sums.at[i]);
+    ops_.forward<kLevel>(product<kLevel - 1>(), [&](int tile, int strip, const StripSums& values) {
       chain_.pass_on<kLevel - 1>(tile, strip, values.rounded());
-      if constexpr (kRows.trains) {
-        if (Deal<kLevel>::owns(tile)) save(kSaved + tile, strip, values.rounded());
-        // The same lane gets the same elements on the way back.
-        for (int i = 0; i < 4; ++i) values.at[i] = Activation::derivative(sums.at[i], values.at[i]);
-        slopes<kLevel>(tile, strip) = values.rounded();
-      }
-    });
-  }
-
-  template <int kProduct>
-  HL_DEVICE void emit_delta(int tile, int strip, const StripSums& delta) const {
-    constexpr int kLevel = kRows.made(kProduct);
-    constexpr int kSaved = kNetwork.saved_delta(kLevel - 1);
-    chain_.pass_on<kProduct>(tile, strip, delta.rounded());
-    if (Deal<kLevel>::owns(tile)) save(kSaved + tile, strip, delta.rounded());
-  }
-
-  template <int kProduct>
-  HL_DEVICE void backward() {
-    chain_.multiply<kProduct>([&](int tile, int strip, const StripSums& sums) {
-      StripSums delta = StripSums::widened(slopes<kRows.made(kProduct)>(tile, strip));
-      for (int i = 0; i < 4; ++i) delta.at[i] *= sums.at[i];
-      emit_delta<kProduct>(tile, strip, delta);
+      if (kRows.trains && Deal<kLevel>::owns(tile)) chain_.save(kSaved + tile, strip, values.rounded());
     });
   }
 
   HL_DEVICE void write_outputs() {
-    chain_.multiply<kHead>([&](int tile, int strip, const StripSums& sums) {
+    ops_.forward<kLayers>(product<kHead>(), [&](int tile, int strip, const StripSums& values) {
       for (int i = 0; i < 4; ++i) {
         if (!Outputs::owns(tile) || !is_output(tile, strip, i)) continue;
-        arguments_.outputs[(first_row_ + row_of(strip, i)) * kOutputs + feature_of(tile, i)] = sums.at[i];
+        arguments_.outputs[(first_row_ + row_of(strip, i)) * kOutputs + feature_of<kLayers>(tile, i)] =
+            values.at[i];
       }
     });
   }
 
-  /// Makes the outputs and their delta, and returns this lane's loss terms. Padding gets a delta of zero, so
-  /// that it adds nothing to any gradient.
+  /// Counts one element's part in the loss, and gives its delta. That of padding is zero, so that it adds
+  /// nothing to any gradient.
+  HL_DEVICE float account(int tile, int strip, int i, float term, float slope, float class_weight) {
+    const bool real = is_output(tile, strip, i);
+    const bool counts = real && Outputs::owns(tile);
+    loss_terms_ += counts ? row_weights_(strip, i) * term : 0.0F;
+    total_weight_ +=
+        counts && feature_of<kLayers>(tile, i) == 0 ? row_weights_(strip, i) * class_weight : 0.0F;
+    return real ? gradient_scale_ * row_weights_(strip, i) * slope : 0.0F;
+  }
+
+  /// Makes the outputs, and takes their delta back through the last level.
   template <class L>
     requires(!L::kTakesLabels)
-  HL_DEVICE float output_layer() {
-    float terms = 0.0F;
-    chain_.multiply<kHead>([&](int tile, int strip, const StripSums& sums) {
-      const StripSums targets = output_floats()(Outputs::local(tile), strip);
-      StripSums delta;
-      for (int i = 0; i < 4; ++i) {
-        const bool real = is_output(tile, strip, i);
-        delta.at[i] = real ? gradient_scale_ * L::derivative(sums.at[i], targets.at[i]) : 0.0F;
-        terms += real && Outputs::owns(tile) ? L::value(sums.at[i], targets.at[i]) : 0.0F;
-      }
-      emit_delta<kHead>(tile, strip, delta);
+  HL_DEVICE void differentiate_loss(const L& loss) {
+    ops_.backward<kLayers>([&](auto body) {
+      ops_.forward<kLayers>(product<kHead>(), [&](int tile, int strip, StripSums values) {
+        const StripSums targets = output_floats(tile, strip);
+        for (int i = 0; i < 4; ++i) {
+          values.at[i] = account(tile, strip, i, loss.value(values.at[i], targets.at[i]),
+                                 loss.derivative(values.at[i], targets.at[i]), 1.0F);
+        }
+        body(tile, strip, values);
+      });
     });
-    return terms;
   }
 
   template <class L>
     requires(L::kTakesLabels)
-  HL_DEVICE float output_layer() {
-    math::SoftmaxSum softmax[kStrips][2];
-    for (auto& strip : softmax) strip[0] = strip[1] = math::SoftmaxSum::none();
-    chain_.multiply<kHead>([&](int tile, int strip, StripSums logits) {
+  HL_DEVICE void differentiate_loss(const L& loss) {
+    auto softmax = PerRow<math::SoftmaxSum>::none();
+    ops_.forward<kLayers>(product<kHead>(), [&](int tile, int strip, StripSums logits) {
       for (int i = 0; i < 4; ++i)
-        logits.at[i] = feature_of(tile, i) < kOutputs ? logits.at[i] : -math::infinity();
-      for (int i = 0; i < 2; ++i) softmax[strip][i].add({logits.at[i], logits.at[i + 2]});
-      output_floats()(tile, strip) = logits;
+        logits.at[i] = is_feature<kLayers>(tile, i) ? logits.at[i] : -math::infinity();
+      for (int i = 0; i < 2; ++i) softmax(strip, i).add({logits.at[i], logits.at[i + 2]});
+      output_floats(tile, strip) = logits;
     });
-    combine_softmax(softmax);
-
-    float terms = 0.0F;
-    for (int tile = Outputs::first(); tile < Outputs::kTiles; tile += Outputs::kStride) {
-#pragma unroll
-      for (int strip = 0; strip < kStrips; ++strip) {
-        const StripSums logits = output_floats()(tile, strip);
-        StripSums delta;
+    ops_.combine<kLayers>(softmax);
+    ops_.backward<kLayers>([&](auto body) {
+      for_own_strips<kLayers>([&](int tile, int strip) {
+        StripSums values = output_floats(tile, strip);
         for (int i = 0; i < 4; ++i) {
-          const bool chosen = feature_of(tile, i) == labels_[strip][i % 2];
-          delta.at[i] = is_output(tile, strip, i)
-                            ? gradient_scale_ * L::derivative(softmax[strip][i % 2], logits.at[i], chosen)
-                            : 0.0F;
+          const bool known = is_label(labels_(strip, i));
+          const i32 label = known ? labels_(strip, i) : 0;
+          const i32 column = math::smaller(feature_of<kLayers>(tile, i), kOutputs - 1);
+          const float term = loss.term(softmax(strip, i), values.at[i], column, label);
+          values.at[i] =
+              account(tile, strip, i, known ? term : math::not_a_number(),
+                      loss.slope(softmax(strip, i), values.at[i], column, label), loss.weight(label));
         }
-        emit_delta<kHead>(tile, strip, delta);
-        for (int i = 0; i < 2; ++i) {
-          const i32 label = labels_[strip][i];
-          const float term =
-              L::value(softmax[strip][i], label == feature_of(tile, i) ? logits.at[i] : logits.at[i + 2]);
-          const bool held = label == feature_of(tile, i) || label == feature_of(tile, i + 2);
-          if (Outputs::owns(tile) && row_of(strip, i) < rows_)
-            terms += !is_label(label) ? math::not_a_number() : held ? term : 0.0F;
-        }
-      }
-    }
-    return terms;
-  }
-
-  /// Turns each lane's part of its rows' softmax sums into the whole.
-  HL_DEVICE static void combine_softmax(math::SoftmaxSum (&softmax)[kStrips][2]) {
-    constexpr int kWarpsUsed = math::smaller(Outputs::kTiles, kRows.warps);
-    auto* of_warp = reinterpret_cast<math::SoftmaxSum(*)[kRowCount]>(shared_memory() + RowsPlan::kSoftmaxAt);
-    if (warp() < kWarpsUsed) {
-#pragma unroll
-      for (int i = 0; i < 2 * kStrips; ++i) {
-        math::SoftmaxSum& own = softmax[i / 2][i % 2];
-        own = softmax_across_lanes<4, kWarp>(own);
-        if (kWarpsUsed > 1 && lane_row() == 0) of_warp[warp()][row_of(i / 2, i % 2)] = own;
-      }
-    }
-    if constexpr (kWarpsUsed > 1) {
-      __syncthreads();
-#pragma unroll
-      for (int i = 0; i < 2 * kStrips; ++i) {
-        const int row = row_of(i / 2, i % 2);
-        static_assert(kWarpsUsed <= 8, "each of a column's eight lanes reads one warp's part");
-        softmax[i / 2][i % 2] = softmax_across_lanes<4, kWarp>(
-            lane_row() < kWarpsUsed ? of_warp[lane_row()][row] : math::SoftmaxSum::none());
-      }
-    }
+        body(tile, strip, values);
+      });
+    });
   }
 
   const Arguments& arguments_;
-  Chain chain_;
+  Chain& chain_;
   Batch batch_;
   i64 first_row_;
   int rows_;  ///< Of the batch that fall to this cluster; negative past its end.
   float gradient_scale_;
-  i64 saved_at_ = 0;  ///< The byte of this lane's first strip, among the saved tiles of feature tile 0.
-  i32 labels_[kStrips][2]{};
+  Ops ops_;
+  PerRow<i32> labels_{};
+  PerRow<float> row_weights_{};
+  float loss_terms_ = 0.0F;
+  float total_weight_ = 0.0F;
 };
 
 extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, 1)
     fused_rows(const __grid_constant__ Arguments arguments) {
   __builtin_assume(threadIdx.x < kRows.warps * kWarp);
-  RowsPhase(arguments).run();
+  Chain chain(arguments);  // Apart, because an object that points into itself cannot live in registers.
+  RowsPhase(arguments, chain).run();
 }
 
 }  // namespace hl::fused

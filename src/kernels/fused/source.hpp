@@ -10,12 +10,22 @@
 
 namespace hl::fused {
 
+/// The scalar struct of an operation. A Fork and a Join have none.
+using AnyFunction = std::variant<std::monostate, AnyActivation, AnyRowFunction, SeededDropout>;
+
 struct Model {
   Network network{};
-  std::vector<AnyActivation> activations{};  ///< One after each layer but the last.
+  std::vector<AnyFunction> functions{};  ///< One for each operation.
+  std::vector<u32> settings{};           ///< See Arguments.
   AnyLoss loss{};
   AnyRule rule{};
   AnySchedule schedule{};
+  bool averages = false;
+
+  /// Call this first.
+  void set_loss(const AnyLoss& chosen);
+  /// Adds an operation on the level of the last layer so far. There must be room for it.
+  void add(Op::Kind kind, const AnyFunction& function = {}, int needs = 0, int other = 0);
 };
 
 /// How the rows are stored.
@@ -23,6 +33,7 @@ struct DataFormat {
   DType inputs;
   bool aligned;  ///< Any four features from a multiple of four can be loaded at once.
   DType targets;
+  bool has_weights;
 
   auto operator<=>(const DataFormat&) const = default;
 };

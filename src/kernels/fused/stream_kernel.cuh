@@ -8,140 +8,9 @@
 #pragma once
 
 #include "kernels/fused/parameters.cuh"
+#include "kernels/fused/stream_parts.cuh"
 
 namespace hl::fused {
-
-constexpr int kStack = kStream.stack;
-
-/// A warp's rows of one level.
-template <int kLevel>
-struct Values {
-  static constexpr int kTiles = kNetwork.tiles(kLevel);
-  Tile at[kTiles][kStack];
-};
-
-/// The block's rows in shared memory, laid out [feature tile][row tile].
-template <int kBuffer>
-HL_DEVICE SharedTile block_rows(int tile, int row_tile) {
-  constexpr int kAt = kStream.buffer_at(kBuffer);
-  return SharedTile(kAt + (tile * kStream.warps * kStack + row_tile) * kTileBytes);
-}
-
-/// The weights in shared memory. Column 0 holds the biases in fp32, as the sums that a lane starts from.
-template <int kLayer>
-HL_DEVICE SharedTile weight_tile(int row, int column) {
-  constexpr int kStart = kNetwork.packed_start(kLayer);
-  constexpr int kColumns = kNetwork.columns(kLayer);
-  return SharedTile((kStart + row * kColumns + column) * kTileBytes);
-}
-
-/// The delta before an activation, from its outputs and the delta after it.
-template <class Activation>
-HL_DEVICE Tile back_through(Activation /*kind*/, const Tile& outputs, TileSums delta) {
-  static_assert(Activation::kDerivativeFromOutput, "only a level's values are kept");
-  const TileSums values = TileSums::widened(outputs);
-  for (int i = 0; i < 8; ++i) delta[i] *= Activation::derivative(values[i], values[i]);
-  return delta.rounded();
-}
-
-/// The same for a derivative that is 0 or 1, two elements an instruction.
-HL_DEVICE Tile back_through(math::ReLU /*kind*/, const Tile& outputs, const TileSums& delta) {
-  Tile result = delta.rounded();
-  for (int i = 0; i < 4; ++i) result.at[i] &= positive_mask(outputs.at[i]);
-  return result;
-}
-
-/// A warp's share of the gradients of layer kLayer and those after it.
-template <int kLayer>
-struct Gradients {
-  static constexpr int kHeight = kStream.own_outputs(kLayer);
-  static constexpr int kWidth = kStream.own_inputs(kLayer);
-  static constexpr int kWarpsDown = kStream.warps_down(kLayer);
-  static constexpr int kOutputTiles = kNetwork.tiles(kLayer + 1);
-  static constexpr int kInputTiles = kNetwork.tiles(kLayer);
-
-  TileSums weights[kHeight][kWidth];
-  StripSums biases[kHeight];  ///< Stored only by the warps of column 0.
-  Gradients<kLayer + 1> later;
-
-  HL_DEVICE static int row() { return warp() % kWarpsDown * kHeight; }
-  HL_DEVICE static int column() { return warp() / kWarpsDown * kWidth; }
-
-  /// Adds the block's rows. Tiles past the matrix's edge repeat its last, and are never stored.
-  HL_DEVICE void accumulate() {
-    if (row() >= kOutputTiles || column() >= kInputTiles) return;
-#pragma unroll 4
-    for (int part = 0; part < kStream.warps * kStack; ++part) {
-      Tile inputs[kWidth];
-      for (int c = 0; c < kWidth; ++c)
-        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part)
-                        .template load_transposed<Operand::Second>();
-#pragma unroll
-      for (int r = 0; r < kHeight; ++r) {
-        const Tile delta = block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part)
-                               .template load_transposed<Operand::First>();
-        for (int c = 0; c < kWidth; ++c) weights[r][c].add_product(delta, inputs[c]);
-        biases[r].add_product(delta, {{kPairOfOnes, kPairOfOnes}});
-      }
-    }
-  }
-
-  /// Writes the block's sums in the order of the packed matrices.
-  HL_DEVICE void store(StoredSums* block) const {
-    constexpr int kStart = kNetwork.packed_start(kLayer);
-#pragma unroll
-    for (int r = 0; r < kHeight; ++r) {
-      if (row() + r >= kOutputTiles) break;
-      StoredSums* tiles = block + kStart + (row() + r) * (1 + kInputTiles);
-      if (column() == 0) tiles[0].store({{biases[r], biases[r]}});
-#pragma unroll
-      for (int c = 0; c < kWidth; ++c) {
-        if (column() + c < kInputTiles) tiles[1 + column() + c].store(weights[r][c]);
-      }
-    }
-    if constexpr (kLayer + 1 < kLayers) later.store(block);
-  }
-};
-
-template <>
-struct Gradients<kLayers> {};
-
-/// A warp's next rows, on their way from the data set while it works on those before.
-struct Incoming {
-  static constexpr int kInputTiles = kNetwork.tiles(0);
-  static_assert(kStack * kTile <= kWarp, "a lane looks up one row");
-
-  i64 own_row;
-  RawInputs raw[kInputTiles][kStack][2];
-
-  HL_DEVICE void request(const Arguments& arguments, const Batch& batch, i64 first_row) {
-    own_row = batch.source_row(first_row + lane() % (kStack * kTile));
-#pragma unroll
-    for (int i = 0; i < 2 * kStack; ++i) {
-      const i64 row = source_row(i / 2, i % 2);
-      for (int tile = 0; tile < kInputTiles; ++tile)
-        raw[tile][i / 2][i % 2].load(arguments.inputs, row, tile);
-    }
-  }
-
-  /// Of this lane's row in the top or bottom half of a tile.
-  [[nodiscard]] HL_DEVICE i64 source_row(int level_in_stack, int half) const {
-    return __shfl_sync(kAllLanes, own_row, level_in_stack * kTile + 8 * half + lane_row());
-  }
-
-  [[nodiscard]] HL_DEVICE Values<0> values(float scale) const {
-    Values<0> result;
-#pragma unroll
-    for (int tile = 0; tile < kInputTiles; ++tile) {
-      for (int s = 0; s < kStack; ++s) {
-        const Strip top = raw[tile][s][0].rounded(scale);
-        const Strip bottom = raw[tile][s][1].rounded(scale);
-        result.at[tile][s] = {{top.at[0], bottom.at[0], top.at[1], bottom.at[1]}};
-      }
-    }
-    return result;
-  }
-};
 
 class StreamPass {
  public:
@@ -162,7 +31,7 @@ class StreamPass {
 #pragma unroll 1
     for (i64 first = i64{blockIdx.x} * kRowCount; first < batch_.rows(); first += stride) {
       first_row_ = first + own;
-      const Values<0> inputs = incoming.values(arguments_.input_scale);
+      const Values<0> inputs = incoming.values(arguments_);
       if constexpr (kTrains) request_targets(incoming);
       incoming.request(arguments_, batch_, first_row_ + stride);
       if constexpr (kTrains) {
@@ -174,7 +43,7 @@ class StreamPass {
     if constexpr (kTrains) {
       constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
       gradients.store(static_cast<StoredSums*>(arguments_.workspace) + blockIdx.x * kMatrixTiles);
-      report_loss(arguments_, loss_terms_);
+      report_loss(arguments_, loss_terms_, total_weight_);
     }
   }
 
@@ -190,6 +59,19 @@ class StreamPass {
   [[nodiscard]] HL_DEVICE i64 row_of(int s, int i) const { return first_row_ + s * kTile + TileSums::row(i); }
   [[nodiscard]] HL_DEVICE bool is_output(int tile, int s, int i) const {
     return is_feature(tile, i) && row_of(s, i) < batch_.rows();
+  }
+
+  struct NoActivation {
+    HL_DEVICE static float value(float x) { return x; }
+    HL_DEVICE static float derivative(float /*x*/, float /*y*/) { return 1.0F; }
+  };
+  template <int kOp = kLayers - 1>
+  [[nodiscard]] HL_DEVICE auto last_activation() const {
+    if constexpr (kOp < kNetwork.op_count) {
+      return function_of<kOp>(arguments_);
+    } else {
+      return NoActivation{};
+    }
   }
 
   HL_DEVICE void load_weights() const {
@@ -234,14 +116,22 @@ class StreamPass {
   }
 
   template <int kLayer>
-  HL_DEVICE static Values<kLayer + 1> hidden_layer(const Values<kLayer>& inputs) {
+  HL_DEVICE Values<kLayer + 1> hidden_layer(const Values<kLayer>& inputs) const {
+    const auto activation = function_of<kLayer>(arguments_);
     Values<kLayer + 1> outputs;
 #pragma unroll
     for (int tile = 0; tile < Values<kLayer + 1>::kTiles; ++tile) {
       TileSums sums[kStack];
       multiply(inputs, tile, sums);
       for (int s = 0; s < kStack; ++s) {
-        for (int i = 0; i < 8; ++i) sums[s][i] = ActivationOf<kLayer + 1>::value(sums[s][i]);
+        TileSums slopes;
+        for (int i = 0; i < 8; ++i) {
+          const float value = activation.value(sums[s][i]);
+          slopes[i] = activation.derivative(sums[s][i], value);
+          sums[s][i] = value;
+        }
+        if constexpr (kStream.trains && !decltype(activation)::kDerivativeFromOutput)
+          own_slopes<kLayer + 1>(tile, s) = slopes.rounded();
         outputs.at[tile][s] = sums[s].rounded();
       }
     }
@@ -261,7 +151,8 @@ class StreamPass {
         for (int s = 0; s < kStack; ++s) {
           for (int i = 0; i < 8; ++i) {
             if (is_output(tile, s, i))
-              arguments_.outputs[row_of(s, i) * kOutputs + feature_of(tile, i)] = sums[s][i];
+              arguments_.outputs[row_of(s, i) * kOutputs + feature_of(tile, i)] =
+                  last_activation().value(sums[s][i]);
           }
         }
       }
@@ -289,7 +180,7 @@ class StreamPass {
       OutputSums outputs;
 #pragma unroll
       for (int tile = 0; tile < kOutputTiles; ++tile) multiply(inputs, tile, outputs[tile]);
-      differentiate_loss<Loss>(outputs);
+      differentiate_loss(loss_of(arguments_), outputs);
 #pragma unroll
       for (int tile = 0; tile < kOutputTiles; ++tile) {
         for (int s = 0; s < kStack; ++s) delta.at[tile][s] = outputs[tile][s].rounded();
@@ -304,7 +195,7 @@ class StreamPass {
   }
 
   template <int kLayer>
-  HL_DEVICE static Values<kLayer> input_delta(const Values<kLayer + 1>& delta) {
+  HL_DEVICE Values<kLayer> input_delta(const Values<kLayer + 1>& delta) const {
     Values<kLayer> result;
     __syncwarp();
 #pragma unroll
@@ -316,8 +207,7 @@ class StreamPass {
         for (int s = 0; s < kStack; ++s) sums[s].add_product(delta.at[k][s], weights);
       }
       for (int s = 0; s < kStack; ++s) {
-        const Tile values = block_rows<kLayer>(tile, warp() * kStack + s).template load<Operand::First>();
-        result.at[tile][s] = back_through(ActivationOf<kLayer>{}, values, sums[s]);
+        result.at[tile][s] = back_through<kLayer>(function_of<kLayer - 1>(arguments_), tile, s, sums[s]);
       }
     }
     return result;
@@ -327,6 +217,8 @@ class StreamPass {
 #pragma unroll
     for (int s = 0; s < kStack; ++s) {
       const i64 rows[2] = {incoming.source_row(s, 0), incoming.source_row(s, 1)};
+      for (int half = 0; half < 2; ++half)
+        row_weights_[s][half] = load_row_weight(arguments_.row_weights, rows[half]);
 #pragma unroll
       for (int tile = 0; tile < kTargetTiles; ++tile) {
         for (int i = 0; i < 8; ++i) {
@@ -337,19 +229,29 @@ class StreamPass {
     }
   }
 
-  /// Replaces the outputs by their delta, which is zero for padding, and adds up this lane's loss terms.
+  /// Counts one element's part in the loss, and gives its delta, which is zero for padding.
+  HL_DEVICE float account(int tile, int s, int i, float term, float slope, float class_weight) {
+    const bool real = is_output(tile, s, i);
+    const float weight = row_weights_[s][i % 4 / 2];
+    loss_terms_ += real ? weight * term : 0.0F;
+    total_weight_ += real && feature_of(tile, i) == 0 ? weight * class_weight : 0.0F;
+    return real ? batch_.gradient_scale() * weight * slope : 0.0F;
+  }
+
+  /// Replaces the outputs by their delta.
   template <class L>
     requires(!L::kTakesLabels)
-  HL_DEVICE void differentiate_loss(OutputSums& outputs) {
-    const float scale = batch_.gradient_scale();
+  HL_DEVICE void differentiate_loss(const L& loss, OutputSums& outputs) {
+    const auto activation = last_activation();
 #pragma unroll
     for (int tile = 0; tile < kOutputTiles; ++tile) {
       for (int s = 0; s < kStack; ++s) {
         for (int i = 0; i < 8; ++i) {
-          float& output = outputs[tile][s][i];
-          const float target = math::widen(targets_[tile][s][i]);
-          loss_terms_ += is_output(tile, s, i) ? L::value(output, target) : 0.0F;
-          output = is_output(tile, s, i) ? scale * L::derivative(output, target) : 0.0F;
+          float& sum = outputs[tile][s][i];
+          const float output = activation.value(sum);
+          const auto target = static_cast<float>(math::widen(targets_[tile][s][i]));
+          sum = account(tile, s, i, loss.value(output, target),
+                        loss.derivative(output, target) * activation.derivative(sum, output), 1.0F);
         }
       }
     }
@@ -357,8 +259,7 @@ class StreamPass {
 
   template <class L>
     requires(L::kTakesLabels)
-  HL_DEVICE void differentiate_loss(OutputSums& outputs) {
-    const float scale = batch_.gradient_scale();
+  HL_DEVICE void differentiate_loss(const L& loss, OutputSums& outputs) {
 #pragma unroll
     for (int number = 0; number < 2 * kStack; ++number) {
       const int s = number / 2;
@@ -371,16 +272,19 @@ class StreamPass {
       }
       math::SoftmaxSum softmax = math::SoftmaxSum::none();
       softmax.add(logits);
-      softmax = softmax_across_lanes<1, 4>(softmax);
+      softmax = tally_across_lanes<1, 4>(softmax);
 
-      const auto label = static_cast<i32>(math::widen(targets_[0][s][first]));
-      if (!is_label(label)) loss_terms_ = math::not_a_number();
+      auto label = static_cast<i32>(math::widen(targets_[0][s][first]));
+      if (!is_label(label)) {
+        loss_terms_ = math::not_a_number();
+        label = 0;
+      }
 #pragma unroll
       for (int j = 0; j < 4 * kOutputTiles; ++j) {
-        const bool real = is_output(j / 4, s, element(j));
-        const bool chosen = feature_of(j / 4, element(j)) == label;
-        if (real && chosen) loss_terms_ += L::value(softmax, logits[j]);
-        outputs[j / 4][s][element(j)] = real ? scale * L::derivative(softmax, logits[j], chosen) : 0.0F;
+        const i32 column = math::smaller(feature_of(j / 4, element(j)), kOutputs - 1);
+        outputs[j / 4][s][element(j)] =
+            account(j / 4, s, element(j), loss.term(softmax, logits[j], column, label),
+                    loss.slope(softmax, logits[j], column, label), loss.weight(label));
       }
     }
   }
@@ -391,6 +295,8 @@ class StreamPass {
   Batch batch_;
   i64 first_row_ = 0;  ///< Of those that this warp is working on.
   float loss_terms_ = 0.0F;
+  float total_weight_ = 0.0F;
+  float row_weights_[kStack][2]{};
   Target targets_[kTargetTiles][kStack][8]{};  ///< In the layout of the outputs.
 };
 

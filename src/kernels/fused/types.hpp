@@ -5,4 +5,5 @@
 #include "math/activations.hpp"
 #include "math/losses.hpp"
 #include "math/optimizers.hpp"
+#include "math/row_functions.hpp"
 #include "math/schedules.hpp"

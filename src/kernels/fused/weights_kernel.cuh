@@ -22,10 +22,10 @@ struct Patch {
 
   HL_DEVICE static Patch of_block() {
     Patch patch{};
-    static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
+    static_for<0, kMatrices>([&]<int kLayer>(Index<kLayer>) {
       constexpr int kFirst = kWeights.patches_below(kNetwork, kLayer);
       constexpr int kAcross = ceil_div(kNetwork.columns(kLayer), kWidth);
-      constexpr int kInput = kNetwork.saved_input(kLayer);
+      constexpr int kInput = kLayer < kLayers ? kNetwork.saved_input(kLayer) : 1;  // A vector has none.
       constexpr int kDelta = kNetwork.saved_delta(kLayer);
       const int number = static_cast<int>(blockIdx.x) - kFirst;
       if (number >= 0)

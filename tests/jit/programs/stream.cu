@@ -3,8 +3,22 @@
 
 namespace hl::fused {
 constexpr bool kHopper{true};
-constexpr Network kNetwork{3, {32, 48, 32, 3}, {0, 1664, 3328}, {1536, 3200, 3456}};
-using Activations = TypeList<math::ReLU, math::Tanh>;
+constexpr Network kNetwork{3,
+                           {32, 48, 32, 3},
+                           {0, 1664, 3328},
+                           {1536, 3200, 3456},
+                           0,
+                           0,
+                           0,
+                           {},
+                           2,
+                           {{Op::Activation, 1, 0, 0, 0}, {Op::Activation, 2, 0, 1, 0}},
+                           2,
+                           3584};
+using Functions = TypeList<math::ReLU, math::SiLU>;
+constexpr bool kHasRowWeights{true};
+constexpr bool kWeighsRows{true};
+constexpr bool kAverages{true};
 using Loss = math::MSE;
 using Rule = math::Adam;
 using Schedule = math::Cosine;

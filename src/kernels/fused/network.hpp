@@ -1,0 +1,117 @@
+// A model as the fused kernels see it: Linear layers, and the operations between them.
+//
+// Everything is cut into tiles of 16 features. Level 0 is the network's input, level i + 1 is the output of
+// layer i, and the last level holds the outputs.
+#pragma once
+
+#include "math/random.hpp"
+
+namespace hl::fused {
+
+using math::ceil_div;
+using math::i32;
+using math::i64;
+using math::u32;
+
+constexpr int kMaxLayers = 9;
+constexpr int kMaxVectors = 40;
+constexpr int kMaxOps = 64;
+constexpr int kTile = 16;
+
+/// Something done to a level after its Linear. Its scalar struct is in the program's list of Functions.
+struct Op {
+  enum Kind : int {
+    Activation,
+    Dropout,
+    RowFunction,
+    Fork,  ///< The start of a Residual.
+    Join,  ///< Its end.
+  };
+  int kind;
+  int level;
+  int setting;  ///< The word of Arguments::settings at which the struct lies.
+  /// An Activation: whether its derivative needs the input. A RowFunction: how many vectors it has, a gain
+  /// and then a bias.
+  int needs;
+  int other;  ///< A RowFunction's first vector, as a matrix; a Join's Fork.
+};
+
+/// A "matrix" is a layer's weights and bias. After those come the vectors of the norms, each like a layer
+/// with a bias and no inputs.
+struct Network {
+  int layers;
+  int widths[kMaxLayers + 1];
+  i64 weight_offset[kMaxLayers];              ///< In the model's flat buffer.
+  i64 bias_offset[kMaxLayers + kMaxVectors];  ///< Negative for none.
+  i64 frozen_weights;                         ///< A bit for each matrix.
+  i64 frozen_biases;
+  int vectors;
+  int vector_level[kMaxVectors];
+  int op_count;
+  Op ops[kMaxOps];
+  int fourier_inputs;  ///< If not 0, level 0 holds the Fourier features of this many numbers.
+  i64 fourier_offset;
+
+  [[nodiscard]] HL_FUNCTION constexpr int tiles(int level) const { return ceil_div(widths[level], kTile); }
+  [[nodiscard]] HL_FUNCTION constexpr int matrices() const { return layers + vectors; }
+  [[nodiscard]] HL_FUNCTION constexpr int level_of(int matrix) const {
+    return matrix < layers ? matrix + 1 : vector_level[matrix - layers];
+  }
+
+  /// A level's operations are those from this one up to the next level's.
+  [[nodiscard]] HL_FUNCTION constexpr int first_op(int level) const {
+    int op = 0;
+    while (op < op_count && ops[op].level < level) ++op;
+    return op;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int ops_on(int level) const {
+    return first_op(level + 1) - first_op(level);
+  }
+
+  [[nodiscard]] HL_FUNCTION constexpr bool drops() const {
+    for (int op = 0; op < op_count; ++op) {
+      if (ops[op].kind == Op::Dropout) return true;
+    }
+    return false;
+  }
+
+  // The kernels read the weights from a packed bf16 copy, counted in tiles. First comes each matrix, as
+  // [output tile][bias, input tiles...]; then, from layer 1 on, its transpose, as [input tile][output tile].
+
+  [[nodiscard]] HL_FUNCTION constexpr int columns(int matrix) const {
+    return matrix < layers ? 1 + tiles(matrix) : 1;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int packed_start(int matrix) const {
+    int total = 0;
+    for (int i = 0; i < matrix; ++i) total += tiles(level_of(i)) * columns(i);
+    return total;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int matrix_tiles() const { return packed_start(matrices()); }
+  [[nodiscard]] HL_FUNCTION constexpr int transposed_start(int layer) const {
+    int total = matrix_tiles();
+    for (int i = 1; i < layer; ++i) total += tiles(i) * tiles(i + 1);
+    return total;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int packed_tiles() const { return transposed_start(layers); }
+
+  // The rows phase saves each layer's input, then each matrix's delta, for the weights phase.
+
+  [[nodiscard]] HL_FUNCTION constexpr int saved_input(int layer) const {
+    int total = 0;
+    for (int i = 0; i < layer; ++i) total += tiles(i);
+    return total;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int saved_delta(int matrix) const {
+    int total = saved_input(layers);
+    for (int i = 0; i < matrix; ++i) total += tiles(level_of(i));
+    return total;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int saved_tiles() const { return saved_delta(matrices()); }
+};
+
+struct SeededDropout {
+  math::Dropout dropout;
+  math::u64 seed;
+};
+
+}  // namespace hl::fused
