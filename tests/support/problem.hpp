@@ -10,9 +10,28 @@
 
 namespace hl::test {
 
+/// A user's activation, which is Kind::Snake.
+HOTLOOP_FUNCTION(
+    Snake, float frequency = 1.0F; float value(float x) const {
+      return x + sinf(frequency * x) * sinf(frequency * x) / frequency;
+    } float derivative(float x, float /*y*/) const { return 1.0F + sinf(2.0F * frequency * x); });
+
+/// A user's loss, which the reference knows.
+HOTLOOP_FUNCTION(
+    LogCosh, float value(float output, float target)
+                 const { return logf(coshf(output - target)); } float derivative(float output, float target)
+                     const { return tanhf(output - target); });
+
 [[nodiscard]] AnyLayer make_layer(const LayerSpec& layer);
 /// A model whose parameters do not exist yet.
 [[nodiscard]] Sequential make_model(const Architecture& layers);
+
+/// Random parameters that keep the signal's size from layer to layer.
+[[nodiscard]] Arrays draw_parameters(Random& random, const Architecture& layers);
+/// Fills the columns that an Embedding looks up.
+void draw_categories(Random& random, const LayerSpec& layer, Array& inputs);
+/// Gives each Dropout the seed that a Trainer with seed 0 hands to a user's layer in its place, on the CPU.
+[[nodiscard]] Architecture with_noise_seeds(Architecture layers);
 
 void set_parameters(const Sequential& model, const Arrays& values, Device device);
 [[nodiscard]] Arrays parameters_of(const Sequential& model);
@@ -22,6 +41,8 @@ struct Problem {
   Loss loss{};
   Array inputs{};
   Array targets{};
+  /// Empty, or one for each row.
+  Array weights{};
 
   /// A new model with the starting parameters.
   [[nodiscard]] Sequential model(Device device) const;
@@ -47,18 +68,17 @@ struct Problem {
   [[nodiscard]] std::string description() const;
 };
 
-/// Random parameters that keep the signal's size from layer to layer, with targets that are off centre, so
-/// that no gradient cancels by chance.
+/// Random parameters, with targets that are off centre, so that no gradient cancels by chance.
 [[nodiscard]] Problem make_problem(const Architecture& layers, const Loss& loss, const Array& inputs,
                                    std::uint64_t seed = 1);
-/// The same, with random inputs of mean 0 and variance 1.
+/// The same, with random inputs of mean 0 and variance 1, or categories where an Embedding wants them.
 [[nodiscard]] Problem make_problem(const Architecture& layers, const Loss& loss, std::int64_t rows,
                                    std::uint64_t seed = 1);
 /// All parameters are 0, so the outputs are the last bias and every precision is exact.
 [[nodiscard]] Problem zero_problem(const Architecture& layers, const Loss& loss, const Array& inputs,
                                    const Array& targets);
 
-/// Redraws each unit that feeds a ReLU until no row brings it within 3 % of its terms' size of 0. Rounding,
+/// Redraws each unit that feeds a kink until no row brings it within 3 % of its terms' size of 0. Rounding,
 /// even to bf16, then cannot flip a sign and blur the comparison of gradients. The cost doubles with about
 /// every 30 rows, so this takes at most 200.
 [[nodiscard]] Problem clear_of_kinks(Problem problem);
@@ -68,5 +88,9 @@ struct Problem {
 void expect_step_matches(const Problem& problem, const Sequential& model, const Dataset& data,
                          const TrainerOptions& options);
 void expect_step_matches(const Problem& problem, const TrainerOptions& options);
+
+/// Makes three epochs in order, and expects their losses, every parameter's change, the moving average and
+/// the predictions to match the reference.
+void expect_epochs_match(const Problem& problem, const Optimizer& optimizer, const TrainerOptions& options);
 
 }  // namespace hl::test

@@ -1,137 +1,93 @@
+// The reference's losses, schedules and optimizers.
 #include "support/reference.hpp"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <utility>
 #include <variant>
 
-namespace hl::test {
+#include "support/eigen_views.hpp"
 
-Architecture chain(const Shape& widths, Kind activation, bool bias) {
-  Architecture layers;
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    if (i > 1) layers.push_back({.kind = activation});
-    layers.push_back({.inputs = widths[i - 1], .outputs = widths[i], .bias = bias});
-  }
-  return layers;
-}
-
-namespace reference {
+namespace hl::test::reference {
 namespace {
 
-using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-Eigen::Map<const Matrix> matrix(const Array& x) { return {x.values.data(), x.shape[0], x.shape[1]}; }
-Eigen::Map<Matrix> matrix(Array& x) { return {x.values.data(), x.shape[0], x.shape[1]}; }
-Eigen::Map<const Eigen::ArrayXd> flat(const Array& x) { return {x.values.data(), x.numel()}; }
-Eigen::Map<Eigen::ArrayXd> flat(Array& x) { return {x.values.data(), x.numel()}; }
-
-double activate(Kind activation, double x) {
-  if (activation == Kind::ReLU) return x < 0.0 ? 0.0 : x;
-  return activation == Kind::Sigmoid ? 1.0 / (1.0 + std::exp(-x)) : std::tanh(x);
-}
-
-/// From the input, where an implementation would start from the output.
-double slope(Kind activation, double x) {
-  if (activation == Kind::ReLU) return x > 0.0 ? 1.0 : 0.0;
-  const double root = activation == Kind::Sigmoid ? 2.0 * std::cosh(x / 2.0) : std::cosh(x);
-  return 1.0 / (root * root);
-}
-
-LossValue cross_entropy(const Array& logits, const Array& labels) {
-  const auto rows = static_cast<double>(logits.shape[0]);
-  LossValue result{.gradient = softmax(logits)};
+LossValue cross_entropy(const CrossEntropy& options, const Array& logits, const Array& labels,
+                        const Array& weights) {
+  const std::int64_t classes = logits.shape[1];
+  const Array class_weights =
+      options.class_weights.empty() ? filled({classes}, 1.0) : Array{{classes}, options.class_weights};
+  const Array logs = forward(spec::of(Kind::LogSoftmax), {}, logits);
+  // The loss is linear in the logarithms, so these are its gradient with respect to them.
+  Array factors = filled(logits.shape, -options.label_smoothing / static_cast<double>(classes));
+  double total = 0.0;
   for (std::int64_t row = 0; row < logits.shape[0]; ++row) {
     const auto label = static_cast<std::int64_t>(labels.values[row]);
-    const Eigen::Map<const Eigen::ArrayXd> line(&logits.values[row * logits.shape[1]], logits.shape[1]);
-    const double top = line.maxCoeff();
-    result.value += (std::log((line - top).exp().sum()) - (line[label] - top)) / rows;
-    result.gradient.at(row, label) -= 1.0;
+    factors.at(row, label) -= 1.0 - options.label_smoothing;
+    for (std::int64_t i = 0; i < classes; ++i)
+      factors.at(row, i) *= weights.values[row] * class_weights.values[i];
+    total += weights.values[row] * class_weights.values[label];
   }
-  flat(result.gradient) /= rows;
-  return result;
+  flat(factors) /= total;
+  return {(flat(factors) * flat(logs)).sum(),
+          backward(spec::of(Kind::LogSoftmax), {}, logits, factors).input};
 }
 
-LossValue mean_squared_error(const Array& outputs, const Array& targets) {
-  Array errors = outputs;
-  flat(errors) -= flat(targets);
-  const auto count = static_cast<double>(errors.numel());
-  return {flat(errors).square().sum() / count, scaled(errors, 2.0 / count)};
-}
-
-Array stored(const Model& model, Array x) {
-  return model.round_to_bf16 ? converted(std::move(x), DType::BF16) : std::move(x);
-}
-
-Arrays operands(const Model& model) {
-  Arrays parameters;
-  for (const Array& parameter : model.parameters) parameters.push_back(stored(model, parameter));
-  return parameters;
-}
-
-/// Each layer's input, then the model's output.
-Arrays activations(const Model& model, std::span<const Array> parameters, const Array& inputs) {
-  Arrays values{stored(model, inputs)};
-  for (const LayerSpec& layer : model.layers) {
-    values.push_back(stored(model, forward(layer, parameters.first(layer.parameter_count()), values.back())));
-    parameters = parameters.subspan(layer.parameter_count());
+/// One element's loss, and its derivative.
+std::pair<double, double> term(const Loss& kind, double output, double target) {
+  const double error = output - target;
+  const double sign = error == 0.0 ? 0.0 : std::copysign(1.0, error);
+  if (std::holds_alternative<MSE>(kind)) return {error * error, 2.0 * error};
+  if (std::holds_alternative<L1>(kind)) return {sign * error, sign};
+  if (std::holds_alternative<GivenGradient>(kind)) return {output * target, target};
+  if (std::holds_alternative<CustomLoss>(kind)) return {std::log(std::cosh(error)), std::tanh(error)};
+  if (const auto* huber = std::get_if<Huber>(&kind)) {
+    const double excess = std::max(sign * error - huber->delta, 0.0);
+    return {(error * error - excess * excess) / 2.0, error - sign * excess};
   }
-  return values;
+  const double weight = 1.0 + (std::get<BinaryCrossEntropy>(kind).positive_weight - 1.0) * target;
+  return {(1.0 - target) * output + weight * std::log1p(std::exp(-output)),
+          1.0 - target - weight / (1.0 + std::exp(output))};
+}
+
+double along_cosine(double from, double to, double progress) {
+  return from + (to - from) * std::pow(std::sin(std::numbers::pi / 2.0 * std::min(progress, 1.0)), 2.0);
 }
 
 }  // namespace
 
-Array matmul(const Array& a, const Array& b) {
-  Array result = filled({a.shape[0], b.shape[1]}, 0.0);
-  matrix(result).noalias() += matrix(a) * matrix(b);
-  return result;
-}
+LossValue loss(const Loss& kind, const Array& outputs, const Array& targets, const Array& weights) {
+  const Array row_weights = weights.values.empty() ? filled({outputs.shape[0]}, 1.0) : weights;
+  if (const auto* options = std::get_if<CrossEntropy>(&kind))
+    return cross_entropy(*options, outputs, targets, row_weights);
 
-Array softmax(const Array& x) {
-  Array result = x;
-  const std::int64_t width = x.shape.back();
-  for (std::int64_t first = 0; first < x.numel(); first += width) {
-    Eigen::Map<Eigen::ArrayXd> line(&result.values[first], width);
-    const double top = line.maxCoeff();
-    for (double& value : line) value = std::exp(value - top);
-    line /= line.sum();
+  const double total = flat(row_weights).sum() * static_cast<double>(outputs.shape[1]);
+  LossValue result{.gradient = outputs};
+  for (std::int64_t i = 0; i < outputs.numel(); ++i) {
+    const auto [value, slope] = term(kind, outputs.values[i], targets.values[i]);
+    const double share = row_weights.values[i / outputs.shape[1]] / total;
+    result.value += share * value;
+    result.gradient.values[i] = share * slope;
   }
+  if (std::holds_alternative<GivenGradient>(kind))
+    flat(result.gradient) *= static_cast<double>(outputs.numel());
   return result;
-}
-
-Array activate(Kind activation, const Array& x) {
-  return mapped(x, [=](double value) { return activate(activation, value); });
-}
-
-Array forward(const LayerSpec& layer, std::span<const Array> parameters, const Array& input) {
-  if (layer.kind != Kind::Linear) return activate(layer.kind, input);
-  const Array product = matmul(input, transposed(parameters[0]));
-  return layer.bias ? combined(product, parameters[1], std::plus<>()) : product;
-}
-
-LayerGradients backward(const LayerSpec& layer, std::span<const Array> parameters, const Array& input,
-                        const Array& output_gradient) {
-  if (layer.kind != Kind::Linear) {
-    return {.input = combined(input, output_gradient,
-                              [&](double x, double gradient) { return slope(layer.kind, x) * gradient; })};
-  }
-  LayerGradients result{matmul(output_gradient, parameters[0]), {matmul(transposed(output_gradient), input)}};
-  if (layer.bias) result.parameters.push_back(reduced(Reduction::Sum, output_gradient, 0));
-  return result;
-}
-
-LossValue loss(const Loss& kind, const Array& outputs, const Array& targets) {
-  return std::holds_alternative<CrossEntropy>(kind) ? cross_entropy(outputs, targets)
-                                                    : mean_squared_error(outputs, targets);
 }
 
 double rate_factor(const Schedule& schedule, std::int64_t steps_done) {
-  const auto* cosine = std::get_if<Cosine>(&schedule);
-  if (cosine == nullptr) return 1.0;
-  const double progress = std::min(static_cast<double>(steps_done) / static_cast<double>(cosine->steps), 1.0);
-  return cosine->floor + (1.0 - cosine->floor) * (1.0 + std::cos(std::numbers::pi * progress)) / 2.0;
+  const auto done = static_cast<double>(steps_done);
+  if (const auto* cosine = std::get_if<Cosine>(&schedule)) {
+    return along_cosine(1.0, cosine->floor, done / static_cast<double>(cosine->steps));
+  }
+  if (const auto* decay = std::get_if<StepDecay>(&schedule)) {
+    return std::pow(decay->gamma, std::floor(done / static_cast<double>(decay->every)));
+  }
+  const auto* cycle = std::get_if<OneCycle>(&schedule);
+  if (cycle == nullptr) return 1.0;
+  const auto last = static_cast<double>(cycle->steps - 1);
+  const double top = cycle->rise * (last + 1.0) - 1.0;
+  if (done <= top) return along_cosine(1.0 / cycle->divisor, 1.0, done / top);
+  return along_cosine(1.0, 1.0 / cycle->divisor / cycle->final_divisor, (done - top) / (last - top));
 }
 
 Array finite_differences(const std::function<double(const Array&)>& function, Array point, double step) {
@@ -147,67 +103,93 @@ Array finite_differences(const std::function<double(const Array&)>& function, Ar
   return gradient;
 }
 
-Array Model::predict(const Array& inputs) const { return activations(*this, operands(*this), inputs).back(); }
-
-ModelGradients Model::gradients(const Loss& kind, const Array& inputs, const Array& targets) const {
-  const Arrays weights = operands(*this);
-  const Arrays values = activations(*this, weights, inputs);
-  auto [value, upstream] = loss(kind, values.back(), targets);
-
-  ModelGradients result{value, Arrays(weights.size())};
-  std::size_t first = weights.size();
-  for (std::size_t i = layers.size(); i-- > 0;) {
-    const std::size_t count = layers[i].parameter_count();
-    first -= count;
-    LayerGradients own =
-        backward(layers[i], std::span(weights).subspan(first, count), values[i], stored(*this, upstream));
-    std::ranges::move(own.parameters, std::span(result.parameters).subspan(first).begin());
-    upstream = std::move(own.input);
-  }
-  return result;
-}
-
-Trainer::Trainer(Model model, const Loss& kind, const Optimizer& optimizer, const Schedule& schedule)
-    : model_(std::move(model)), loss_(kind), optimizer_(optimizer), schedule_(schedule) {
+Trainer::Trainer(Model model, Loss kind, const Optimizer& optimizer, TrainerOptions options)
+    : model_(std::move(model)),
+      average_(model_),
+      loss_(std::move(kind)),
+      optimizer_(optimizer),
+      options_(std::move(options)) {
   for (const Array& parameter : model_.parameters) first_moments_.push_back(filled(parameter.shape, 0.0));
   second_moments_ = first_moments_;
 }
 
-double Trainer::step(const Array& inputs, const Array& targets) {
-  ModelGradients gradients = model_.gradients(loss_, inputs, targets);
-  const double factor = rate_factor(schedule_, steps_);
-  const auto t = static_cast<double>(++steps_);
-  for (std::size_t i = 0; i < model_.parameters.size(); ++i) {
-    auto p = flat(model_.parameters[i]);
-    auto g = flat(gradients.parameters[i]);
-    auto m = flat(first_moments_[i]);
-    auto v = flat(second_moments_[i]);
-    if (const auto* sgd = std::get_if<SGD>(&optimizer_)) {
-      g += sgd->weight_decay * p;
-      m = sgd->momentum * m + g;
-      p -= factor * sgd->lr * m;
-    } else {
-      const auto& adam = std::get<Adam>(optimizer_);
-      g += adam.weight_decay * p;
-      m = adam.beta1 * m + (1.0 - adam.beta1) * g;
-      v = adam.beta2 * v + (1.0 - adam.beta2) * g.square();
-      p -= factor * adam.lr / (1.0 - std::pow(adam.beta1, t)) * m /
-           (v.sqrt() / std::sqrt(1.0 - std::pow(adam.beta2, t)) + adam.eps);
-    }
+Trainer::Trainer(Model model, Loss kind, const Optimizer& optimizer, const Schedule& schedule)
+    : Trainer(std::move(model), std::move(kind), optimizer, TrainerOptions{.schedule = schedule}) {}
+
+bool Trainer::trains(const ParameterSpec& parameter) const {
+  return parameter.role == Role::Trained &&
+         std::ranges::none_of(options_.frozen, [&](const std::string& name) {
+           return (parameter.name + ".").starts_with(name + ".");
+         });
+}
+
+void Trainer::update(std::size_t index, Array gradient, double factor) {
+  auto p = flat(model_.parameters[index]);
+  auto g = flat(gradient);
+  auto m = flat(first_moments_[index]);
+  auto v = flat(second_moments_[index]);
+  const auto adapt = [&](const auto& adam) {
+    const auto t = static_cast<double>(steps_);
+    m = adam.beta1 * m + (1.0 - adam.beta1) * g;
+    v = adam.beta2 * v + (1.0 - adam.beta2) * g.square();
+    p -= factor * adam.lr / (1.0 - std::pow(adam.beta1, t)) * m /
+         (v.sqrt() / std::sqrt(1.0 - std::pow(adam.beta2, t)) + adam.eps);
+  };
+  if (const auto* sgd = std::get_if<SGD>(&optimizer_)) {
+    g += sgd->weight_decay * p;
+    m = sgd->momentum * m + g;
+    p -= factor * sgd->lr * (sgd->nesterov ? (g + sgd->momentum * m).eval() : m.eval());
+  } else if (const auto* rms = std::get_if<RMSprop>(&optimizer_)) {
+    g += rms->weight_decay * p;
+    v = rms->alpha * v + (1.0 - rms->alpha) * g.square();
+    m = rms->momentum * m + g / (v.sqrt() + rms->eps);
+    p -= factor * rms->lr * m;
+  } else if (const auto* decoupled = std::get_if<AdamW>(&optimizer_)) {
+    p *= 1.0 - factor * decoupled->lr * decoupled->weight_decay;
+    adapt(*decoupled);
+  } else {
+    g += std::get<Adam>(optimizer_).weight_decay * p;
+    adapt(std::get<Adam>(optimizer_));
+  }
+}
+
+double Trainer::step(const Array& inputs, const Array& targets, const Array& weights) {
+  const ModelGradients gradients =
+      model_.gradients(loss_, inputs, targets, weights, {.training = true, .step = steps_});
+  double factor = rate_factor(options_.schedule, steps_);
+  if (++steps_ < options_.warmup)
+    factor *= static_cast<double>(steps_) / static_cast<double>(options_.warmup);
+
+  const std::vector<ParameterSpec> specs = parameter_specs(model_.layers);
+  double squares = 0.0;
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (trains(specs[i])) squares += flat(gradients.parameters[i]).square().sum();
+  }
+  const double clip =
+      options_.clip_norm > 0.0 ? std::min(1.0, options_.clip_norm / (std::sqrt(squares) + 1e-6)) : 1.0;
+
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    Array& parameter = model_.parameters[i];
+    if (specs[i].role == Role::Tracked) parameter = gradients.parameters[i];
+    if (trains(specs[i])) update(i, scaled(gradients.parameters[i], clip), factor);
+    // As in PyTorch's AveragedModel, the average starts as the weights after one step, and buffers are
+    // copied.
+    const double decay = steps_ > 1 && trains(specs[i]) ? options_.average_decay : 0.0;
+    flat(average_.parameters[i]) = decay * flat(average_.parameters[i]) + (1.0 - decay) * flat(parameter);
   }
   return gradients.loss;
 }
 
-double Trainer::epoch(const Array& inputs, const Array& targets, std::int64_t batch) {
+double Trainer::epoch(const Array& inputs, const Array& targets, std::int64_t batch, const Array& weights) {
   const std::int64_t rows = inputs.shape[0];
   double total = 0.0;
   for (std::int64_t begin = 0; begin < rows; begin += batch) {
     const std::int64_t end = std::min(begin + batch, rows);
     total += static_cast<double>(end - begin) *
-             step(sliced(inputs, 0, begin, end), sliced(targets, 0, begin, end));
+             step(sliced(inputs, 0, begin, end), sliced(targets, 0, begin, end),
+                  weights.values.empty() ? weights : sliced(weights, 0, begin, end));
   }
   return total / static_cast<double>(rows);
 }
 
-}  // namespace reference
-}  // namespace hl::test
+}  // namespace hl::test::reference

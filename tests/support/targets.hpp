@@ -31,8 +31,8 @@ std::ostream& operator<<(std::ostream& out, const Target& target);
 [[nodiscard]] Targets every_precision();
 /// Each device with each of its executors.
 [[nodiscard]] Targets every_executor();
-/// Each device, executor and precision. Models must be chains of Linear, activation, ..., Linear with 1 to 8
-/// hidden layers up to 512 wide, which every executor serves.
+/// Each device, executor and precision. Models must be ones that `fused` serves: 1 to 8 hidden layers up to
+/// 512 wide, and no BatchNorm, Embedding or Layer class of a user's.
 [[nodiscard]] Targets every_trainer();
 /// Those that serve any model.
 [[nodiscard]] Targets layerwise_trainers();
