@@ -43,6 +43,19 @@ std::vector<std::int64_t> parse_widths(const std::string& list) {
   return widths;
 }
 
+/// Such as 4096, 64M or 1.5GiB.
+std::int64_t parse_bytes(const std::string& word) {
+  const std::size_t end = std::min(word.find_first_not_of("0123456789."), word.size());
+  const std::string unit = CLI::detail::to_lower(word.substr(end));
+  const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit[0]);
+  const std::string rest = unit.empty() ? "" : unit.substr(1);
+  if (end == 0 || power == std::string_view::npos || !(rest.empty() || rest == "b" || rest == "ib"))
+    throw ValueError("'" + word + "' is not a size such as 4096, 64M or 2G");
+  const double bytes = std::ldexp(parse_number<double>(word.substr(0, end)), 10 * static_cast<int>(power));
+  if (bytes >= 0x1p62) throw ValueError(word + " is out of range");
+  return static_cast<std::int64_t>(std::ceil(bytes));
+}
+
 char parse_character(const std::string& word) {
   if (word == "tab" || word == "\\t") return '\t';
   if (word == "blank" || word == "space") return ' ';
@@ -176,6 +189,8 @@ void add_train(Command command, Arguments& own) {
   command.flag("--quiet", own.quiet, "Print no notes or progress");
   add_settings(command, own.settings);
   add_device(command, own);
+  command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
+                 "GPU memory for the rows, such as 512M; more is streamed");
   add_reading(command, own.reading);
 }
 

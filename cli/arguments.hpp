@@ -27,6 +27,7 @@ struct Arguments {
   Executor executor = Executor::Auto;
   std::optional<Precision> precision;
   std::optional<double> save_every;
+  std::int64_t memory_budget = 0;
   std::string prefix = "model";
   bool resume = false;
   bool probabilities = false;

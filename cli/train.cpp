@@ -107,6 +107,7 @@ int train(const Arguments& arguments) {
                .precision = arguments.precision.value_or(Precision::Auto),
                .out = arguments.out,
                .resume = arguments.resume,
+               .data_budget = arguments.memory_budget,
                .stop = &stop};
   run.save_every = arguments.save_every.value_or(run.save_every);
   std::optional<Table> test;

@@ -70,7 +70,7 @@ struct TableTraining {
   std::vector<std::int64_t> validation_rows{};
   /// Those before a resume included.
   std::vector<Epoch> epochs{};
-  /// The number of the epoch whose weights early stopping restored; 0 for none.
+  /// The number of the epoch whose weights early stopping restored; 0 if the model has the last.
   std::int64_t best_epoch = 0;
   bool stopped = false;
   /// Spent in steps, in this call.
@@ -93,7 +93,8 @@ struct TableRun {
   /// Goes on from `out`, if that exists, with its settings. The table must be the same, and so must each
   /// setting that is set, apart from `epochs`.
   bool resume = false;
-  /// As in FitOptions.
+  // As in FitOptions.
+  std::int64_t data_budget = 0;
   const std::atomic<bool>* stop = nullptr;
   /// Called once all is settled, before the first step.
   std::function<void(const TableTraining&)> on_start{};

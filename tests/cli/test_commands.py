@@ -109,6 +109,7 @@ def test_no_output_overwrites_an_input(model: Path, data: Path, tmp_path: Path) 
         (("--epochs", "0"), 2, "--epochs"),
         (("--hidden", "8,x"), 2, "--hidden"),
         (("--task", "guess"), 2, "regress"),
+        (("--memory-budget", "2X"), 2, "--memory-budget"),
         (("--device", "cuda:99"), 4, "cuda"),
         (("--optimizer", "sgd", "--lr", "1e30"), 5, "not finite"),
     ],

@@ -56,6 +56,10 @@ TEST_P(TableTrainingTest, ResumingAndPausingWriteTheSameFileAsNeverStopping) {
   const std::string whole = trained("whole", 1e9);
   EXPECT_EQ(trained("paused", 0), whole);
 
+  const fs::path streamed = folder.path() / "streamed";
+  static_cast<void>(train_table(table, settings, {.device = device(), .out = streamed, .data_budget = 4096}));
+  EXPECT_EQ(contents_of(streamed), whole);
+
   std::atomic<bool> stop = false;
   TableRun run{.device = device(), .out = folder.path() / "resumed", .resume = true, .stop = &stop};
   run.on_epoch = [&](const Epoch& epoch) { stop = epoch.number == 5; };

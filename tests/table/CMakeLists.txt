@@ -24,4 +24,6 @@ target_link_libraries(hotloop-fuzz PRIVATE hotloop_io_headers nlohmann_json::nlo
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 target_compile_options(hotloop-fuzz PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})
 target_link_options(hotloop-fuzz PRIVATE ${sanitizers})
-set_target_properties(hotloop-fuzz PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(hotloop-fuzz PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(fuzz.cpp ${parsers} ${io}/file.cpp ${io}/idx.cpp PROPERTIES UNITY_GROUP tables)
+set_source_files_properties(fuzz_models.cpp ${model_parsers} PROPERTIES UNITY_GROUP models)

@@ -27,7 +27,7 @@ void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64
   // Ramps let a network follow sharp turns in a column as trees do, but they need rows, and multiply the
   // features and their memory.
   const std::int64_t cells = std::max<std::int64_t>(rows * columns, 1);
-  const std::int64_t bins = std::min({rows / 1000, 512 / columns, 250'000'000 / cells, std::int64_t{16}});
+  const std::int64_t bins = std::min({rows / 100, 512 / columns, 250'000'000 / cells, std::int64_t{16}});
   fall_back(settings.numeric_bins, bins < 4 ? 0 : static_cast<int>(bins));
 }
 
@@ -37,7 +37,10 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
   fall_back(settings.hidden, {256, 256});
   fall_back(settings.activation, "relu");
   fall_back(settings.norm, "none");
-  fall_back(settings.dropout, rows < 5000 ? 0.2 : rows < 100'000 ? 0.1 : 0.0);
+  // Few rows are soon learned by heart, and few validation rows are a poor guide to when. So a small table is
+  // held back by dropout, weight decay and a long average, until stopping a little late costs little.
+  const bool small = rows < 5000;
+  fall_back(settings.dropout, rows < 100 ? 0.1 : small ? 0.4 : rows < 100'000 ? 0.1 : 0.0);
   fall_back(settings.residual, false);
   fall_back(settings.loss, classifies ? "cross-entropy" : "mse");
   fall_back(settings.label_smoothing, 0.0);
@@ -46,7 +49,8 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
   const std::string optimizer = fall_back(settings.optimizer, "adamw");
   fall_back(settings.lr, optimizer == "sgd" ? 0.03 : optimizer == "rmsprop" ? 1e-3 : 3e-3);
   fall_back(settings.momentum, optimizer == "rmsprop" ? 0.0 : 0.9);
-  fall_back(settings.weight_decay, optimizer == "adamw" ? 0.05 : 0.0);
+  const double decay = std::clamp(1000.0 / static_cast<double>(rows), 0.01, 1.0);
+  fall_back(settings.weight_decay, optimizer == "adamw" ? decay : 0.0);
   fall_back(settings.schedule, "cosine");
   fall_back(settings.clip_norm, 0.0);
 
@@ -56,12 +60,12 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
   const std::int64_t epochs = fall_back(settings.epochs, std::clamp<std::int64_t>(8'000'000 / rows, 10, 100));
   // The rate falls late, so a long wait is needed to see what that brings.
   const bool validates = chosen(settings.validation) > 0.0;
-  fall_back(settings.patience, validates ? std::max<std::int64_t>(epochs / 4, 10) : 0);
+  fall_back(settings.patience, validates ? std::max<std::int64_t>(epochs / (small ? 2 : 4), 10) : 0);
 
   const double steps = static_cast<double>(epochs) * static_cast<double>(steps_an_epoch);
   fall_back(settings.warmup, static_cast<std::int64_t>(std::clamp(steps / 50, 0.0, 200.0)));
   // The average gives an early stop the calm that a falling rate gives to the end.
-  const double horizon = std::min(steps / 50, 2000.0);
+  const double horizon = std::min(steps / (small && validates ? 4 : 20), 2000.0);
   fall_back(settings.average_decay, horizon < 2.0 ? 0.0 : 1.0 - 1.0 / horizon);
 }
 

@@ -73,6 +73,8 @@ SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
   });
 }
 
+Encoder SavedRun::encoder() const { return get_table_model(archive_).encoder(); }
+
 TableSettings SavedRun::settings_for(const TableSettings& given) const {
   const Json saved = json_of(settings_);
   const Json wanted = json_of(given);
@@ -90,12 +92,8 @@ TableSettings SavedRun::settings_for(const TableSettings& given) const {
 }
 
 bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const {
-  const TableModel saved = get_table_model(archive_);
-  const Encoder& encoder = training.model.encoder();
-  if (fingerprint != fingerprint_ || saved.encoder().features() != encoder.features() ||
-      saved.encoder().target().classes != encoder.target().classes) {
+  if (fingerprint != fingerprint_)
     throw file_error(archive_.path(), "cannot be resumed: it was trained on other data");
-  }
   const std::int64_t done = epochs_.empty() ? 0 : epochs_.back().number;
   const std::int64_t wanted = chosen(training.settings.epochs);
   const bool as_planned = wanted == settings_.epochs;

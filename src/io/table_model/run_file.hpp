@@ -17,6 +17,7 @@ class SavedRun {
  public:
   explicit SavedRun(const std::filesystem::path& path);
 
+  [[nodiscard]] Encoder encoder() const;
   /// The saved settings. Throws ValueError if `given` contradicts them, but takes its `epochs`.
   [[nodiscard]] TableSettings settings_for(const TableSettings& given) const;
   /// Brings a training that has not begun, and its trainer, to where the saved one was. Returns whether there

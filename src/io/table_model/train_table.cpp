@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "hotloop/table_training.hpp"
 #include "io/table_model/run_file.hpp"
@@ -19,17 +20,19 @@ double seconds_since(Clock::time_point start) {
 }
 
 /// Settles the rows, the encoder, the settings and the network.
-TableTraining plan(const Table& table, TableSettings settings) {
+TableTraining plan(const Table& table, const TableSettings& given, const std::optional<io::SavedRun>& saved) {
+  TableSettings settings = saved ? saved->settings_for(given) : given;
   if (settings.target.empty()) throw ValueError("--target must name the column to predict");
   const Column target = table.column(settings.target);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   io::Split split = io::split_rows(target, table.rows(), chosen(settings.validation), chosen(settings.seed));
-  const Encoder encoder = Encoder::fit(table, split.training,
-                                       {.target = settings.target,
-                                        .drop = settings.drop,
-                                        .task = settings.task,
-                                        .numeric_bins = chosen(settings.numeric_bins),
-                                        .max_categories = chosen(settings.max_categories)});
+  const Encoder encoder = saved ? saved->encoder()
+                                : Encoder::fit(table, split.training,
+                                               {.target = settings.target,
+                                                .drop = settings.drop,
+                                                .task = settings.task,
+                                                .numeric_bins = chosen(settings.numeric_bins),
+                                                .max_categories = chosen(settings.max_categories)});
   split.validation = encoder.target_rows(table, split.validation).usable;
   if (split.validation.empty()) {
     if (chosen(settings.patience) > 0 && settings.validation == 0.0)
@@ -60,7 +63,8 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
   const std::int64_t earlier =
       (training.epochs.empty() ? 0 : training.epochs.back().number) - trainer.epochs();
 
-  FitOptions options{.stop = &pause, .patience = chosen(training.settings.patience)};
+  FitOptions options{
+      .stop = &pause, .patience = chosen(training.settings.patience), .data_budget = run.data_budget};
   if (validation.rows() > 0) options.validation = validation;
   options.on_progress = [&](const Progress& /*progress*/) { look(); };
   options.on_epoch = [&](const Epoch& epoch) {
@@ -84,6 +88,19 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
   }
 }
 
+/// Among few validation rows the lowest loss is largely luck, and the average that has trained longest is the
+/// better bet unless it is clearly worse.
+bool prefers_last_average(const TableTraining& training) {
+  if (chosen(training.settings.average_decay) == 0.0) return false;
+  if (training.best_epoch == 0) return true;
+  const auto best = std::ranges::find(training.epochs, training.best_epoch, &Epoch::number);
+  const auto rows = static_cast<double>(training.validation_rows.size());
+  // BatchNorm's statistics are not averaged, and are now those of the best epoch.
+  if (rows >= 500 || best == training.epochs.end() || training.settings.norm == "batch") return false;
+  const auto loss_of = [](const Epoch& epoch) { return epoch.validation.value_or(Metrics()).loss; };
+  return loss_of(training.epochs.back()) <= loss_of(*best) * (1 + 1 / std::sqrt(rows));
+}
+
 }  // namespace
 
 TableTraining train_table(const Table& table, const TableSettings& settings, const TableRun& run) {
@@ -94,7 +111,7 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   std::optional<io::SavedRun> saved;
   if (run.resume && std::filesystem::exists(run.out)) saved.emplace(run.out);
 
-  TableTraining training = plan(table, saved ? saved->settings_for(settings) : settings);
+  TableTraining training = plan(table, settings, saved);
   const Encoder encoder = training.model.encoder();
   const Dataset data = encoder.encode(table, training.training_rows);
   const Dataset validation = encoder.encode(table, training.validation_rows);
@@ -115,9 +132,10 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
                        [&] { io::save_run(training, fingerprint, &trainer, run.out); });
   if (training.stopped) return training;
 
-  // Early stopping has restored an average already.
-  if (training.best_epoch == 0 && chosen(training.settings.average_decay) > 0.0)
+  if (prefers_last_average(training)) {
     training.model = {encoder, trainer.average()};
+    training.best_epoch = 0;
+  }
   if (!run.out.empty()) io::save_run(training, fingerprint, nullptr, run.out);
   return training;
 }
