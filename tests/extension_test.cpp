@@ -88,14 +88,16 @@ class CallCounter final : public Layer {
   std::shared_ptr<int> calls_ = std::make_shared<int>(0);
 };
 
-HOTLOOP_FUNCTION(
-    MisderivedSquare,
-    float value(float x) const { return x * x; } float derivative(float x, float /*y*/) const { return x; });
+HOTLOOP_FUNCTION(MisderivedSquare,
+  float value(float x) const { return x * x; }
+  float derivative(float x, float /*y*/) const { return x; }
+);
 
 /// Its derivative reads the output, and it has no settings.
-HOTLOOP_FUNCTION(
-    UsersTanh, float value(float x) const { return tanhf(x); } float derivative(float /*x*/, float y)
-                   const { return 1.0F - y * y; });
+HOTLOOP_FUNCTION(UsersTanh,
+  float value(float x) const { return tanhf(x); }
+  float derivative(float /*x*/, float y) const { return 1.0F - y * y; }
+);
 
 /// With settings that are not the defaults.
 std::vector<AnyLayer> built_in_layers() {

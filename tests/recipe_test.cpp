@@ -265,6 +265,13 @@ TEST_P(LayerwiseRecipeTest, ABatchSoLargeThatBuffersAreReused) {
                       options(7309));
 }
 
+TEST_P(LayerwiseRecipeTest, AModelSoLargeThatItIsUpdatedInSlabs) {
+  const Architecture layers{spec::linear(5, 2903, false), spec::norm(Kind::BatchNorm, 2903),
+                            spec::linear(2903, 3001),     spec::norm(Kind::LayerNorm, 3001),
+                            spec::of(Kind::GELU),         spec::linear(3001, 3)};
+  expect_step_matches(with_row_weights(make_problem(layers, MSE(), 7)), options(7));
+}
+
 TEST_P(LayerwiseRecipeTest, ALastBatchOfOneRowJoinsTheOneBeforeUnderBatchNorm) {
   const Problem problem = make_problem(batch_norm_layers(), MSE(), 33);
   const Sequential model = problem.model(device());

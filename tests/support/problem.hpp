@@ -11,16 +11,17 @@
 namespace hl::test {
 
 /// A user's activation, which is Kind::Snake.
-HOTLOOP_FUNCTION(
-    Snake, float frequency = 1.0F; float value(float x) const {
-      return x + sinf(frequency * x) * sinf(frequency * x) / frequency;
-    } float derivative(float x, float /*y*/) const { return 1.0F + sinf(2.0F * frequency * x); });
+HOTLOOP_FUNCTION(Snake,
+  float frequency = 1.0F;
+  float value(float x) const { return x + sinf(frequency * x) * sinf(frequency * x) / frequency; }
+  float derivative(float x, float /*y*/) const { return 1.0F + sinf(2.0F * frequency * x); }
+);
 
 /// A user's loss, which the reference knows.
-HOTLOOP_FUNCTION(
-    LogCosh, float value(float output, float target)
-                 const { return logf(coshf(output - target)); } float derivative(float output, float target)
-                     const { return tanhf(output - target); });
+HOTLOOP_FUNCTION(LogCosh,
+  float value(float output, float target) const { return logf(coshf(output - target)); }
+  float derivative(float output, float target) const { return tanhf(output - target); }
+);
 
 [[nodiscard]] AnyLayer make_layer(const LayerSpec& layer);
 /// A model whose parameters do not exist yet.
