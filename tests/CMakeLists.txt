@@ -7,13 +7,13 @@ add_library(hotloop_test_support STATIC
   support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
+target_compile_definitions(hotloop_test_support PRIVATE HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(hotloop_test_support PRIVATE -O1)
 hotloop_warnings(hotloop_test_support)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 hotloop_program(hotloop-tests ${test_sources})
 target_link_libraries(hotloop-tests PRIVATE hotloop_test_support GTest::gtest_main Threads::Threads)
-target_compile_definitions(hotloop-tests PRIVATE HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # The long loops are in the support library; optimizing the assertions would only slow the build.
 target_compile_options(hotloop-tests PRIVATE -O0)
 # Parsing GoogleTest takes longer than most files do, so they are compiled in groups. Helpers in different

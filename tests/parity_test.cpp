@@ -3,13 +3,14 @@
 #include <fstream>
 #include <map>
 
+#include "support/scratch.hpp"
 #include "support/test.hpp"
 
 namespace hl::test {
 namespace {
 
 std::map<std::string, Array> read_parity_fixture(const std::string& name) {
-  std::ifstream file(HOTLOOP_FIXTURES "/" + name + ".txt");
+  std::ifstream file(fixture_path(name + ".txt"));
   std::string key;
   std::getline(file, key);  // PyTorch's version.
   std::map<std::string, Array> arrays;

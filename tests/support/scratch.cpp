@@ -16,6 +16,8 @@ void set_variable(const char* name, const char* value) {
 
 }  // namespace
 
+fs::path fixture_path(const std::string& name) { return fs::path(HOTLOOP_FIXTURES) / name; }
+
 ScratchFolder::ScratchFolder() {
   std::string name = fs::temp_directory_path() / "hotloop-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);

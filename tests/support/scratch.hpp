@@ -1,4 +1,4 @@
-// Folders and environment variables that last for one test.
+// Fixtures, and folders and environment variables that last for one test.
 #pragma once
 
 #include <filesystem>
@@ -8,6 +8,9 @@
 namespace hl::test {
 
 namespace fs = std::filesystem;
+
+/// A file in tests/fixtures.
+[[nodiscard]] fs::path fixture_path(const std::string& name);
 
 /// A new, empty folder that lasts as long as this object.
 class ScratchFolder {
