@@ -21,6 +21,21 @@ target_compile_options(hotloop-tests PRIVATE -O0)
 set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+if(HOTLOOP_PROGRAMS)
+  # These fail unless their loss falls a hundredfold.
+  add_test(NAME example.glu COMMAND glu)
+  add_test(NAME example.snake COMMAND snake)
+endif()
+if(TARGET fit_image)
+  # The second fits the picture that the first wrote. Both must reach 25 dB.
+  add_test(NAME example.fit_image.fourier COMMAND fit_image --size 64 --width 64 --output fourier.png)
+  add_test(NAME example.fit_image.siren COMMAND fit_image fourier.png --model siren --width 64 --output siren.png)
+  set_tests_properties(example.fit_image.fourier PROPERTIES FIXTURES_SETUP fitted_image)
+  set_tests_properties(example.fit_image.siren PROPERTIES FIXTURES_REQUIRED fitted_image)
+  set_tests_properties(example.fit_image.fourier example.fit_image.siren PROPERTIES
+    PASS_REGULAR_EXPRESSION "PSNR (2[5-9]|[3-9][0-9])\\.")
+endif()
+
 add_subdirectory(files)
 add_subdirectory(io)
 if(HOTLOOP_CUDA)
