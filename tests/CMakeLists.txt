@@ -38,6 +38,7 @@ endif()
 
 add_subdirectory(files)
 add_subdirectory(io)
+add_subdirectory(table)
 if(HOTLOOP_CUDA)
   add_subdirectory(jit)
 endif()
