@@ -34,6 +34,7 @@ struct Flags {
   std::string device = "auto";
   std::string precision = "auto";
   double seconds = 0.1;
+  std::int64_t data_budget = 0;
   bool inference = false;
   bool json = false;
 };
@@ -101,7 +102,8 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const hl::Precision precision = hl::parse_precision(flags.precision);
   const bool bf16 =
       precision == hl::Precision::BF16 || (precision == hl::Precision::Auto && device.is_cuda());
-  const hl::Dataset data = make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32, device);
+  const hl::Dataset data = make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32,
+                                     flags.data_budget > 0 ? hl::Device::cpu() : device);
   const std::int64_t batches = data.rows() / workload.batch;
 
   std::optional<hl::Trainer> made;
@@ -115,12 +117,12 @@ nlohmann::ordered_json measure(const Flags& flags) {
                                     .precision = precision});
   });
   hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const hl::FitResult first = trainer.fit(data);
+  const hl::FitResult first = trainer.fit(data, {.data_budget = flags.data_budget});
   setup_seconds += first.setup_seconds;
 
   double last_loss = first.epochs.back().loss;
   const auto train = [&](std::int64_t epochs) {
-    last_loss = trainer.fit(data, {.epochs = epochs}).epochs.back().loss;
+    last_loss = trainer.fit(data, {.epochs = epochs, .data_budget = flags.data_budget}).epochs.back().loss;
   };
   const auto predict = [&](std::int64_t passes) {
     for (std::int64_t i = 0; i < passes * batches; ++i) {
@@ -165,6 +167,8 @@ int run(int argc, char** argv) {
   app.add_option("--precision", flags.precision, "auto, fp32, tf32 or bf16");
   app.add_option("--seconds", flags.seconds, "Length of each of the five timed runs")
       ->check(CLI::Range(1e-6, 3600.0));
+  app.add_option("--data-budget", flags.data_budget,
+                 "Keep the data on the host, and stream it through this many bytes");
   app.add_flag("--inference", flags.inference, "Time predict instead");
   app.add_flag("--json", flags.json, "Print one JSON object");
   CLI11_PARSE(app, argc, argv);

@@ -58,8 +58,10 @@ void reduce_rows(const ReduceJob& job, const Stream& stream) {
   const i64 piece =
       math::round_up(math::ceil_div(job.length, math::ceil_div(kPiecesWanted, job.outer)), kTurn);
   const i64 splits = math::ceil_div(job.length, piece);
-  const RowGroups groups =
+  RowGroups groups =
       RowGroups::plan(job.outer * splits, math::ceil_div<i64>(std::min(piece, job.length), kPack));
+  // With rows enough to fill the GPU, wider groups would only add to the combining.
+  if (job.outer >= 2 * kPiecesWanted) groups.lane_bits = std::min(groups.lane_bits, 4);
   reduce_in_splits<State>(job, splits, stream, [&](State* partials) {
     launch(reduce_rows_kernel<T, kPack, State>, groups.blocks(), stream, job, groups, splits, piece,
            partials);

@@ -37,7 +37,7 @@ struct ColumnPlan {
 };
 
 template <int kPack, class State, class Source>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 4)
     reduce_columns_kernel(ReduceJob job, ColumnPlan plan, Source source, State* partials) {
   const int thread = static_cast<int>(threadIdx.x);
   const int row_step = kThreads / plan.lanes;

@@ -93,23 +93,31 @@ struct LossRows {
   T* gradient;
 };
 
+/// A block loads nothing while it computes, so others must be there to keep the memory busy.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+constexpr int kResidentBlocks = 5;
+#else
+constexpr int kResidentBlocks = 4;
+#endif
+
 template <class Loss, class T, int kPack>
-__global__ void __launch_bounds__(kThreads) label_loss_kernel(LossRows<T> job, RowGroups groups) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    label_loss_kernel(LossRows<T> job, RowGroups groups) {
   begin_kernel();
   const i64 row = groups.row();
   const i64 width = row < groups.rows ? job.width : 0;
   const float* outputs = job.outputs + row * width;
   const math::i32 label = row < groups.rows ? static_cast<const math::i32*>(job.targets)[row] : 0;
   Logits<float, kPack> logits(groups, outputs, width);
+  // Asked for now, so that it arrives while the gradient is written.
+  const float label_logit =
+      groups.lane() == 0 && label >= 0 && label < width ? outputs[label] : math::not_a_number();
   if (job.gradient != nullptr) {
     logits.write(job.gradient + row * width, label, [&](float logit, bool is_label) {
       return job.scale * Loss::derivative(logits.sum(), logit, is_label);
     });
   }
-  if (row < groups.rows && groups.lane() == 0) {
-    job.row_losses[row] =
-        label >= 0 && label < width ? Loss::value(logits.sum(), outputs[label]) : math::not_a_number();
-  }
+  if (row < groups.rows && groups.lane() == 0) job.row_losses[row] = Loss::value(logits.sum(), label_logit);
 }
 
 template <class Loss, class T, int kPack>
