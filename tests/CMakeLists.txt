@@ -7,19 +7,34 @@ add_library(hotloop_test_support STATIC
   support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
+target_compile_definitions(hotloop_test_support PRIVATE HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(hotloop_test_support PRIVATE -O1)
 hotloop_warnings(hotloop_test_support)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 hotloop_program(hotloop-tests ${test_sources})
 target_link_libraries(hotloop-tests PRIVATE hotloop_test_support GTest::gtest_main Threads::Threads)
-target_compile_definitions(hotloop-tests PRIVATE HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # The long loops are in the support library; optimizing the assertions would only slow the build.
 target_compile_options(hotloop-tests PRIVATE -O0)
 # Parsing GoogleTest takes longer than most files do, so they are compiled in groups. Helpers in different
 # files therefore need different names.
 set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+if(HOTLOOP_PROGRAMS)
+  # These fail unless their loss falls a hundredfold.
+  add_test(NAME example.glu COMMAND glu)
+  add_test(NAME example.snake COMMAND snake)
+endif()
+if(TARGET fit_image)
+  # The second fits the picture that the first wrote. Both must reach 25 dB.
+  add_test(NAME example.fit_image.fourier COMMAND fit_image --size 64 --width 64 --output fourier.png)
+  add_test(NAME example.fit_image.siren COMMAND fit_image fourier.png --model siren --width 64 --output siren.png)
+  set_tests_properties(example.fit_image.fourier PROPERTIES FIXTURES_SETUP fitted_image)
+  set_tests_properties(example.fit_image.siren PROPERTIES FIXTURES_REQUIRED fitted_image)
+  set_tests_properties(example.fit_image.fourier example.fit_image.siren PROPERTIES
+    PASS_REGULAR_EXPRESSION "PSNR (2[5-9]|[3-9][0-9])\\.")
+endif()
 
 add_subdirectory(files)
 add_subdirectory(io)
