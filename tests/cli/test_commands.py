@@ -42,7 +42,9 @@ def test_predict_takes_any_order_and_new_categories(model: Path, data: Path, tmp
     assert len(lines) == len(rows)
     run("predict", model, data, "--out", tmp_path / "p.csv")
     assert lines[:-1] == parse_csv((tmp_path / "p.csv").read_text())
-    assert "size" in run("predict", model, write_csv(tmp_path / "few.csv", [r[:3] for r in rows]), code=3).stderr
+    assert (
+        "size" in run("predict", model, write_csv(tmp_path / "few.csv", [r[:3] for r in rows]), code=3).stderr
+    )
 
 
 def test_predictions_are_no_formulas(tmp_path: Path) -> None:

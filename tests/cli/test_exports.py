@@ -67,7 +67,9 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> N
     run("train", data, "--target", target, "--out", model, *options)
     header, *rows = [*shop_rows(40), ["1e9", "1999-12-31", "never seen", "", "", ""]]
     new = write_csv(tmp_path / "new.csv", [header, *rows])
-    lines = parse_csv(run("predict", model, new, *(["--probabilities"] if target == "label" else [])).stdout)[1:]
+    lines = parse_csv(run("predict", model, new, *(["--probabilities"] if target == "label" else [])).stdout)[
+        1:
+    ]
     expected = np.array([line[1:] or line for line in lines], float).ravel()
 
     session = session_for(model, tmp_path)
@@ -83,7 +85,8 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> N
     if target == "label":
         assert list(answers[0]) == [line[0].removeprefix("'") for line in lines]
         call = "float p[net_outputs]; const int best = net_predict(n, c, p);\n"
-        call += 'if (strcmp(net_classes[best], label) != 0) return 1;\nprintf("%.9g %.9g %.9g ", p[0], p[1], p[2]);'
+        call += 'if (strcmp(net_classes[best], label) != 0) return 1;\n'
+        call += 'printf("%.9g %.9g %.9g ", p[0], p[1], p[2]);'
     else:
         call = '(void)label; printf("%.17g ", net_predict(n, c));'
     body = ""

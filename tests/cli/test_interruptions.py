@@ -17,7 +17,9 @@ def training(data: Path, out: Path, epochs: int) -> list[str]:
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_a_checkpoint_that_resumes_exactly(data: Path, number: signal.Signals) -> None:
     out, whole = data.with_name("cut"), data.with_name("whole")
-    with subprocess.Popen([PROGRAM, *training(data, out, 4000)], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [PROGRAM, *training(data, out, 4000)], stderr=subprocess.PIPE, text=True
+    ) as process:
         assert process.stderr is not None
         assert any(line.startswith("epoch") for line in process.stderr)
         process.send_signal(number)

@@ -7,5 +7,4 @@ target_link_libraries(hotloop-file-tests PRIVATE
 target_compile_definitions(hotloop-file-tests PRIVATE
   HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" HOTLOOP_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 target_compile_options(hotloop-file-tests PRIVATE -O0)
-set_target_properties(hotloop-file-tests PROPERTIES UNITY_BUILD ON)
 gtest_discover_tests(hotloop-file-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
