@@ -85,7 +85,7 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> N
     if target == "label":
         assert list(answers[0]) == [line[0].removeprefix("'") for line in lines]
         call = "float p[net_outputs]; const int best = net_predict(n, c, p);\n"
-        call += 'if (strcmp(net_classes[best], label) != 0) return 1;\n'
+        call += "if (strcmp(net_classes[best], label) != 0) return 1;\n"
         call += 'printf("%.9g %.9g %.9g ", p[0], p[1], p[2]);'
     else:
         call = '(void)label; printf("%.17g ", net_predict(n, c));'
