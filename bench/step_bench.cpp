@@ -58,13 +58,13 @@ HOTLOOP_FUNCTION(
                  });
 
 hl::Sequential make_model(const Workload& workload, const std::string& activation) {
-  hl::register_activation<OwnSiLU>();
   const std::vector<std::int64_t>& widths = workload.widths;
   std::vector<hl::AnyLayer> layers;
   for (std::size_t i = 1; i < widths.size(); ++i) {
     if (i > 1 && workload.modern)
       layers.insert(layers.end(), {hl::LayerNorm(widths[i - 1]), hl::GELU(), hl::Dropout(0.1)});
-    if (i > 1 && !workload.modern) layers.push_back(hl::make_layer({activation}));
+    if (i > 1 && !workload.modern)
+      layers.push_back(activation == "OwnSiLU" ? hl::Activation(OwnSiLU{}) : hl::make_layer({activation}));
     layers.emplace_back(hl::Linear(widths[i - 1], widths[i]));
   }
   return hl::Sequential(layers);

@@ -1,4 +1,4 @@
-// Layers that turn raw columns into features. They read their input in fp32 whatever the precision.
+// Layers that turn raw columns into features. As a model's first, they read fp32 whatever the precision.
 #pragma once
 
 #include "hotloop/layer.hpp"

@@ -81,7 +81,7 @@ struct FitOptions {
   /// Evaluated after each epoch: with the moving average of the weights, if there is one.
   std::optional<Dataset> validation{};
   /// If above 0, training ends after this many epochs without a lower validation loss. Whether it ends that
-  /// way or runs out of epochs, the model gets back the weights that had the lowest.
+  /// way or runs out of epochs or throws NonFiniteLoss, the model gets back the weights that had the lowest.
   std::int64_t patience = 0;
   /// The bytes of GPU memory that a data set on the host may take. A larger one is streamed, which gives the
   /// same result. 0 stands for what the GPU can spare.

@@ -12,6 +12,9 @@
 namespace hl {
 namespace {
 
+/// The prefix keeps a user's "Sine" apart from ours.
+std::string kind_of(const detail::Function& function) { return text("Function:", function.name); }
+
 float checked_slope(double slope) {
   require_setting(slope >= 0.0 && slope <= std::numeric_limits<float>::max(), "LeakyReLU", "the slope",
                   "finite and not negative", slope);
@@ -28,7 +31,7 @@ Activation::Activation(const detail::Function& function)
                           {function.settings.begin(), function.settings.end()}}) {}
 
 void Activation::register_function(detail::Function function) {
-  const std::string kind = function.name;
+  const std::string kind = kind_of(function);
   register_layer(kind, [pattern = std::move(function)](const LayerDescription& description) -> AnyLayer {
     const std::vector<double>& words = description.arguments;
     const auto is_word = [](double word) { return word >= 0.0 && word < 0x1p32 && word == std::floor(word); };
@@ -54,7 +57,10 @@ std::string Activation::name() const {
   return plain ? name_of(function_->math) : text(name_of(function_->math), "(", function_->arguments[0], ")");
 }
 
-LayerDescription Activation::description() const { return {name_of(function_->math), function_->arguments}; }
+LayerDescription Activation::description() const {
+  const auto* own = std::get_if<Custom>(&function_->math);
+  return {own != nullptr ? kind_of(*own->function) : name_of(function_->math), function_->arguments};
+}
 
 void Activation::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
   check_forward(*this, context, input, output);

@@ -91,11 +91,16 @@ class Trial {
     layer_.backward(context_, input_, output_, upstream_, input_gradient_);
   }
 
-  /// As for a frozen layer, and for a model's first.
-  void run_without(bool gradients, bool input_gradient) const {
+  /// As for a frozen layer, or else for a model's first. What is not wanted keeps its values.
+  void enqueue_without(bool gradients) const {
     LayerContext context = context_;
     if (gradients) context.gradients.clear();
-    layer_.backward(context, input_, output_, upstream_, input_gradient ? Tensor() : input_gradient_);
+    for (const Named& result : results) {
+      const bool of_input = result.tensor.raw_data() == input_gradient_.raw_data();
+      if (of_input == gradients) result.tensor.fill(kPoison);
+    }
+    layer_.forward(context, input_, output_);
+    layer_.backward(context, input_, output_, upstream_, gradients ? input_gradient_ : Tensor());
   }
 
   /// The function whose gradients `backward` should give.
@@ -177,9 +182,10 @@ std::vector<Values> check_writes(const Trial& trial) {
                     " was not written, was only added to, or is not finite"));
   }
   compare(trial, "changed operands", trial.operands, operands, 0.0);
-  trial.run_without(/*gradients=*/true, /*input_gradient=*/false);
-  trial.run_without(/*gradients=*/false, /*input_gradient=*/true);
-  compare(trial, "backward with fewer results wanted", trial.results, results, 1e-5);
+  for (const bool gradients : {true, false}) {
+    trial.enqueue_without(gradients);
+    compare(trial, "backward with fewer results wanted", trial.results, results, 1e-5);
+  }
   return results;
 }
 

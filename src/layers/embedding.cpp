@@ -12,6 +12,10 @@
 namespace hl {
 namespace {
 
+// On a GPU, a warp takes each bucket of a table's gradient.
+constexpr std::int64_t kBuckets = 1024;
+constexpr std::int64_t kSearchers = 32;
+
 /// Neighbouring columns of the input and what they become: numbers that pass, or one table's vectors.
 struct Stretch {
   std::int64_t from, inputs;
@@ -113,8 +117,11 @@ void Embedding::backward(const LayerContext& context, const Tensor& input, const
                 stretch.of_input(input_gradient));
     if (!table || context.gradients.empty()) continue;
     const Tensor& gradient = context.gradients[*table];
-    rows::run(gradient, rows::TableGradient{categories_of(stretch, gradient.size(0), input, output_gradient),
-                                            input.size(0), gradient.data<float>()});
+    const std::int64_t buckets = input.device().is_cpu() ? 1 : kBuckets;
+    ops::copy(0.0, gradient);
+    rows::run(input.device(), buckets, kSearchers,
+              rows::TableGradient{categories_of(stretch, gradient.size(0), input, output_gradient),
+                                  input.size(0), gradient.size(1), buckets, gradient.data<float>()});
   }
 }
 

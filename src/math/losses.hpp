@@ -118,6 +118,7 @@ struct BinaryCrossEntropy {
   float positive_weight;
 
   [[nodiscard]] HL_FUNCTION float value(float logit, float target) const {
+    if (target < 0.0F || target > 1.0F) return not_a_number();
     const Softplus softplus{1.0F};
     return positive_weight * target * softplus.value(-logit) + (1.0F - target) * softplus.value(logit);
   }

@@ -39,9 +39,9 @@ math::Batching batching_for(std::int64_t rows, const TrainingState& state, bool 
 
 }  // namespace
 
-void Pace::observe(std::int64_t steps, double seconds) {
-  const double fitting = static_cast<double>(steps) * kSecondsBetweenLooks / std::max(seconds, 1e-6);
-  steps_ = static_cast<std::int64_t>(fitting) + 1;
+void Pace::observe(std::int64_t rows, double seconds) {
+  const double fitting = static_cast<double>(rows) * kSecondsBetweenLooks / std::max(seconds, 1e-6);
+  rows_ = static_cast<std::int64_t>(fitting);
 }
 
 FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
@@ -66,7 +66,9 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   Feed feed(rows, batching, settings.device, options.data_budget);
   if (!feed.is_streaming()) watch.upload();
   feed.prepare(engine);
-  if (state.progress.goal - now.position.step != total) {
+  if (state.progress.goal - now.position.step == total) {
+    watch.judge_best_again();
+  } else {
     state.progress = {now.position.step + total};
     if (settings.schedule_steps == 0) {
       now.timetable.start = now.position.step;
@@ -84,13 +86,21 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
 
     const math::Position from = now.position;
     const std::int64_t epochs_ahead = options.on_epoch || watch.is_on() ? 1 : math::StepState::kEpochsKept;
-    const std::int64_t steps = std::min<std::int64_t>(
-        {pace.steps(), total - result.steps, epochs_ahead * batching.batches_per_epoch - from.batch});
+    const std::int64_t steps =
+        std::min<std::int64_t>({pace.steps(batching.batch), total - result.steps,
+                                epochs_ahead * batching.batches_per_epoch - from.batch});
     const Clock::time_point queued = Clock::now();
     feed.train(engine, from, steps);
-    now = state.read();
+    try {
+      now = state.read();
+    } catch (const NonFiniteLoss&) {
+      if (options.patience > 0) watch.finish();
+      throw;
+    }
     const double seconds = seconds_since(queued);
-    pace.observe(steps, seconds);
+    pace.observe((now.position.epoch - from.epoch) * batching.rows +
+                     (now.position.batch - from.batch) * batching.batch,
+                 seconds);
     result.seconds += seconds;
     result.steps += steps;
 
@@ -108,8 +118,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     }
     if (reports || options.on_epoch || watch.is_on()) engine.load_weights();  // They may have changed.
   }
-  result.best = watch.restore();
-  state.progress = {};
+  result.best = watch.finish();
   return result;
 }
 

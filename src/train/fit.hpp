@@ -9,11 +9,12 @@ namespace hl {
 /// and Ctrl-C, and too seldom to cost anything. Where runs end has no effect on the training.
 class Pace {
  public:
-  [[nodiscard]] std::int64_t steps() const { return steps_; }
-  void observe(std::int64_t steps, double seconds);
+  [[nodiscard]] std::int64_t steps(std::int64_t batch) const { return rows_ / batch + 1; }
+  /// It counts rows, because a short batch says little of a whole one.
+  void observe(std::int64_t rows, double seconds);
 
  private:
-  std::int64_t steps_ = 1;
+  std::int64_t rows_ = 0;
 };
 
 [[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,

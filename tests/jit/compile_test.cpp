@@ -16,13 +16,11 @@ constexpr std::array<fused::Hardware, 4> kGpus{{{80, 108, 163 * 1024, false},
                                                 {120, 170, 99 * 1024, true}}};
 
 HOTLOOP_FUNCTION(
-    Ripple, float height = 0.5F; float value(float x) const {
-      return x + height * std::sin(x);
+    Ripple, float height = 0.5F; float value(float x) const { return x + height * std::sin(x);
     } float derivative(float x, float /*y*/) const { return 1.0F + height * std::cos(x); });
 HOTLOOP_FUNCTION(
     Quartic,
-    float value(float output, float target) const {
-      return std::pow(output - target, 4.0F);
+    float value(float output, float target) const { return std::pow(output - target, 4.0F);
     } float derivative(float output, float target) const { return 4.0F * std::pow(output - target, 3.0F); });
 
 template <class F>
@@ -112,6 +110,15 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
     ASSERT_LE(layout.weights.shared_bytes(), GetParam().shared_bytes);
     ASSERT_LE(layout.rows.warps * layout.rows.ring, fused::RowsPlan::kMostChunks);
   }
+}
+
+HOTLOOP_FUNCTION(Everything, std::int32_t order = 2;
+  float value(float x) const { return std::isfinite(x) && !std::signbit(x) ? std::lerp(std::acosh(x), std::tgamma(x), 0.5F) : NAN; }
+  float derivative(float x, float y) const { return std::isnan(y) ? INFINITY : std::remainder(x, float(M_PI)) + powf(std::rint(x), float(order)); });
+
+TEST(Compile, AUsersStructSeesCmath) {
+  const std::string source = custom::program_source(*custom_of(Everything{}).function, false);
+  EXPECT_TRUE(jit::compile(source, 90, jit::Math::Exact).starts_with("\177ELF"));
 }
 
 TEST(Compile, AnErrorCarriesTheCompilersMessage) {

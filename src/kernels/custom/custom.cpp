@@ -115,10 +115,11 @@ void loss(const detail::Function& function, Device device, std::int64_t width,
 
 std::string definition(const detail::Function& function, const std::string& alias) {
   // It stands apart from the library's names, as it does on the host.
-  return text("#include \"kernels/custom/prelude.cuh\"\nnamespace user_", alias, " { struct ", function.name,
-              " { static constexpr bool kTakesLabels = false, kDerivativeFromOutput = false;\n",
-              function.source, "\n}; }\nnamespace hl::custom { using ", alias, " = user_", alias,
-              "::", function.name, "; }\n");
+  return text(
+      "#include \"kernels/custom/prelude.cuh\"\n#define pow signed_power\n#define powf signed_power\n",
+      "namespace user_", alias, " { struct ", function.name, " {\n",
+      "static constexpr bool kTakesLabels = false;\n", function.source, "\n}; }\n#undef pow\n#undef powf\n",
+      "namespace hl::custom { using ", alias, " = user_", alias, "::", function.name, "; }\n");
 }
 
 std::string program_source(const detail::Function& function, bool is_loss) {

@@ -64,7 +64,8 @@ struct Names {
       if (const auto* own = std::get_if<Custom>(&any)) {
         const std::string alias = text("Function", definitions.size());
         definitions += custom::definition(*own->function, alias);
-        return text("custom::", alias);
+        const bool is_activation = std::is_same_v<std::variant<Structs...>, AnyActivation>;
+        return is_activation ? text("OffZero<custom::", alias, ">") : text("custom::", alias);
       }
     }
     return text("math::", name_of(any));

@@ -50,6 +50,13 @@ struct Categories {
   i64 count;
   Floats vectors;
   i64 vector_stride;
+
+  /// Negative for what is not one.
+  [[nodiscard]] HL_FUNCTION i64 category(i64 row) const {
+    const float code = codes[row * code_stride];
+    return code >= 0.0F && code < static_cast<float>(count) && code == floorf(code) ? static_cast<i64>(code)
+                                                                                    : -1;
+  }
 };
 
 /// What is not a category becomes NaN.
@@ -58,27 +65,31 @@ struct LookUp {
   const float* table;
 
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
-    const float code = column.codes[row * column.code_stride];
-    const bool known = code >= 0.0F && code < static_cast<float>(column.count) && code == floorf(code);
-    group.for_columns(known ? static_cast<i64>(code) : 0, [&](i64 i, i64 at) {
-      column.vectors.set(row * column.vector_stride + i, known ? table[at] : math::not_a_number());
+    const i64 category = column.category(row);
+    group.for_columns(category, [&](i64 i, i64 at) {
+      column.vectors.set(row * column.vector_stride + i, category >= 0 ? table[at] : math::not_a_number());
     });
   }
 };
 
-/// A row is a category here. Each searches the batch for its own, which needs no atomics.
+/// Adds to a zeroed gradient. A row of work is a bucket of categories, which searches the batch for its own
+/// and so needs no atomics.
 struct TableGradient {
   Categories column;
   i64 rows;
+  i64 width;
+  i64 buckets;  ///< A power of two.
   float* gradient;
 
-  HL_FUNCTION void operator()(i64 category, const Group& group) const {
-    group.for_columns(category, [&](i64 /*i*/, i64 at) { gradient[at] = 0.0F; });
-    for (i64 row = 0; row < rows; ++row) {
-      if (column.codes[row * column.code_stride] != static_cast<float>(category)) continue;
-      group.for_columns(
-          category, [&](i64 i, i64 at) { gradient[at] += column.vectors[row * column.vector_stride + i]; });
-    }
+  HL_FUNCTION void operator()(i64 bucket, const Group& group) const {
+    const auto is_own = [&](i64 row) {
+      return column.category(row) >= 0 && (column.category(row) & (buckets - 1)) == bucket;
+    };
+    group.for_each_where(rows, is_own, [&](i64 row) {
+      Group{width, group.lane, group.lanes}.for_columns(column.category(row), [&](i64 i, i64 at) {
+        gradient[at] += column.vectors[row * column.vector_stride + i];
+      });
+    });
   }
 };
 

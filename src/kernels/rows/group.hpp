@@ -39,6 +39,20 @@ struct Group {
 #endif
   }
 
+  /// Has every thread call `body(i)`, in rising order, for each i below `count` that `holds`.
+  template <class Holds, class Body>
+  HL_FUNCTION void for_each_where(i64 count, Holds holds, Body body) const {
+    for (i64 first = 0; first < count; first += lanes) {
+      const bool own = first + lane < count && holds(first + lane);
+#ifdef __CUDA_ARCH__
+      unsigned found = (__ballot_sync(members(), own) & members()) >> (threadIdx.x % 32 - lane);
+      for (; found != 0; found &= found - 1) body(first + __ffs(static_cast<int>(found)) - 1);
+#else
+      if (own) body(first);
+#endif
+    }
+  }
+
   /// Gives every thread the combination of all their tallies, in a fixed order.
   template <class Tally>
   [[nodiscard]] HL_FUNCTION Tally combine(Tally tally) const {
@@ -46,15 +60,22 @@ struct Group {
     struct Pair {
       float first, second;
     };
-    const unsigned members = 0xFFFFFFFFU >> (32 - lanes) << (threadIdx.x % 32 - lane);
     for (int mask = 1; mask < lanes; mask *= 2) {
       const auto own = math::bit_cast<Pair>(tally);
-      tally = Tally::combine(tally, math::bit_cast<Tally>(Pair{__shfl_xor_sync(members, own.first, mask),
-                                                               __shfl_xor_sync(members, own.second, mask)}));
+      tally =
+          Tally::combine(tally, math::bit_cast<Tally>(Pair{__shfl_xor_sync(members(), own.first, mask),
+                                                           __shfl_xor_sync(members(), own.second, mask)}));
     }
 #endif
     return tally;
   }
+
+#ifdef __CUDACC__
+  /// The group's lanes in its warp.
+  [[nodiscard]] __device__ unsigned members() const {
+    return 0xFFFFFFFFU >> (32 - lanes) << (threadIdx.x % 32 - lane);
+  }
+#endif
 };
 
 /// How rows are dealt to the threads of a GPU.

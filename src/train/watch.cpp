@@ -1,0 +1,78 @@
+#include "train/watch.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "hotloop/error.hpp"
+#include "tensor/text.hpp"
+#include "train/data_checks.hpp"
+#include "train/evaluate.hpp"
+
+namespace hl {
+
+Watch::Watch(TrainingState& state, Engine& engine, const FitOptions& options)
+    : state_(state), engine_(engine), patience_(options.patience) {
+  if (patience_ < 0) throw ValueError(text("fit: patience must be at least 0, but is ", patience_));
+  if (patience_ > 0 && !options.validation) throw ValueError("fit: patience needs a validation set");
+  if (!options.validation) return;
+  rows_ = verified_rows("fit (validation)", *options.validation, state);
+  if (rows_.rows() == 0) throw DataError("fit: the validation set has no rows");
+}
+
+void Watch::upload() {
+  if (is_on()) rows_ = rows_.to(state_.settings().device);
+}
+
+Metrics Watch::evaluate_with(const Tensor& weights) const {
+  const Tensor live = state_.weights().clone();
+  state_.weights().copy_from(weights);
+  try {
+    const Metrics metrics = evaluate(state_, engine_, rows_);
+    state_.weights().copy_from(live);
+    return metrics;
+  } catch (...) {
+    state_.weights().copy_from(live);
+    throw;
+  }
+}
+
+void Watch::judge_best_again() const {
+  FitProgress& progress = state_.progress;
+  if (patience_ > 0 && progress.best) progress.best->validation = evaluate_with(progress.best_weights);
+}
+
+void Watch::validate(Epoch& epoch) const {
+  if (!is_on()) return;
+  const bool averages = state_.settings().average_rate > 0.0F;
+  const Tensor weights = averages ? state_.weights().clone() : state_.weights();
+  if (averages) state_.copy_average_to(weights);
+  const double loss =
+      epoch.validation.emplace(averages ? evaluate_with(weights) : evaluate(state_, engine_, rows_)).loss;
+  if (patience_ == 0) return;
+
+  FitProgress& progress = state_.progress;
+  if (!progress.best && !std::isfinite(loss)) {
+    throw DataError(text("fit: the validation loss is ", loss,
+                         ", so early stopping cannot work; look for NaN or infinity in the validation set"));
+  }
+  if (progress.best && progress.best->validation && !(loss < progress.best->validation->loss)) return;
+  if (!progress.best_weights.defined())
+    progress.best_weights = lasting_zeros(weights.shape(), DType::F32, weights.device());
+  progress.best_weights.copy_from(weights);
+  progress.best = epoch;
+}
+
+bool Watch::has_run_out(const Epoch& epoch) const {
+  const std::optional<Epoch>& best = state_.progress.best;
+  return patience_ > 0 && best && epoch.number - best->number >= patience_;
+}
+
+std::optional<Epoch> Watch::finish() const {
+  const FitProgress progress = std::exchange(state_.progress, {});
+  if (patience_ == 0 || !progress.best) return std::nullopt;
+  state_.weights().copy_from(progress.best_weights);
+  Stream::current(state_.settings().device).synchronize();
+  return progress.best;
+}
+
+}  // namespace hl
