@@ -121,7 +121,7 @@ class Trainer {
   /// returns at once. An error found on the device is thrown by a later call; `last_loss` always finds it.
   void step(const Tensor& inputs, const Tensor& targets);
   void step(const Tensor& inputs, const Tensor& targets, const Stream& stream);
-  void step(const Dataset& batch);
+  void step(const Dataset& rows);
   /// Waits for queued steps and gives the loss of the latest, or NaN before the first.
   [[nodiscard]] double last_loss();
   /// Waits for queued steps and counts the updates made.

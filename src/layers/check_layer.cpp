@@ -182,11 +182,16 @@ std::vector<Values> check_writes(const Trial& trial) {
                     " was not written, was only added to, or is not finite"));
   }
   compare(trial, "changed operands", trial.operands, operands, 0.0);
+  return results;
+}
+
+void check_fewer_results(const Trial& trial) {
+  trial.enqueue();
+  const std::vector<Values> results = values_of(trial.results);
   for (const bool gradients : {true, false}) {
     trial.enqueue_without(gradients);
     compare(trial, "backward with fewer results wanted", trial.results, results, 1e-5);
   }
-  return results;
 }
 
 void check_differences(const Trial& trial) {
@@ -259,12 +264,14 @@ std::string check_layer(const AnyLayer& layer, const CheckOptions& options) {
       const Trial trial(*layer, options, Device::cpu(), DType::F32, training);
       expected = check_writes(trial);
       check_differences(trial);
+      check_fewer_results(trial);
     }
     if (!has_gpu) continue;
     const Trial trial(*layer, options, Device::cuda(), DType::F32, training);
     const std::vector<Values> results = check_writes(trial);
     options.cpu ? compare(trial, "GPU against CPU", trial.results, expected, 1e-4) : check_differences(trial);
     check_graph(trial, Device::cuda());
+    check_fewer_results(trial);
 
     if constexpr (gpu::kCompiled) {
       if (gpu::properties(Device::cuda()).architecture < 80) continue;

@@ -1,6 +1,7 @@
 #include "train/fused_engine.hpp"
 
 #include <algorithm>
+#include <future>
 
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
@@ -86,8 +87,14 @@ void FusedEngine::prepare(const Dataset& data, const math::Batching& batching) {
   reserve(batching.most_rows());
   if (recorded_on_ == DataKey(data, batching)) return;
   recorded_on_ = {};
-  // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
+  // Whoever trains on many rows will soon predict on many, so that program is compiled meanwhile.
+  std::future<void> ahead;
+  if (data.rows() > kFewRows && !predicting_many_) {
+    ahead = std::async(std::launch::async, [&] { program_for(predicting(data.rows()), {data.inputs}); });
+  }
   const fused::Program& program = program_for(training_, data);
+  if (ahead.valid()) ahead.get();
+  // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
   graphs_.emplace(device_, kLongestRun, [&](std::int64_t steps) {
     program.train(arguments_for(data, batching), static_cast<int>(steps));
   });
@@ -104,16 +111,21 @@ void FusedEngine::step(const Dataset& batch) {
   program_for(training_, batch).train(arguments_for(batch, ops::lone_batch(batch.rows())), 1);
 }
 
-void FusedEngine::predict(const Dataset& data, const Tensor& outputs) {
-  const bool few = data.rows() <= kFewRows;
+FusedEngine::Variant& FusedEngine::predicting(std::int64_t rows) {
+  const bool few = rows <= kFewRows;
   std::optional<Variant>& variant = few ? predicting_few_ : predicting_many_;
   if (!variant) variant = variant_for(/*trains=*/false, few ? kFewRows / 8 : kFewRows * 8);
+  return *variant;
+}
+
+void FusedEngine::predict(const Dataset& data, const Tensor& outputs) {
+  Variant& variant = predicting(data.rows());
   const Tensor spill =
-      Tensor::empty({variant->layout.spill_bytes(data.rows(), hardware_)}, DType::U8, device_);
+      Tensor::empty({variant.layout.spill_bytes(data.rows(), hardware_)}, DType::U8, device_);
   fused::Arguments arguments = arguments_for(data, ops::lone_batch(data.rows()));
   arguments.spill = spill.raw_data();
   arguments.outputs = outputs.data<float>();
-  program_for(*variant, data).predict(arguments);
+  program_for(variant, data).predict(arguments);
 }
 
 }  // namespace hl

@@ -30,6 +30,7 @@ class FusedEngine final : public Engine {
   };
 
   [[nodiscard]] Variant variant_for(bool trains, std::int64_t batch) const;
+  Variant& predicting(std::int64_t rows);
   const fused::Program& program_for(Variant& variant, const Dataset& data) const;
   [[nodiscard]] fused::Arguments arguments_for(const Dataset& data, const math::Batching& batching) const;
   void reserve(std::int64_t rows);

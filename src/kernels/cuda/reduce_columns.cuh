@@ -2,7 +2,7 @@
 //
 // A block takes a band of columns: `lanes` threads lie across it, a pack each, and the others below them take
 // every few rows. Long columns are split among blocks, whose partial results a second launch combines.
-// The order of combination depends on the shape alone, so results repeat bit for bit.
+// The order of combination depends on the shape and the kind of GPU alone, so results repeat bit for bit.
 //
 // A Source says what is reduced: `load(offset)` reads a pack, and `add(loaded, offset, row, states)` adds it.
 #pragma once
@@ -19,8 +19,9 @@ struct ColumnPlan {
   i64 bands;
   i64 splits;
 
-  static ColumnPlan make(const ReduceJob& job, int pack) {
-    constexpr i64 kBlocksWanted = 4096;
+  static ColumnPlan make(const ReduceJob& job, int pack, Device device) {
+    // Whole waves, whether a multiprocessor holds 2, 3, 4, 6 or 8 blocks at once.
+    const i64 blocks_wanted = i64{24} * gpu::properties(device).multiprocessors;
     constexpr i64 kSmallPacks = i64{1} << 18U;
     const i64 packs = job.inner / pack;
     // A small problem is all latency: narrow bands spread it over blocks without a second launch.
@@ -32,12 +33,12 @@ struct ColumnPlan {
     const i64 bands = math::ceil_div(packs, lanes);
     const i64 most_splits = job.length / (kThreads / lanes * kInFlight);
     return {static_cast<int>(lanes), bands,
-            std::max<i64>(std::min(kBlocksWanted / (job.outer * bands), most_splits), 1)};
+            std::max<i64>(std::min(blocks_wanted / (job.outer * bands), most_splits), 1)};
   }
 };
 
 template <int kPack, class State, class Source>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads)
     reduce_columns_kernel(ReduceJob job, ColumnPlan plan, Source source, State* partials) {
   const int thread = static_cast<int>(threadIdx.x);
   const int row_step = kThreads / plan.lanes;
@@ -120,7 +121,7 @@ void reduce_in_splits(const ReduceJob& job, i64 splits, const Stream& stream, Fi
 /// With no `job.output`, the source is still run over every element.
 template <int kPack, class State, class Source>
 void reduce_columns(const ReduceJob& job, const Source& source, const Stream& stream) {
-  const ColumnPlan plan = ColumnPlan::make(job, kPack);
+  const ColumnPlan plan = ColumnPlan::make(job, kPack, stream.device());
   reduce_in_splits<State>(job, plan.splits, stream, [&](State* partials) {
     launch(reduce_columns_kernel<kPack, State, Source>, job.outer * plan.splits * plan.bands, stream, job,
            plan, source, partials);

@@ -58,7 +58,7 @@ struct RowGroups {
   }
 
   /// Gives each thread the combination of its group's states: by shuffles within a warp, then through shared
-  /// memory across warps. The whole block calls this, once a kernel.
+  /// memory across warps. The whole block calls this, with a barrier between two calls for one State.
   template <class State>
   __device__ __forceinline__ State combine(State state) const {
     for (int mask = 1; mask < math::smaller(lanes(), kWarp); mask *= 2) {

@@ -4,6 +4,11 @@
 namespace hl::cuda {
 namespace {
 
+struct Largest {
+  float value;
+  __device__ static Largest combine(Largest a, Largest b) { return {fmaxf(a.value, b.value)}; }
+};
+
 /// A row of logits and its softmax sum. A thread keeps its first kInFlight packs in registers, so only a row
 /// too long for that is read twice.
 template <class T, int kPack>
@@ -17,7 +22,9 @@ class Logits {
     }
     load(first_);
     sum_.add(held_);
-    sum_ = groups.combine(sum_);
+    // Agreeing on the maximum first leaves one exponential, where combining whole sums takes one a round.
+    const float max = groups.combine(Largest{sum_.max}).value;
+    sum_ = {max, groups.combine(math::Sum<float>{sum_.sum * math::exponential(sum_.max - max)}).total};
   }
 
   [[nodiscard]] __device__ const math::SoftmaxSum& sum() const { return sum_; }

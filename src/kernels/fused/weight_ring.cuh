@@ -62,6 +62,7 @@ class WeightRing {
   HL_DEVICE void refill() {
     if constexpr (kRows.warp_chunks(kProduct) > kRows.ring) {
       const u32 number = taken_ + kRows.ring;
+      __syncwarp();  // Every lane has read the slot.
       if (kListRunsOut && number % kWarp == 0) list_ = describe(static_cast<int>(number) + lane());
       request(number, taken_ % kRows.ring);
     } else if constexpr (!kHopper) {
