@@ -6,6 +6,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -59,9 +60,19 @@ def clang_command_for_cuda(nvcc_command: list[str], source: str) -> list[str]:
     return [*command, source]
 
 
+def split_unity(entry: dict[str, str]) -> list[dict[str, str]]:
+    """Give each source of a group that CMake compiles as one file the group's command."""
+    group = entry["file"]
+    if Path(group).parent.name != "Unity":
+        return [entry]
+    sources = re.findall(r'#include "(.+)"', Path(group).read_text())
+    return [entry | {"file": file, "command": entry["command"].replace(group, file)} for file in sources]
+
+
 def write_clang_database(build: Path) -> Path:
     """Translate the build's compile commands for clang, and return the folder that holds them."""
     commands = json.loads((build / "compile_commands.json").read_text())
+    commands = [part for entry in commands for part in split_unity(entry)]
     # A source that is compiled for several instruction sets is checked once.
     entries = list({entry["file"]: entry for entry in reversed(commands)}.values())
     for entry in entries:
