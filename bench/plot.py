@@ -39,7 +39,7 @@ def draw(rows: list[dict[str, Any]], executor: str, device: str) -> Figure:
     axes.yaxis.set_minor_locator(NullLocator())
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
