@@ -255,13 +255,13 @@ TEST(Registry, MakesAUsersLayersOnceTheyAreRegistered) {
   const AnyLayer again = hl::make_layer(layer.description());
   EXPECT_EQ(again->name(), "Residual(Gate, Snake, UsersTanh)");
   EXPECT_TRUE(equal(outputs_of_layer(again), outputs_of_layer(layer)));
-  EXPECT_ERROR(ValueError, hl::make_layer({"Snake", {1, 2}}), "Snake", "settings");
-  EXPECT_ERROR(ValueError, hl::make_layer({"Snake", {-1}}), "Snake", "settings");
+  EXPECT_ERROR(ValueError, hl::make_layer({"Function:Snake", {1, 2}}), "Snake", "settings");
+  EXPECT_ERROR(ValueError, hl::make_layer({"Function:Snake", {-1}}), "Snake", "settings");
 }
 
 TEST(Registry, RefusesWhatItCannotMake) {
-  EXPECT_ERROR(ValueError, hl::make_layer(Activation(MisderivedSquare()).description()), "'MisderivedSquare'",
-               "not registered");
+  EXPECT_ERROR(ValueError, hl::make_layer(Activation(MisderivedSquare()).description()),
+               "'Function:MisderivedSquare'", "not registered");
   EXPECT_ERROR(ValueError, hl::make_layer({"Linear", {3}}), "Linear", "missing");
   EXPECT_ERROR(ValueError, hl::make_layer({"Linear", {3, 2.5, 1}}), "Linear", "2.5");
   EXPECT_ERROR(ValueError, hl::make_layer({"LayerNorm", {kNaN, 1}}), "LayerNorm", "whole");

@@ -142,6 +142,11 @@ TEST_P(FusedChoiceTest, AutoLeavesItWhereCublasWins) {
   EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
 }
 
+TEST_P(FusedChoiceTest, ServesItsLargestModelInTheLeastSharedMemory) {
+  const ScopedVariable portable("HOTLOOP_PORTABLE", "1");
+  expect_step_matches(make_problem(chain(Shape(10, 512), Kind::Tanh), MSE(), 19), options(19));
+}
+
 TEST_P(FusedChoiceTest, SaysWhatItCannotServe) {
   const auto expect_refused = [](const Sequential& model, Precision precision, std::string_view cause) {
     TrainerOptions settings{.executor = Executor::Fused, .precision = precision};

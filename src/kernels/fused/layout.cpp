@@ -98,6 +98,7 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
   if (best) return best;
   RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
   if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
+  if (smallest.shared_bytes() > hardware.shared_bytes) smallest.warps = 2;
   return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
 }
 
