@@ -58,11 +58,17 @@ class EpochPrinter {
 };
 
 /// Whatever is wrong with it should come to light before training.
-Table read_test(const Encoder& encoder, const Arguments& arguments) {
+Table read_test(const Encoder& encoder, const Table& trained_on, const Arguments& arguments) {
   // The encoder knows the columns' types, and the file may order them otherwise.
   ReadOptions options = arguments.reading;
   options.categorical = options.numeric = {};
   Table test = encoder.read(arguments.test, options);
+  // The training file's titles need not be this one's, and skipping them may have cost its header.
+  if (options.skip_lines && trained_on.has_header() && !test.has_header()) {
+    options.skip_lines.reset();
+    Table whole = encoder.read(arguments.test, options);
+    if (whole.has_header()) test = whole;
+  }
   if (!arguments.quiet) print_notes(test.notes());
   static_cast<void>(encoder.encode_inputs(test, {}));
   if (std::ssize(encoder.target_rows(test).missing) == test.rows())
@@ -110,15 +116,15 @@ int train(const Arguments& arguments) {
                .data_budget = arguments.memory_budget,
                .stop = &stop};
   run.save_every = arguments.save_every.value_or(run.save_every);
+  const Table table = read_table(arguments.data, arguments.reading);
   std::optional<Table> test;
   run.on_start = [&](const TableTraining& training) {
-    if (!arguments.test.empty()) test = read_test(training.model.encoder(), arguments);
+    if (!arguments.test.empty()) test = read_test(training.model.encoder(), table, arguments);
     stop_on_signals();
     if (!arguments.quiet) print_plan(training);
   };
   if (!arguments.quiet) run.on_epoch = EpochPrinter();
 
-  const Table table = read_table(arguments.data, arguments.reading);
   const TableTraining training = train_table(table, arguments.settings, run);
   if (training.stopped) {
     print_notes({text("Interrupted. Saved a checkpoint to ", arguments.out, "; add --resume to go on.")});

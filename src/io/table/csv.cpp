@@ -115,11 +115,15 @@ class CsvReader {
       for (std::size_t i = 0; i < kept_.size(); ++i) builders_[i].add(rows[kept_[i]], rows.line());
     }
     skipped_ = rows.skipped();
+    suspect_line_ = rows.suspect_line();
   }
 
   TableData finish() {
     if (skipped_ > 0)
       table_.notes.push_back(text("Comments and repeats of the header were skipped: ", skipped_, " in all."));
+    if (suspect_line_ > 0)
+      table_.notes.push_back(text("The quoted cell that starts on line ", suspect_line_,
+                                  " looks like rows; if it is, a quote is astray."));
     table_.columns.reserve(kept_.size());
     for (std::size_t i = 0; i < kept_.size(); ++i) {
       table_.columns.push_back(std::move(builders_[i]).finish(names_[i], table_.notes));
@@ -137,6 +141,7 @@ class CsvReader {
   std::vector<std::string> names_;
   std::vector<ColumnBuilder> builders_;
   std::int64_t skipped_ = 0;
+  std::int64_t suspect_line_ = 0;
   TableData table_;
 };
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "io/file.hpp"
+#include "io/table/differences.hpp"
 #include "io/table/encoder_data.hpp"
 #include "io/table/source.hpp"
 #include "tensor/text.hpp"
@@ -50,7 +51,7 @@ std::vector<const ColumnData*> find_columns(const Schema& schema, const TableDat
       throw file_error(table.path,
                        text("column ", quote(column.name), " was read as ", to_string(column.format.type),
                             ", but the model takes it as ", to_string(entry.format.type),
-                            "; Encoder::read reads text under the model's types"));
+                            "; pass --categorical or --numeric as in training, or in C++ use Encoder::read"));
     }
     columns.push_back(&column);
   }
@@ -166,7 +167,9 @@ std::int64_t Encoder::outputs() const noexcept {
 }
 
 Table Encoder::read(const std::filesystem::path& path, const ReadOptions& options) const {
-  return Table(std::make_shared<const io::TableData>(io::read_any(path, options, &data_->schema)));
+  io::TableData table = io::read_any(path, options, &data_->schema);
+  io::note_differences(data_->schema, features(), table);
+  return Table(std::make_shared<const io::TableData>(std::move(table)));
 }
 
 Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {

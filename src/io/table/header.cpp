@@ -64,14 +64,14 @@ bool counts_up(const SampleRow& row, std::size_t least) {
 bool names_models_inputs(const Schema& schema, const SampleRow& row) {
   if (schema.naming == Naming::Index) return false;
   Dictionary cells;
-  for (const std::string& cell : row.cells) cells.add(cell);
+  for (const std::string& cell : row.cells) cells.add(lower_case(cell));
   int inputs = 0;
   int found = 0;
   int words = 0;
   for (const Schema::Entry& entry : schema.entries) {
     if (entry.role != Schema::Role::Input) continue;
     ++inputs;
-    if (cells.find(entry.name) == Dictionary::kAbsent) continue;
+    if (cells.find(lower_case(entry.name)) == Dictionary::kAbsent) continue;
     ++found;
     words += parse_number(entry.name, '.') ? 0 : 1;
   }
@@ -82,6 +82,9 @@ bool names_models_inputs(const Schema& schema, const SampleRow& row) {
 
 HeaderVerdict judge_header(const Source& source, std::span<const SampleRow> rows) {
   if (source.schema != nullptr && names_models_inputs(*source.schema, rows[0])) return HeaderVerdict::Header;
+  // What pandas writes for an array of two columns, above its index.
+  if (rows.size() > 1 && rows[0].cells == std::vector<std::string>{"", "0", "1"} && rows[1].cells[0] == "0")
+    return HeaderVerdict::Header;
 
   Evidence evidence;
   for (std::size_t column = 0; column < rows[0].cells.size(); ++column)

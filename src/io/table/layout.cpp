@@ -102,6 +102,18 @@ void settle_header(const Source& source, std::span<const SampleRow> rows, Layout
   }
 }
 
+/// R's write.table gives no name to its row names, which count up from 1 unless they were set.
+bool lacks_row_names_cell(const Sample& sample, const Layout& layout, const ReadOptions& options) {
+  const std::vector<std::string>& names = sample[0].cells;
+  if (layout.width <= 2 || names.size() + 1 != layout.width || filled(sample[0]) != names.size() ||
+      fits(sample[0], layout))
+    return false;
+  if (options.header) return *options.header;
+  const auto is_number = [](const std::string& cell) { return parse_number(cell, '.').has_value(); };
+  return sample.size() > 2 && sample[1].cells[0] == "1" && sample[2].cells[0] == "2" &&
+         std::ranges::none_of(names, is_number);
+}
+
 }  // namespace
 
 Layout detect_layout(const Source& source) {
@@ -126,6 +138,7 @@ Layout detect_layout(const Source& source) {
     if (layout.width > 1) uncomment(row, layout.width);
   }
 
+  if (lacks_row_names_cell(sample, layout, options)) sample[0].cells.insert(sample[0].cells.begin(), "");
   const std::size_t titles = options.skip_lines ? 0 : count_titles(source, sample, layout);
   const SampleRow& first = sample[titles];
   if (!fits(first, layout)) {

@@ -77,6 +77,9 @@ const char* Records::take_quoted(const char* at) {
   }
 
   quoted_lines_ += lines;
+  if (suspect_line_ == 0 && lines >= 2 && separator_ != kBlanks &&
+      std::count(at, close, separator_) >= 2 * lines)
+    suspect_line_ = lines_read_ + 1;
   std::string_view cell(at + 1, close);
   if (escapes) {
     std::string& plain = rewritten_.emplace_back();

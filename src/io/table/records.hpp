@@ -31,6 +31,9 @@ class Records {
   /// The length of all rows so far.
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
+  /// Where a quoted cell first held what look like rows, as two stray quotes would make it; else 0.
+  [[nodiscard]] std::int64_t suspect_line() const { return suspect_line_; }
+
  private:
   // These return null if the row may go on past the buffer.
   const char* split(const char* at);
@@ -59,6 +62,7 @@ class Records {
   std::int64_t line_ = 0;
   std::int64_t lines_read_ = 0;
   std::int64_t quoted_lines_ = 0;
+  std::int64_t suspect_line_ = 0;
   std::size_t bytes_ = 0;
 };
 

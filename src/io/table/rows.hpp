@@ -21,6 +21,7 @@ class DataRows {
   [[nodiscard]] std::size_t bytes() const { return records_.bytes(); }
   /// Repeated headers and comments passed over so far.
   [[nodiscard]] std::int64_t skipped() const { return skipped_; }
+  [[nodiscard]] std::int64_t suspect_line() const { return records_.suspect_line(); }
 
  private:
   [[nodiscard]] bool is_data();

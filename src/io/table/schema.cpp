@@ -33,27 +33,39 @@ std::vector<std::size_t> match_by_position(const Schema& schema, std::size_t cou
 
 }  // namespace
 
+bool matches_by_position(const Schema& schema, std::span<const std::string> names, Naming naming) {
+  if (naming == Naming::Index) return true;
+  if (naming == schema.naming) return false;
+  Dictionary known;
+  for (const std::string& name : names) known.add(name);
+  std::size_t found = 0;
+  std::size_t inputs = 0;
+  for (const Schema::Entry& entry : schema.entries) {
+    if (entry.role != Role::Input) continue;
+    ++inputs;
+    found += known.find(entry.name) == Dictionary::kAbsent ? 0 : 1;
+  }
+  // pandas names an array's columns by their indices. Names such as X_0 say nothing about a header's.
+  return schema.naming == Naming::Index ? found < inputs || known.find("0") == Dictionary::kAbsent
+                                        : found == 0;
+}
+
 std::vector<std::size_t> match_columns(const Schema& schema, std::span<const std::string> names,
                                        Naming naming, const std::filesystem::path& path) {
-  if (naming == Naming::Index || schema.naming == Naming::Index)
-    return match_by_position(schema, names.size(), path);
+  if (matches_by_position(schema, names, naming)) return match_by_position(schema, names.size(), path);
 
   Dictionary known;
   for (const std::string& name : names) known.add(name);
   std::vector<std::size_t> positions;
   std::vector<std::string> absent;
-  bool any_found = false;
   for (const Schema::Entry& entry : schema.entries) {
     const std::int32_t code = known.find(entry.name);
     const bool found = code != Dictionary::kAbsent;
     positions.push_back(found ? static_cast<std::size_t>(code) : kNoColumn);
     if (entry.role != Role::Input) continue;
-    any_found |= found;
     if (!found) absent.push_back(entry.name);
   }
   if (absent.empty()) return positions;
-  // Names such as X_0 say nothing about a header's.
-  if (!any_found && naming != schema.naming) return match_by_position(schema, names.size(), path);
   throw file_error(path, text("lacks the column", absent.size() > 1 ? "s " : " ", quote_list(absent),
                               ", which the model needs; it has ", quote_list(names)));
 }

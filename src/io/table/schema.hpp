@@ -23,6 +23,10 @@ struct Schema {
 
 constexpr std::size_t kNoColumn = static_cast<std::size_t>(-1);
 
+/// Whether a file with these names lines up with the training file by position rather than by name.
+[[nodiscard]] bool matches_by_position(const Schema& schema, std::span<const std::string> names,
+                                       Naming naming);
+
 /// For each entry, its position among a file's columns, or kNoColumn. Throws if an input is absent.
 [[nodiscard]] std::vector<std::size_t> match_columns(const Schema& schema, std::span<const std::string> names,
                                                      Naming naming, const std::filesystem::path& path);

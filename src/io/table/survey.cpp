@@ -56,6 +56,10 @@ void plan_numbers(const Tally& tally, const Customs& customs, const ReadOptions&
         "has ", quote(dispute.example), " on line ", dispute.line,
         ", and nothing shows whether a comma marks decimals or thousands; pass --decimal , or --decimal .");
   }
+  if (!decimal && tally.grouped_if_comma && dispute.line != 0) {
+    plan.note = text("has ", quote(dispute.example),
+                     ", which was read as a fraction; if the point groups thousands, pass --decimal ,");
+  }
   plan.format.decimal = decimal.value_or('.');
   plan.format.grouped = plan.format.decimal == '.' ? tally.grouped_if_point : tally.grouped_if_comma;
   plan.format.unit = trained != nullptr && trained->unit != 0 && tally.unit != 0 ? trained->unit : tally.unit;

@@ -93,7 +93,9 @@ TableSettings SavedRun::settings_for(const TableSettings& given) const {
 
 bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const {
   if (fingerprint != fingerprint_)
-    throw file_error(archive_.path(), "cannot be resumed: it was trained on other data");
+    throw file_error(archive_.path(),
+                     "cannot be resumed: it was trained on other data, or with other reading flags; repeat "
+                     "--missing, --decimal and the like");
   const std::int64_t done = epochs_.empty() ? 0 : epochs_.back().number;
   const std::int64_t wanted = chosen(training.settings.epochs);
   const bool as_planned = wanted == settings_.epochs;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <utility>
 
 #include "hotloop/table_training.hpp"
 #include "io/table_model/run_file.hpp"
@@ -125,11 +126,23 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   if (run.resume && !saved)
     training.notes.emplace_back("There is nothing to resume, so training starts anew.");
 
+  std::error_code ignored;
+  const bool replaces = !saved && std::filesystem::is_regular_file(run.out, ignored);
+  if (replaces) training.notes.push_back(text(run.out.string(), " exists, and will be replaced."));
+  // A checkpoint is no substitute for the file that it replaces, so that one is kept until the run has
+  // finished.
+  const std::filesystem::path previous = run.out.string() + ".previous";
+  bool must_keep = replaces;
+  bool has_kept = false;
+  const auto save_checkpoint = [&] {
+    if (std::exchange(must_keep, false)) has_kept = std::filesystem::copy_file(run.out, previous, ignored);
+    io::save_run(training, fingerprint, &trainer, run.out);
+  };
+
   const bool has_work = !saved || saved->restore(training, fingerprint, trainer);
   if (run.on_start) run.on_start(training);
   if (!has_work) return training;
-  fit_with_checkpoints(training, trainer, data, validation, run,
-                       [&] { io::save_run(training, fingerprint, &trainer, run.out); });
+  fit_with_checkpoints(training, trainer, data, validation, run, save_checkpoint);
   if (training.stopped) return training;
 
   if (prefers_last_average(training)) {
@@ -137,6 +150,7 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
     training.best_epoch = 0;
   }
   if (!run.out.empty()) io::save_run(training, fingerprint, nullptr, run.out);
+  if (has_kept) std::filesystem::remove(previous, ignored);
   return training;
 }
 
