@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/jit/module.hpp"
+#include "kernels/rows/work.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
 
@@ -24,10 +25,8 @@ void for_runs(i64 elements, Body body) {
   });
 }
 
-rows::Floats floats_of(const Tensor& tensor) { return {tensor.raw_data(), tensor.dtype() == DType::BF16}; }
-
 const float* widened(const Tensor& tensor, i64 first, i64 count, Run& buffer) {
-  const rows::Floats from = floats_of(tensor);
+  const rows::Floats from = rows::floats(tensor);
   if (!from.bf16) return static_cast<const float*>(from.data) + first;
   for (i64 i = 0; i < count; ++i) buffer[i] = from[first + i];
   return buffer.data();
@@ -80,7 +79,7 @@ void launch_on_packs(const detail::Function& function, const char* pass, const T
 
 void activate(const detail::Function& function, const Tensor& input, const Tensor& output) {
   if (input.device().is_cuda()) return launch_on_packs(function, "forward", input, output);
-  const rows::Floats to = floats_of(output);
+  const rows::Floats to = rows::floats(output);
   for_runs(input.numel(), [&](i64 first, i64 count) {
     Run x{};
     Run y;
@@ -93,8 +92,8 @@ void activation_backward(const detail::Function& function, const Tensor& input, 
                          const Tensor& output_gradient, const Tensor& input_gradient) {
   if (input.device().is_cuda())
     return launch_on_packs(function, "backward", input, output, output_gradient, input_gradient);
-  const rows::Floats dy = floats_of(output_gradient);
-  const rows::Floats dx = floats_of(input_gradient);
+  const rows::Floats dy = rows::floats(output_gradient);
+  const rows::Floats dx = rows::floats(input_gradient);
   for_runs(input.numel(), [&](i64 first, i64 count) {
     Run x{};
     Run y;
