@@ -1,13 +1,10 @@
-// How every kernel here is launched.
-//
-// From Hopper on, a kernel is allowed to start while the one before it still runs (programmatic dependent
-// launch), which hides most of the gap between the two. In return it must call begin_kernel() before it
-// touches memory.
+// How every kernel here is launched: early, where the GPU allows that. See overlap.cuh.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include "hotloop/error.hpp"
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/dispatch.hpp"
 #include "tensor/cuda_status.hpp"
 
@@ -15,24 +12,6 @@ namespace hl::cuda {
 
 constexpr int kWarp = 32;
 constexpr int kThreads = 256;  ///< In every block.
-
-__device__ __forceinline__ void let_next_kernel_start() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
-/// Returns when they have finished and their writes are visible.
-__device__ __forceinline__ void wait_for_previous_kernels() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-__device__ __forceinline__ void begin_kernel() {
-  let_next_kernel_start();
-  wait_for_previous_kernels();
-}
 
 /// Whether the code that runs on the current device has the wait in begin_kernel().
 bool may_start_early(Device device);

@@ -1,17 +1,13 @@
 // The kernels of a user's struct under the eager and graph executors. The program names it `Function`.
 #pragma once
 
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/rows/loss.hpp"
 
 namespace hl::custom {
 
+using cuda::begin_kernel;
 using math::i64;
-
-__device__ __forceinline__ void begin_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;\n griddepcontrol.wait;" ::: "memory");
-#endif
-}
 
 /// Writes `body(a, b, c)` for a thread's 16 bytes of each array: at once if they are aligned and whole.
 template <class T, class Body>
