@@ -3,7 +3,7 @@ include(GoogleTest)
 
 # The float64 reference, fixtures and assertions. They use the library through its public headers alone.
 add_library(hotloop_test_support STATIC
-  support/architecture.cpp support/array.cpp support/expect.cpp support/problem.cpp support/reference.cpp
+  support/architecture.cpp support/array.cpp support/expect.cpp support/members.cpp support/problem.cpp support/reference.cpp
   support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)

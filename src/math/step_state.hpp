@@ -25,6 +25,8 @@ struct Batching {
   /// If not 0, the host has dealt the rows already: the data set is a ring of this many batches, a power of
   /// two.
   i64 window = 0;
+  /// If not null, the `rows` rows are those of the data set that it names.
+  const i32* list = nullptr;
 
   [[nodiscard]] HL_FUNCTION i64 first_row(Position at) const {
     return batches_per_epoch == 0 ? 0 : at.batch * batch;
@@ -41,8 +43,9 @@ struct Batching {
   /// The row of the data set that becomes row `row` of the batch.
   [[nodiscard]] HL_FUNCTION i64 source_row(Position at, i64 row) const {
     if (window > 0) return (at.step & (window - 1)) * most_rows() + row;
-    const i64 position = first_row(at) + row;
-    return shuffled ? shuffle.at(position, derive_seed(seed, static_cast<u64>(at.epoch))) : position;
+    i64 position = first_row(at) + row;
+    if (shuffled) position = shuffle.at(position, derive_seed(seed, static_cast<u64>(at.epoch)));
+    return list == nullptr ? position : list[position];
   }
 
   [[nodiscard]] HL_FUNCTION Position advanced(Position at, i64 steps) const {

@@ -24,20 +24,22 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-math::Batching batching_for(std::int64_t rows, const TrainingState& state, bool shuffled) {
-  const Settings& settings = state.settings();
+}  // namespace
+
+math::Batching batching_for(const Dataset& data, const Tensor& list, const Sequential::Storage& model,
+                            const Settings& settings, bool shuffled) {
+  const std::int64_t rows = list.defined() ? list.numel() : data.rows();
   const std::int64_t batch = std::min(settings.batch, rows);
   // Too few rows left over join the batch before.
-  const bool has_rest = rows % batch >= chain::fewest_rows(state.model().layers);
-  return {rows,
-          batch,
-          rows / batch + (has_rest ? 1 : 0),
-          shuffled,
-          math::derive_seed(settings.seed, kShufflePurpose),
-          math::Shuffle(rows)};
+  const bool has_rest = rows % batch >= chain::fewest_rows(model.layers);
+  return {.rows = rows,
+          .batch = batch,
+          .batches_per_epoch = rows / batch + (has_rest ? 1 : 0),
+          .shuffled = shuffled,
+          .seed = math::derive_seed(settings.seed, kShufflePurpose),
+          .shuffle = math::Shuffle(rows),
+          .list = list.defined() ? list.data<std::int32_t>() : nullptr};
 }
-
-}  // namespace
 
 void Pace::observe(std::int64_t rows, double seconds) {
   const double fitting = static_cast<double>(rows) * kSecondsBetweenLooks / std::max(seconds, 1e-6);
@@ -45,14 +47,14 @@ void Pace::observe(std::int64_t rows, double seconds) {
 }
 
 FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
-              const FitOptions& options) {
+              const FitOptions& options, const Tensor& list) {
   const Clock::time_point called = Clock::now();
   const Settings& settings = state.settings();
   const Dataset rows = verified_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
   Watch watch(state, engine, options);
-  const math::Batching batching = batching_for(rows.rows(), state, options.shuffle);
+  const math::Batching batching = batching_for(rows, list, state.model(), settings, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
     throw ValueError(text("fit: epochs must be a count from 0 up, but is ", options.epochs));

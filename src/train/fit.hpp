@@ -17,7 +17,13 @@ class Pace {
   std::int64_t rows_ = 0;
 };
 
+// If `list` is defined, only the rows that it names are trained on. It and the data are then on the training
+// device.
+
+[[nodiscard]] math::Batching batching_for(const Dataset& data, const Tensor& list,
+                                          const Sequential::Storage& model, const Settings& settings,
+                                          bool shuffled);
 [[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
-                            const FitOptions& options);
+                            const FitOptions& options, const Tensor& list = {});
 
 }  // namespace hl
