@@ -19,12 +19,13 @@ class Case:
     loss: str = "mse"
     inference: bool = False
     modern: bool = False  # LayerNorm, GELU and Dropout in place of each ReLU, and AdamW
+    members: int = 0  # if not 0, a step is that of so many independent models
 
     @property
     def heavy(self) -> bool:
         """Whether a step keeps a large GPU busy for some hundreds of microseconds."""
         weights = sum(inputs * outputs for inputs, outputs in pairwise(self.widths))
-        return 6 * self.batch * weights >= 1e10 or self.batch >= 100_000
+        return 6 * max(self.members, 1) * self.batch * weights >= 1e10 or self.batch >= 100_000
 
     @property
     def unrolled_steps(self) -> int:
@@ -39,6 +40,7 @@ WORKLOADS = {
         Case("mnist", "named", (784, 256, 256, 10), 256, "cross-entropy"),
         Case("table", "named", (32, 128, 128, 1), 256),
         Case("table-modern", "named", (32, 128, 128, 1), 256, modern=True),
+        Case("sweep", "named", (32, 128, 128, 1), 256, members=256),
         _FIELD,
         Case("wide", "named", (1024, 4096, 4096, 4096, 1024), 8192),
         replace(_FIELD, name="field-inference", inference=True),

@@ -48,11 +48,12 @@ def some_of(choices: tuple[str, ...]) -> Callable[[str], list[str]]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument_group("cases (default: mnist table field wide; CPU: mnist)").add_argument
+    add = parser.add_argument_group("cases (default: mnist table sweep field wide; CPU: mnist)").add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     add("--widths", type=widths, help="a shape of your own, such as 32,128,128,1")
     add("--batch", type=count, help="for --widths (default 256)")
     add("--loss", choices=LOSSES, help="for --widths (default mse)")
+    add("--members", type=count, default=0, help="for --widths: train so many models at once")
     add("--inference", action="store_true", help="for --widths: time the forward pass only")
     add("--random", type=count, default=0, metavar="N", help="N random shapes")
     add("--seed", type=int, default=0, help="for --random")
@@ -75,8 +76,10 @@ def parse_arguments() -> argparse.Namespace:
         args.device = "cuda" if shutil.which("nvidia-smi") else "cpu"
     if unknown := [name for name in args.workloads if name not in WORKLOADS]:
         parser.error(f"unknown workload {unknown[0]}; choose from {', '.join(WORKLOADS)}")
-    if not args.widths and (args.batch or args.loss or args.inference):
-        parser.error("--batch, --loss and --inference need --widths")
+    if not args.widths and (args.batch or args.loss or args.members or args.inference):
+        parser.error("--batch, --loss, --members and --inference need --widths")
+    if args.members and args.inference:
+        parser.error("--inference is for a single model")
     if args.threads and args.device != "cpu":
         parser.error("--threads needs --device cpu")
     if args.executors and not args.bench.is_file():
@@ -98,11 +101,11 @@ def select_cases(args: argparse.Namespace) -> list[Case]:
     cases = [WORKLOADS[name] for name in dict.fromkeys(args.workloads)]
     if args.widths:
         batch, loss = args.batch or 256, args.loss or "mse"
-        cases.append(Case("custom", "custom", args.widths, batch, loss, args.inference))
+        cases.append(Case("custom", "custom", args.widths, batch, loss, args.inference, members=args.members))
     cases += random_cases(args.random, args.seed)
     if args.grid:
         cases += grid_cases()
-    default = ["mnist"] if args.device == "cpu" else ["mnist", "table", "field", "wide"]
+    default = ["mnist"] if args.device == "cpu" else ["mnist", "table", "sweep", "field", "wide"]
     return cases or [WORKLOADS[name] for name in default]
 
 

@@ -19,6 +19,8 @@ def measure(
     else:
         command += ["--widths", ",".join(map(str, case.widths))]
         command += ["--batch", str(case.batch), "--loss", case.loss]
+    if case.members:
+        command += ["--members", str(case.members)]
     if case.inference:
         command += ["--inference"]
     command += ["--executor", executor, "--device", device, "--seconds", str(seconds), "--json"]

@@ -92,8 +92,12 @@ class Peer:
         )
         target_type = self.dtype if problem.targets.dtype.kind == "f" else jnp.int32
         batches = jax.device_put((problem.inputs.astype(self.dtype), problem.targets.astype(target_type)))
-        state = (model, jax.jit(optimizer.init)(model), jax.device_put(np.float32(0)))
-        compiled = compile_in_place(partial(train, optimizer), state, batches)
+        start: Any = optimizer.init
+        run: Any = partial(train, optimizer)
+        if problem.members:
+            start, run = jax.vmap(start), jax.vmap(run, in_axes=(0, None))
+        state = (model, jax.jit(start)(model), jax.device_put(np.zeros(problem.members or (), np.float32)))
+        compiled = compile_in_place(run, state, batches)
 
         def launch() -> None:
             nonlocal state
@@ -101,7 +105,7 @@ class Peer:
 
         def mean_loss() -> float:
             # Reads a copy: a host view of the buffer would keep it from being donated.
-            return float(jnp.copy(state[2])) / steps
+            return float(jnp.mean(jnp.copy(state[2]))) / steps
 
         launch()
         first_loss = mean_loss()
@@ -131,6 +135,6 @@ class Peer:
     @staticmethod
     def _layers(problem: Problem, dtype: Any) -> Layers:
         return [
-            (jax.device_put(weight.T.astype(dtype, order="C")), jax.device_put(bias.astype(dtype)))
+            (jax.device_put(weight.swapaxes(-1, -2).astype(dtype, order="C")), jax.device_put(bias.astype(dtype)))
             for weight, bias in problem.layers
         ]

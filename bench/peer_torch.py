@@ -47,6 +47,19 @@ def batch_loss(layers: Layers, norms: Layers, x: Tensor, y: Tensor) -> Tensor:
     return functional.cross_entropy(outputs, y)
 
 
+def members_loss(layers: Layers, _norms: Layers, x: Tensor, y: Tensor) -> Tensor:
+    """The sum of the members' losses, from batched products."""
+    members = len(layers[0][0])
+    x = x.expand(members, *x.shape)
+    for index, (weight, bias) in enumerate(layers):
+        x = x.relu() if index else x
+        x = torch.baddbmm(bias.to(x.dtype).unsqueeze(1), x, weight.to(x.dtype).mT)
+    y = y.expand(members, *y.shape)
+    if y.is_floating_point():
+        return members * functional.mse_loss(x.float(), y.float())
+    return members * functional.cross_entropy(x.float().flatten(0, 1), y.flatten())
+
+
 class Peer:
     def __init__(self, device: str) -> None:
         self.device = device
@@ -82,7 +95,7 @@ class Peer:
         kind = torch.optim.AdamW if norms else torch.optim.Adam
         adam = kind(parameters, LEARNING_RATE, fused=True, capturable=self.cuda)
         inputs, targets = self._batches(problem.inputs), self._batches(problem.targets)
-        compiled_loss = self._compile(batch_loss)
+        compiled_loss = self._compile(members_loss if problem.members else batch_loss)
 
         def step(x: Tensor, y: Tensor) -> Tensor:
             # With no old gradient, backward hands over its buffer instead of adding to

@@ -12,7 +12,10 @@ _TOLERANCE = 0.05
 
 
 class Problem:
-    """NumPy arrays: `layers` of (weight [out, in], bias), `norms` of (gain, bias), and a batch a step."""
+    """NumPy arrays: `layers` of (weight [out, in], bias), `norms` of (gain, bias), and a batch a step.
+
+    With members, each array of `layers` has one more axis in front. They all read the same batch.
+    """
 
     def __init__(self, case: Case) -> None:
         rng = np.random.default_rng(0)
@@ -20,8 +23,10 @@ class Problem:
         def uniform(bound: float, *shape: int) -> Any:
             return (2 * rng.random(shape, np.float32) - 1) * bound
 
+        self.members = case.members
+        front = (case.members,) if case.members else ()
         self.layers = [
-            (uniform(inputs**-0.5, outputs, inputs), uniform(inputs**-0.5, outputs))
+            (uniform(inputs**-0.5, *front, outputs, inputs), uniform(inputs**-0.5, *front, outputs))
             for inputs, outputs in pairwise(case.widths)
         ]
         hidden = case.widths[1:-1] if case.modern else ()

@@ -1,4 +1,5 @@
-// hotloop-bench: the time of a training step, or of a forward pass, through the public Trainer.
+// hotloop-bench: the time of a training step, or of a forward pass, through the public Trainer
+// or Population.
 // docs/performance.md gives the method.
 #include <CLI/CLI.hpp>
 #include <cmath>
@@ -15,13 +16,15 @@ struct Workload {
   std::vector<std::int64_t> widths;
   std::int64_t batch;
   std::string loss;
-  bool modern = false;  ///< LayerNorm, GELU and Dropout in place of each activation, and AdamW.
+  bool modern = false;       ///< LayerNorm, GELU and Dropout in place of each activation, and AdamW.
+  std::int64_t members = 0;  ///< If not 0, a step is that of so many models.
 };
 
 std::map<std::string, Workload> named_workloads() {
   return {{"mnist", {{784, 256, 256, 10}, 256, "cross-entropy"}},
           {"table", {{32, 128, 128, 1}, 256, "mse"}},
           {"table-modern", {{32, 128, 128, 1}, 256, "mse", true}},
+          {"sweep", {{32, 128, 128, 1}, 256, "mse", false, 256}},
           {"field", {{32, 64, 64, 64, 3}, 262144, "mse"}},
           {"wide", {{1024, 4096, 4096, 4096, 1024}, 8192, "mse"}}};
 }
@@ -45,6 +48,9 @@ Workload workload_of(const Flags& flags) {
   if (!flags.workload.widths.empty()) result.widths = flags.workload.widths;
   if (flags.workload.batch > 0) result.batch = flags.workload.batch;
   if (!flags.workload.loss.empty()) result.loss = flags.workload.loss;
+  if (flags.workload.members > 0) result.members = flags.workload.members;
+  if (result.members > 0 && (flags.inference || flags.data_budget > 0))
+    throw hl::ValueError("--inference and --data-budget are for a single model");
   if (result.widths.size() < 2) throw hl::ValueError("name a workload, or give at least two --widths");
   return result;
 }
@@ -96,6 +102,81 @@ hl::Dataset make_data(const Workload& workload, hl::DType input_type, hl::Device
 
 std::int64_t bytes_of(const hl::Tensor& tensor) { return tensor.numel() * hl::size_of(tensor.dtype()); }
 
+/// What was timed, and how it went.
+struct Timing {
+  hl::Executor executor;
+  std::string executor_reason;
+  hl::Precision precision;
+  double epoch_seconds;
+  double setup_seconds;
+  double first_loss;
+  double last_loss;
+};
+
+/// What a Trainer or a Population is made from.
+struct Recipe {
+  hl::Sequential model;
+  hl::Loss loss;
+  hl::Optimizer optimizer;
+  hl::TrainerOptions options;
+};
+
+Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset& data) {
+  std::optional<hl::Trainer> made;
+  const double making =
+      bench::seconds_of([&] { made.emplace(recipe.model, recipe.loss, recipe.optimizer, recipe.options); });
+  hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const hl::FitResult first = trainer.fit(data, {.data_budget = flags.data_budget});
+
+  double last_loss = first.epochs.back().loss;
+  const auto train = [&](std::int64_t epochs) {
+    last_loss = trainer.fit(data, {.epochs = epochs, .data_budget = flags.data_budget}).epochs.back().loss;
+  };
+  const auto predict = [&](std::int64_t passes) {
+    const std::int64_t batch = recipe.options.batch;
+    for (std::int64_t row = 0; row < passes * data.rows(); row += batch) {
+      const std::int64_t begin = row % data.rows();
+      static_cast<void>(trainer.predict(data.inputs.slice(0, begin, begin + batch)));
+    }
+    hl::Stream::current(trainer.device()).synchronize();
+  };
+  if (flags.inference) train(1);
+  const double epoch_seconds = flags.inference ? bench::median_seconds(flags.seconds, predict)
+                                               : bench::median_seconds(flags.seconds, train);
+  return {trainer.executor(), trainer.executor_reason(),    trainer.precision(),
+          epoch_seconds,      making + first.setup_seconds, first.epochs.back().loss,
+          last_loss};
+}
+
+/// Each `fit` starts the members anew, so its set-up is kept apart. They differ in seed and learning rate.
+Timing time_population(const Flags& flags, const Recipe& recipe, const hl::Dataset& data,
+                       std::int64_t count) {
+  std::vector<hl::Member> members(static_cast<std::size_t>(count));
+  for (std::int64_t i = 0; i < count; ++i) members[i].lr = 1e-3 * std::exp2(-static_cast<double>(i % 16) / 8);
+  hl::Population population(recipe.model, recipe.loss, recipe.optimizer, members, recipe.options);
+  const double setup_seconds = population.fit(data).setup_seconds;
+  const double epoch_seconds = bench::median_of_reported(
+      flags.seconds, [&](std::int64_t epochs) { return population.fit(data, {.epochs = epochs}).seconds; },
+      2);
+
+  double first_loss = 0.0;
+  double last_loss = 0.0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::vector<hl::Epoch>& epochs = population.result(i).epochs;
+    if (population.result(i).outcome != hl::Outcome::Finished || !(epochs.back().loss < epochs.front().loss))
+      throw hl::Error("the loss of member " + std::to_string(i) + " did not fall");
+    first_loss += epochs.front().loss / static_cast<double>(count);
+    last_loss += epochs.back().loss / static_cast<double>(count);
+  }
+  return {population.executor(),
+          population.executor_reason(),
+          population.precision(),
+          epoch_seconds,
+          setup_seconds,
+          first_loss,
+          last_loss};
+}
+
 nlohmann::ordered_json measure(const Flags& flags) {
   const Workload workload = workload_of(flags);
   const hl::Device device = hl::Device::parse(flags.device);
@@ -105,50 +186,31 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const hl::Dataset data = make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32,
                                      flags.data_budget > 0 ? hl::Device::cpu() : device);
   const std::int64_t batches = data.rows() / workload.batch;
-
-  std::optional<hl::Trainer> made;
-  double setup_seconds = bench::seconds_of([&] {
-    made.emplace(make_model(workload, flags.activation),
-                 workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
-                 workload.modern ? hl::Optimizer(hl::AdamW()) : hl::Adam(),
-                 hl::TrainerOptions{.batch = workload.batch,
-                                    .device = device,
-                                    .executor = hl::parse_executor(flags.executor),
-                                    .precision = precision});
-  });
-  hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const hl::FitResult first = trainer.fit(data, {.data_budget = flags.data_budget});
-  setup_seconds += first.setup_seconds;
-
-  double last_loss = first.epochs.back().loss;
-  const auto train = [&](std::int64_t epochs) {
-    last_loss = trainer.fit(data, {.epochs = epochs, .data_budget = flags.data_budget}).epochs.back().loss;
-  };
-  const auto predict = [&](std::int64_t passes) {
-    for (std::int64_t i = 0; i < passes * batches; ++i) {
-      const std::int64_t begin = i % batches * workload.batch;
-      static_cast<void>(trainer.predict(data.inputs.slice(0, begin, begin + workload.batch)));
-    }
-    hl::Stream::current(device).synchronize();
-  };
-  if (flags.inference) train(1);
-  const double epoch_seconds = flags.inference ? bench::median_seconds(flags.seconds, predict)
-                                               : bench::median_seconds(flags.seconds, train);
-  if (!(last_loss < first.epochs.back().loss)) throw hl::Error("the loss did not fall");
+  const Recipe recipe{make_model(workload, flags.activation),
+                      workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
+                      workload.modern ? hl::Optimizer(hl::AdamW()) : hl::Adam(),
+                      {.batch = workload.batch,
+                       .device = device,
+                       .executor = hl::parse_executor(flags.executor),
+                       .precision = precision}};
+  const Timing timing = workload.members > 0 ? time_population(flags, recipe, data, workload.members)
+                                             : time_trainer(flags, recipe, data);
+  if (!(timing.last_loss < timing.first_loss)) throw hl::Error("the loss did not fall");
 
   return {{"workload", flags.name.empty() ? "custom" : flags.name},
           {"widths", workload.widths},
           {"batch", workload.batch},
+          {"members", std::max<std::int64_t>(workload.members, 1)},
           {"device", device.name()},
-          {"executor", hl::to_string(trainer.executor())},
-          {"executor_reason", trainer.executor_reason()},
-          {"precision", hl::to_string(trainer.precision())},
-          {"us_per_step", 1e6 * epoch_seconds / static_cast<double>(batches)},
-          {"setup_seconds", setup_seconds},
+          {"executor", hl::to_string(timing.executor)},
+          {"executor_reason", timing.executor_reason},
+          {"precision", hl::to_string(timing.precision)},
+          {"us_per_step", 1e6 * timing.epoch_seconds / static_cast<double>(batches)},
+          {"setup_seconds", timing.setup_seconds},
           {"peak_device_bytes", hl::memory_usage(device).peak},
           {"dataset_bytes", bytes_of(data.inputs) + bytes_of(data.targets)},
-          {"first_loss", first.epochs.back().loss},
-          {"last_loss", last_loss}};
+          {"first_loss", timing.first_loss},
+          {"last_loss", timing.last_loss}};
 }
 
 int run(int argc, char** argv) {
@@ -159,6 +221,8 @@ int run(int argc, char** argv) {
       ->delimiter(',')
       ->check(CLI::PositiveNumber);
   app.add_option("--batch", flags.workload.batch, "Rows a step")->check(CLI::PositiveNumber);
+  app.add_option("--members", flags.workload.members, "Time a Population of so many")
+      ->check(CLI::PositiveNumber);
   app.add_option("--loss", flags.workload.loss)->check(CLI::IsMember({"mse", "cross-entropy"}));
   app.add_option("--activation", flags.activation,
                  "One without settings, such as ReLU, GELU, SiLU or OwnSiLU");

@@ -55,7 +55,7 @@ struct PopulationFitOptions {
   const std::atomic<bool>* stop = nullptr;
   // Callbacks run on the calling thread, and may call `result` and `model` for members that have ended.
   std::function<void(std::int64_t member)> on_member{};
-  /// Called about every 10 ms with the part of the work that is done, from 0 to 1.
+  /// Called about every 20 ms with the part of the work that is done, from 0 to 1.
   std::function<void(double done)> on_progress{};
   /// The bytes of GPU memory that the members may take at a time; those that do not fit wait for a later
   /// wave. 0 stands for what the GPU can spare.

@@ -2,7 +2,7 @@
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/math/*.hpp custom/*.cuh fused/*.cuh fused/network.hpp fused/plan.hpp fused/types.hpp
-  cuda/overlap.cuh rows/group.hpp rows/loss.hpp)
+  fused/population_plan.hpp cuda/overlap.cuh rows/group.hpp rows/loss.hpp)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE device_header_paths)
 add_custom_command(OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DHEADERS=${device_headers}" -DOUTPUT=${embedded}
@@ -17,7 +17,7 @@ hotloop_level(kernels BELOW tensor
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/elementwise.cu cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
     cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu rows/work.cu
-    fused/layout.cpp fused/program.cpp fused/source.cpp
+    fused/layout.cpp fused/population_layout.cpp fused/population_program.cpp fused/program.cpp fused/source.cpp
     jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")

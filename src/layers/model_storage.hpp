@@ -32,6 +32,8 @@ struct Sequential::Storage {
   /// Moves the parameters to `device`, or draws them from `seed` if there are none yet.
   void place(Device device, std::uint64_t seed);
   void draw(std::uint64_t seed, Device device);
+  /// Queues the drawing of the parameters in any flat buffer, and leaves its padding alone.
+  void draw_into(const Tensor& flat, std::uint64_t seed) const;
 
   std::vector<AnyLayer> layers;
   std::vector<std::int64_t> widths;      ///< Of each layer's input, then of the last one's output.

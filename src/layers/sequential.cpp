@@ -69,15 +69,19 @@ std::vector<Tensor> Sequential::Storage::views(std::size_t layer, const Tensor& 
 void Sequential::Storage::draw(std::uint64_t seed, Device device) {
   const Tensor target =
       values.defined() && values.device() == device ? values : lasting_zeros({count}, DType::F32, device);
+  draw_into(target, seed);
+  Stream::current(device).synchronize();
+  values = target;
+}
+
+void Sequential::Storage::draw_into(const Tensor& flat, std::uint64_t seed) const {
   std::uint64_t drawn = 0;
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-    const std::vector<Tensor> parameters = views(layer, target);
+    const std::vector<Tensor> parameters = views(layer, flat);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       slots[layer][i].spec.initialize(parameters[i], math::derive_seed(seed, drawn++));
     }
   }
-  Stream::current(device).synchronize();
-  values = target;
 }
 
 void Sequential::Storage::place(Device device, std::uint64_t seed) {

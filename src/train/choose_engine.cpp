@@ -29,7 +29,7 @@ ChosenEngine choose_engine(Executor wanted, const TrainingState& state) {
   std::string reason = asked;
   if constexpr (gpu::kCompiled) {
     if (wanted != Executor::Graph) {
-      const FusedVerdict verdict = judge_fused(state);
+      const FusedVerdict verdict = judge_fused(state.model(), state.settings());
       if (wanted == Executor::Fused && !verdict.obstacle.empty()) {
         throw ValueError(text("the fused executor cannot serve: ", verdict.obstacle));
       }

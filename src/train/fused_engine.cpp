@@ -18,6 +18,8 @@ fused::Matrix matrix_of(const Tensor& tensor) {
                           : fused::Matrix{};
 }
 
+}  // namespace
+
 fused::DataFormat format_of(const Dataset& data) {
   const Tensor& inputs = data.inputs;
   const bool aligned =
@@ -26,7 +28,15 @@ fused::DataFormat format_of(const Dataset& data) {
   return {inputs.dtype(), aligned, data.targets.dtype(), data.weights.defined()};
 }
 
-}  // namespace
+fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
+  fused::Arguments arguments{};
+  arguments.inputs = matrix_of(data.inputs);
+  arguments.targets = matrix_of(data.targets);
+  arguments.row_weights = matrix_of(data.weights);
+  std::ranges::copy(model.settings, arguments.settings);
+  arguments.input_scale = data.input_scale;
+  return arguments;
+}
 
 FusedEngine::FusedEngine(const TrainingState& state, fused::Model model)
     : state_(state),
@@ -65,12 +75,7 @@ void FusedEngine::reserve(std::int64_t rows) {
 }
 
 fused::Arguments FusedEngine::arguments_for(const Dataset& data, const math::Batching& batching) const {
-  fused::Arguments arguments{};
-  arguments.inputs = matrix_of(data.inputs);
-  arguments.targets = matrix_of(data.targets);
-  arguments.row_weights = matrix_of(data.weights);
-  std::ranges::copy(model_.settings, arguments.settings);
-  arguments.input_scale = data.input_scale;
+  fused::Arguments arguments = arguments_on(data, model_);
   arguments.batching = batching;
   arguments.state = state_.step_state();
   arguments.weights = state_.weights().data<float>();

@@ -11,6 +11,10 @@
 
 namespace hl {
 
+[[nodiscard]] fused::DataFormat format_of(const Dataset& data);
+/// With the data and the model's settings, and nothing else.
+[[nodiscard]] fused::Arguments arguments_on(const Dataset& data, const fused::Model& model);
+
 class FusedEngine final : public Engine {
  public:
   FusedEngine(const TrainingState& state, fused::Model model);

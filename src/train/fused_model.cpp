@@ -18,17 +18,19 @@ constexpr std::int64_t kWidestEnd = std::int64_t{1} << 20U;
 /// Translates layers into a fused::Model. Each function says what is in the way, or returns nothing.
 class Translator {
  public:
-  Translator(const TrainingState& state, fused::Model& model)
-      : state_(state), model_(model), network_(model.network) {}
+  Translator(const Settings& settings, bool keeps_idle_dropout, fused::Model& model)
+      : settings_(settings),
+        keeps_idle_dropout_(keeps_idle_dropout),
+        model_(model),
+        network_(model.network) {}
 
-  std::string translate() {
-    const Sequential::Storage& storage = state_.model();
+  std::string translate(const Sequential::Storage& storage) {
     if (storage.widths[0] > kWidestEnd) return text("the model has more than ", kWidestEnd, " inputs");
     network_.widths[0] = static_cast<int>(storage.widths[0]);
     for (const auto& own : storage.slots) {
       for (const Slot& slot : own) slots_.push_back(&slot);
     }
-    if (std::string obstacle = add_all(storage.layers, "", state_.noise().seed); !obstacle.empty())
+    if (std::string obstacle = add_all(storage.layers, "", settings_.noise_seed()); !obstacle.empty())
       return obstacle;
     if (network_.layers < 2) return "the model has no hidden layer";
     number_vectors();
@@ -59,7 +61,8 @@ class Translator {
     const std::string name = text("layer ", place, ", ", layer.name(), ",");
     if (const auto* linear = dynamic_cast<const Linear*>(&layer)) return add_linear(*linear, name);
     if (const auto* dropout = dynamic_cast<const Dropout*>(&layer)) {
-      if (dropout->rate() > 0.0) model_.add(Op::Dropout, fused::SeededDropout{math_of(*dropout), seed});
+      if (dropout->rate() > 0.0 || keeps_idle_dropout_)
+        model_.add(Op::Dropout, fused::SeededDropout{math_of(*dropout), seed});
       return "";
     }
     if (dynamic_cast<const FourierFeatures*>(&layer) != nullptr) {
@@ -107,14 +110,14 @@ class Translator {
     const Slot& weight = *slots_[next_slot_++];
     network_.widths[++network_.layers] = static_cast<int>(linear.outputs());
     network_.weight_offset[layer] = weight.offset;
-    if (!state_.updates(weight)) network_.frozen_weights |= fused::i64{1} << layer;
+    if (!settings_.updates(weight)) network_.frozen_weights |= fused::i64{1} << layer;
     set_bias(layer, linear.has_bias() ? slots_[next_slot_++] : nullptr);
     return "";
   }
 
   void set_bias(int matrix, const Slot* slot) {
     network_.bias_offset[matrix] = slot == nullptr ? -1 : slot->offset;
-    if (slot != nullptr && !state_.updates(*slot)) network_.frozen_biases |= fused::i64{1} << matrix;
+    if (slot != nullptr && !settings_.updates(*slot)) network_.frozen_biases |= fused::i64{1} << matrix;
   }
 
   /// Their numbers follow those of all the layers, so they must wait for the last.
@@ -124,7 +127,8 @@ class Translator {
     for (Op& op : network_.ops) op.other += op.kind == Op::RowFunction ? network_.layers : 0;
   }
 
-  const TrainingState& state_;
+  const Settings& settings_;
+  bool keeps_idle_dropout_;
   fused::Model& model_;
   fused::Network& network_;
   std::vector<const Slot*> slots_;  ///< In the order of the layers.
@@ -150,8 +154,7 @@ std::string drawback_of(const fused::Network& network, const fused::Layout& layo
 
 }  // namespace
 
-FusedVerdict judge_fused(const TrainingState& state) {
-  const Settings& settings = state.settings();
+FusedVerdict judge_fused(const Sequential::Storage& model, const Settings& settings, bool in_population) {
   const fused::Hardware hardware = fused::Hardware::of(settings.device);
   FusedVerdict verdict{
       {.rule = settings.rule, .schedule = settings.schedule, .averages = settings.average_rate > 0.0F}};
@@ -163,15 +166,18 @@ FusedVerdict judge_fused(const TrainingState& state) {
   } else if (settings.clip_norm > 0.0F) {
     verdict.obstacle = "clip_norm needs the whole gradient before any of it is applied";
   } else {
-    verdict.obstacle = Translator(state, verdict.model).translate();
+    verdict.obstacle =
+        Translator(settings, /*keeps_idle_dropout=*/in_population, verdict.model).translate(model);
   }
   if (verdict.obstacle.empty()) verdict.obstacle = jit::compiler_problem(hardware.architecture);
   if (!verdict.obstacle.empty()) return verdict;
 
   const fused::Network& network = verdict.model.network;
+  const bool labels = takes_labels(settings.loss);
   if (const auto layout =
-          fused::choose_layout(network, true, takes_labels(settings.loss), settings.batch, hardware)) {
-    verdict.drawback = drawback_of(network, *layout, settings);
+          in_population ? fused::choose_population_layout(network, true, labels, settings.batch, hardware)
+                        : fused::choose_layout(network, true, labels, settings.batch, hardware)) {
+    if (!in_population) verdict.drawback = drawback_of(network, *layout, settings);
   } else {
     verdict.obstacle = "what its layers keep for the backward pass does not fit in shared memory";
   }

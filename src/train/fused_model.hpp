@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/fused/source.hpp"
-#include "train/training_state.hpp"
+#include "train/settings.hpp"
 
 namespace hl {
 
@@ -14,7 +14,8 @@ struct FusedVerdict {
   std::string drawback{};  ///< Why `graph` is likely to be faster; empty if it is not.
 };
 
-/// The trainer must be on a GPU.
-[[nodiscard]] FusedVerdict judge_fused(const TrainingState& state);
+/// The device must be a GPU. All the members of a population get one Network, whatever their dropout rates.
+[[nodiscard]] FusedVerdict judge_fused(const Sequential::Storage& model, const Settings& settings,
+                                       bool in_population = false);
 
 }  // namespace hl

@@ -41,12 +41,13 @@ LayerPlan::LayerPlan(const TrainingState& state, bool branches)
   stages_ = make_stages(state, rounded_.defined() ? rounded_ : state.weights());
   for (Stage& stage : stages_) {
     const std::vector<Sequential::Storage::Slot>& slots = model.slots[stage.index];
-    if (std::ranges::none_of(slots, [&](const auto& slot) { return state.updates(slot); })) continue;
+    if (std::ranges::none_of(slots, [&](const auto& slot) { return state.settings().updates(slot); }))
+      continue;
     std::vector<Tensor>& gradients = stage.context.gradients;
     gradients = in_slabs() ? std::vector<Tensor>(slots.size()) : model.views(stage.index, gradients_);
     // A gradient that is not applied stays out of the flat buffer, whose length may be clipped.
     for (std::size_t i = in_slabs() && stage.is_linear ? 1 : 0; i < slots.size(); ++i) {
-      if (in_slabs() || !state.updates(slots[i]))
+      if (in_slabs() || !state.settings().updates(slots[i]))
         gradients[i] = lasting_zeros(slots[i].spec.shape, DType::F32, device);
     }
   }
@@ -185,7 +186,7 @@ void LayerPlan::update_in_slabs(const PassMemory& pass, std::size_t index) const
   const Stage& stage = stages_[index];
   const std::vector<Sequential::Storage::Slot>& slots = state_.model().slots[stage.index];
   const Tensor& slab = pass.slabs[index];
-  for (std::int64_t begin = 0; slab.defined() && state_.updates(slots[0]) && begin < stage.width;
+  for (std::int64_t begin = 0; slab.defined() && state_.settings().updates(slots[0]) && begin < stage.width;
        begin += slab.size(0)) {
     const std::int64_t rows = std::min(slab.size(0), stage.width - begin);
     const Tensor gradient = slab.slice(0, 0, rows);
@@ -194,7 +195,8 @@ void LayerPlan::update_in_slabs(const PassMemory& pass, std::size_t index) const
     update(gradient, slots[0].offset + begin * stage.input_width, Role::Trained);
   }
   for (std::size_t i = slab.defined() ? 1 : 0; i < slots.size(); ++i) {
-    if (state_.updates(slots[i])) update(stage.context.gradients[i], slots[i].offset, slots[i].spec.role);
+    if (state_.settings().updates(slots[i]))
+      update(stage.context.gradients[i], slots[i].offset, slots[i].spec.role);
   }
 }
 

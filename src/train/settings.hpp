@@ -3,6 +3,8 @@
 
 #include "hotloop/trainer.hpp"
 #include "kernels/catalog.hpp"
+#include "layers/model_storage.hpp"
+#include "math/step_state.hpp"
 
 namespace hl {
 
@@ -26,6 +28,16 @@ struct Settings {
   std::vector<std::string> frozen;
 
   [[nodiscard]] bool is_frozen(const std::string& parameter) const;
+  /// Whether a step changes the parameter.
+  [[nodiscard]] bool updates(const Sequential::Storage::Slot& slot) const {
+    return slot.spec.role == Role::Tracked || (slot.spec.role == Role::Trained && !is_frozen(slot.name));
+  }
+  /// The optimizer's numbers for each parameter, and the moving average if there is one.
+  [[nodiscard]] std::int64_t slots() const { return slots_of(rule) + (average_rate > 0.0F ? 1 : 0); }
+  /// Before `fit` has given its length to a schedule that has none.
+  [[nodiscard]] math::Timetable timetable() const {
+    return {0, schedule_steps > 0 ? schedule_steps : 1, warmup, average_rate};
+  }
   /// Each layer's seed derives from this and its position.
   [[nodiscard]] std::uint64_t noise_seed() const;
 

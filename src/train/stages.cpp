@@ -18,21 +18,22 @@ std::vector<Stage> make_stages(const TrainingState& state, const Tensor& weights
       stages.back().activation = activation->function().math;
       continue;
     }
-    Stage stage{.index = i,
-                .layer = layer,
-                .is_linear = dynamic_cast<const Linear*>(layer) != nullptr,
-                .activation = std::nullopt,
-                .input_width = model.widths[i],
-                .width = model.widths[i + 1],
-                .dtype = weights.dtype(),
-                .learns = std::ranges::any_of(model.slots[i],
-                                              [&](const auto& slot) { return state.updates(slot); }) ||
-                          (!stages.empty() && stages.back().learns),
-                .context = {.parameters = model.views(i, weights),
-                            .precision = state.settings().precision,
-                            .exact_parameters = model.views(i, state.weights()),
-                            .noise = {math::derive_seed(state.noise().seed, i), state.noise().step}},
-                .scratch = layer->scratch(model.widths[i])};
+    Stage stage{
+        .index = i,
+        .layer = layer,
+        .is_linear = dynamic_cast<const Linear*>(layer) != nullptr,
+        .activation = std::nullopt,
+        .input_width = model.widths[i],
+        .width = model.widths[i + 1],
+        .dtype = weights.dtype(),
+        .learns = std::ranges::any_of(model.slots[i],
+                                      [&](const auto& slot) { return state.settings().updates(slot); }) ||
+                  (!stages.empty() && stages.back().learns),
+        .context = {.parameters = model.views(i, weights),
+                    .precision = state.settings().precision,
+                    .exact_parameters = model.views(i, state.weights()),
+                    .noise = {math::derive_seed(state.noise().seed, i), state.noise().step}},
+        .scratch = layer->scratch(model.widths[i])};
     if (stage.is_linear && i + 1 == model.layers.size()) {
       stage.dtype = DType::F32;
       if (stage.context.parameters.size() > 1)

@@ -24,17 +24,14 @@ Tensor host_memory(Shape shape, DType dtype, Device device) {
 TrainingState::TrainingState(Sequential trained, Settings chosen)
     : model_(std::move(trained)),
       settings_(std::move(chosen)),
-      slots_(
-          lasting_zeros({slots_of(settings_.rule) + (settings_.average_rate > 0.0F ? 1 : 0), model().count},
-                        DType::F32, settings_.device)),
+      slots_(lasting_zeros({settings_.slots(), model().count}, DType::F32, settings_.device)),
       step_state_(lasting_zeros({kStateBytes}, DType::U8, settings_.device)),
       mirror_(host_memory({kStateBytes}, DType::U8, settings_.device)),
       alarm_(host_memory({}, DType::I32, settings_.device)) {
   reclaim_model();
   alarm_.fill(0);
   math::StepState first{};
-  first.timetable = {0, std::max<std::int64_t>(settings_.schedule_steps, 1), settings_.warmup,
-                     settings_.average_rate};
+  first.timetable = settings_.timetable();
   first.last_loss = math::not_a_number();
   first.alarm = alarm_.data<std::int32_t>();
   write(first);
@@ -42,18 +39,13 @@ TrainingState::TrainingState(Sequential trained, Settings chosen)
   for (const Role role : {Role::Trained, Role::Tracked}) {
     for (const auto& slots : model().slots) {
       for (const Sequential::Storage::Slot& slot : slots) {
-        if (slot.spec.role != role || !updates(slot) || slot.count == 0) continue;
+        if (slot.spec.role != role || !settings_.updates(slot) || slot.count == 0) continue;
         if (updated_.empty() || updated_.back().end != slot.offset || updated_.back().role != role)
           updated_.push_back({slot.offset, 0, role});
         updated_.back().end = slot.end();
       }
     }
   }
-}
-
-bool TrainingState::updates(const Sequential::Storage::Slot& slot) const {
-  return slot.spec.role == Role::Tracked ||
-         (slot.spec.role == Role::Trained && !settings_.is_frozen(slot.name));
 }
 
 void TrainingState::copy_average_to(const Tensor& flat) const {

@@ -41,8 +41,6 @@ class TrainingState {
     return {settings_.noise_seed(), reinterpret_cast<const std::int64_t*>(step_state())};
   }
 
-  /// Whether a step changes the parameter.
-  [[nodiscard]] bool updates(const Sequential::Storage::Slot& slot) const;
   [[nodiscard]] const std::vector<Range>& updated() const { return updated_; }
   /// Overwrites the trained parameters in a flat buffer with their moving average. It needs a step done.
   void copy_average_to(const Tensor& flat) const;

@@ -85,6 +85,20 @@ TEST_P(CompileTest, TheStreamSchedule) {
   expect_compiles(model_of({8, 20, 5}, math::CrossEntropy{}), false, 100000, DType::U8);
 }
 
+TEST_P(CompileTest, APopulation) {
+  for (const bool trains : {true, false}) {
+    const fused::Model model = model_of({7, 33, 20, 2}, math::CrossEntropy{});
+    const auto layout = fused::choose_population_layout(model.network, trains, true, 100, GetParam());
+    if (!layout) FAIL() << "no layout fits";
+    const std::string source =
+        fused::program_source(model, *layout, {DType::F32, false, DType::I32, false}, GetParam());
+    const std::string code = jit::compile(source, GetParam().architecture, jit::Math::Fast);
+    EXPECT_NE(code.find(trains && GetParam().architecture == 90 ? "fused_resident" : "fused_rows"),
+              std::string::npos);
+    EXPECT_EQ(code.find("fused_judge") != std::string::npos, trains);
+  }
+}
+
 TEST_P(CompileTest, UsersStructs) {
   const auto compiled = [](const Custom& own, bool is_loss) {
     return jit::compile(custom::program_source(*own.function, is_loss), GetParam().architecture,

@@ -1,6 +1,7 @@
 // Finding the batch and its targets, and reporting its loss.
 #pragma once
 
+#include "kernels/fused/launch.cuh"
 #include "kernels/fused/tile.cuh"
 #include "math/row_functions.hpp"
 
@@ -20,23 +21,12 @@ HL_DEVICE auto type_at(TypeList<First, Rest...> /*types*/) {
   }
 }
 
-template <class Struct>
-HL_DEVICE Struct setting_at(const Arguments& arguments, int word) {
-  struct Words {
-    u32 at[ceil_div<int>(sizeof(Struct), 4)];
-  } words;
-  for (int i = 0; i < sizeof(Words) / 4; ++i) words.at[i] = arguments.settings[word + i];
-  Struct result;
-  memcpy(&result, &words, sizeof(Struct));
-  return result;
-}
-
 template <int kOp>
 HL_DEVICE auto function_of(const Arguments& arguments) {
   constexpr int kWord = kNetwork.ops[kOp].setting;
-  return setting_at<decltype(type_at<kOp>(Functions{}))>(arguments, kWord);
+  return from_words<decltype(type_at<kOp>(Functions{}))>(arguments.settings + kWord);
 }
-HL_DEVICE Loss loss_of(const Arguments& arguments) { return setting_at<Loss>(arguments, 0); }
+HL_DEVICE Loss loss_of(const Arguments& arguments) { return from_words<Loss>(arguments.settings); }
 
 /// The position of the step that this launch belongs to.
 HL_DEVICE math::Position position_of(const Arguments& arguments) {
@@ -48,11 +38,13 @@ HL_DEVICE math::Position position_of(const Arguments& arguments) {
 /// The rows of this step's batch.
 class Batch {
  public:
+  HL_DEVICE Batch(const math::Batching& batching, math::Position at)
+      : batching_(batching), at_(at), rows_(batching.rows_in_batch(at)) {}
   /// A lone batch has no use for the position, which may not have been written yet, except for Dropout.
   HL_DEVICE explicit Batch(const Arguments& arguments)
-      : batching_(arguments.batching),
-        at_(batching_.batches_per_epoch == 0 && !kDrops ? math::Position{} : position_of(arguments)),
-        rows_(batching_.rows_in_batch(at_)) {}
+      : Batch(arguments.batching, arguments.batching.batches_per_epoch == 0 && !kDrops
+                                      ? math::Position{}
+                                      : position_of(arguments)) {}
 
   [[nodiscard]] HL_DEVICE i64 step() const { return at_.step; }
   [[nodiscard]] HL_DEVICE i64 rows() const { return rows_; }

@@ -95,11 +95,7 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
       best_cost = cost;
     }
   }
-  if (best) return best;
-  RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
-  if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
-  if (smallest.shared_bytes() > hardware.shared_bytes) smallest.warps = 2;
-  return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
+  return best ? best : smallest_rows(network, trains, hardware);
 }
 
 /// Small patches give more blocks, and large ones read the saved tiles less often.
@@ -177,6 +173,12 @@ i64 Layout::parts(i64 batch, const Hardware& hardware) const {
   return stream ? blocks(batch, hardware) : blocks(batch, hardware) / rows.cluster * rows.rows() / kTile;
 }
 
+void Layout::count_parts(Arguments& arguments, const Hardware& hardware) const {
+  const i64 batch = arguments.batching.most_rows();
+  arguments.parts = static_cast<int>(parts(batch, hardware));
+  arguments.loss_count = static_cast<int>(blocks(batch, hardware) * warps());
+}
+
 i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
   return parts(batch, hardware) * kTileBytes *
          (stream ? 2 * stream->network.matrix_tiles() : rows.network.saved_tiles());
@@ -184,6 +186,13 @@ i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
 
 i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
   return !stream && rows.spills ? blocks(batch, hardware) * rows.ends_bytes() : 0;
+}
+
+std::optional<RowsPlan> smallest_rows(const Network& network, bool trains, const Hardware& hardware) {
+  RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
+  if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
+  if (smallest.shared_bytes() > hardware.shared_bytes) smallest.warps = 2;
+  return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
 }
 
 std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,

@@ -182,6 +182,19 @@ class ParameterTile {
   int count_[2]{};   ///< Its elements from this one on are padding.
 };
 
+constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
+
+/// The optimizer's step on one parameter, whose numbers `slot(s)` refers to.
+template <class Slot>
+HL_DEVICE void update_parameter(const Rule& rule, const math::Rates& rates, float gradient, float& weight,
+                                Slot slot) {
+  float own[Rule::kSlots];
+  for (int s = 0; s < Rule::kSlots; ++s) own[s] = slot(s);
+  rule.update(rates, gradient, weight, own);
+  for (int s = 0; s < Rule::kSlots; ++s) slot(s) = own[s];
+  if constexpr (kAverages) slot(kSlots - 1) = math::moved_average(rates, slot(kSlots - 1), weight);
+}
+
 /// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
 /// before it waits for the one that makes the gradient.
 class TileUpdate {
@@ -209,12 +222,8 @@ class TileUpdate {
     const float correction = weight_correction(arguments);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      float own[Rule::kSlots];
-      for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots_[s][i];
-      rule.update(rates_, correction * gradient[i], weights_[i], own);
-      for (int s = 0; s < Rule::kSlots; ++s) slots_[s][i] = own[s];
-      if constexpr (kAverages)
-        slots_[kSlots - 1][i] = math::moved_average(rates_, slots_[kSlots - 1][i], weights_[i]);
+      update_parameter(rule, rates_, correction * gradient[i], weights_[i],
+                       [&](int s) -> float& { return slots_[s][i]; });
     }
     tile_.pack(arguments.packed, weights_, with_transpose);
     tile_.store(arguments.weights, weights_);
@@ -222,8 +231,6 @@ class TileUpdate {
   }
 
  private:
-  static constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
-
   ParameterTile tile_;
   bool active_;
   math::Rates rates_{};
@@ -234,7 +241,9 @@ class TileUpdate {
 /// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may
 /// have changed, and notes the position that the run's steps count from. A warp takes a tile.
 extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
-    fused_pack(const __grid_constant__ Arguments arguments) {
+    fused_pack(const __grid_constant__ Launch launch) {
+  const auto [arguments, sits_out] = assignment_of(launch);
+  if (sits_out) return;
   wait_for_previous_kernel();
   let_next_kernel_start();
   const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());

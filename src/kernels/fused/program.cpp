@@ -3,23 +3,20 @@
 #include <array>
 
 namespace hl::fused {
-namespace {
 
-template <class... Structs>
-void* address_of(const std::variant<Structs...>& any) {
-  return const_cast<void*>(std::visit([](const auto& chosen) -> const void* { return &chosen; }, any));
+jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel::Shape shape,
+                        Device device) {
+  const jit::Kernel kernel(source, name, shape, device, jit::Math::Fast);
+  kernel.prefer_shared_memory(device);
+  return kernel;
 }
-
-}  // namespace
 
 Program::Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
                  Device device)
     : model_(model), layout_(layout), hardware_(hardware), device_(device) {
   const std::string source = program_source(model, layout, format, hardware);
   const auto kernel = [&](const char* name, jit::Kernel::Shape shape) {
-    const jit::Kernel made(source, name, shape, device, jit::Math::Fast);
-    made.prefer_shared_memory(device);
-    return made;
+    return load_kernel(source, name, shape, device);
   };
   pack_ = kernel("fused_pack", {kTileWarps * kWarp});
   if (const std::optional<StreamPlan>& stream = layout.stream) {
@@ -46,8 +43,7 @@ void Program::train(Arguments arguments, int steps) const {
   const i64 blocks = layout_.blocks(arguments.batching.most_rows(), hardware_);
   const i64 updaters =
       layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
-  arguments.parts = static_cast<int>(layout_.parts(arguments.batching.most_rows(), hardware_));
-  arguments.loss_count = static_cast<int>(blocks * layout_.warps());
+  layout_.count_parts(arguments, hardware_);
   pack(arguments);
   for (arguments.step = 0; arguments.step < steps; ++arguments.step) {
     // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.

@@ -6,6 +6,15 @@
 
 namespace hl::fused {
 
+[[nodiscard]] jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel::Shape shape,
+                                      Device device);
+
+/// For passing a rule or a schedule to a kernel.
+template <class... Structs>
+void* address_of(const std::variant<Structs...>& any) {
+  return const_cast<void*>(std::visit([](const auto& chosen) -> const void* { return &chosen; }, any));
+}
+
 class Program {
  public:
   /// Compiles, unless a cache has the kernels.

@@ -234,8 +234,10 @@ class RowsPhase {
 };
 
 extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, 1)
-    fused_rows(const __grid_constant__ Arguments arguments) {
+    fused_rows(const __grid_constant__ Launch launch) {
   __builtin_assume(threadIdx.x < kRows.warps * kWarp);
+  const auto [arguments, sits_out] = assignment_of(launch);
+  if (sits_out || is_spare_block(launch, arguments)) return;
   Chain chain(arguments);  // Apart, because an object that points into itself cannot live in registers.
   RowsPhase(arguments, chain).run();
 }

@@ -1,5 +1,6 @@
 #include "kernels/fused/source.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 
@@ -97,7 +98,7 @@ void Model::add(Op::Kind kind, const AnyFunction& function, int needs, int other
 
 std::string program_source(const Model& model, const Layout& layout, DataFormat format,
                            const Hardware& hardware) {
-  const bool trains = layout.stream ? layout.stream->trains : layout.rows.trains;
+  const bool trains = layout.resident || (layout.stream ? layout.stream->trains : layout.rows.trains);
   Names names;
   std::vector<std::string> functions;
   functions.reserve(model.functions.size());
@@ -109,6 +110,7 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
   source += constant("bool", "kHopper", braces(hardware.hopper));
   source += constant("Network", "kNetwork", initializer_of(model.network));
   source += text("using Functions = TypeList<", list_of(functions), ">;\n");
+  source += text("using Launch = ", layout.for_population ? "Roll" : "Arguments", ";\n");
   source += text("using Loss = ", loss, ";\n");
   source += constant("bool", "kHasRowWeights", braces(format.has_weights));
   source += constant("bool", "kWeighsRows", braces(format.has_weights || weighs_rows(model.loss)));
@@ -119,12 +121,26 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
   source += text("using Target = ", type_name(format.targets), ";\n");
   source += constant("bool", "kAlignedInputs", braces(format.aligned));
 
+  const auto with = [&](std::initializer_list<const char*> predicting,
+                        std::initializer_list<const char*> training) {
+    source += "}\n";
+    const auto include = [&](const char* name) {
+      source += text("#include \"kernels/fused/", name, ".cuh\"\n");
+    };
+    std::ranges::for_each(predicting, include);
+    if (trains) std::ranges::for_each(training, include);
+    if (trains && layout.for_population) include("judge_kernel");
+    return source;
+  };
+  if (layout.resident) {
+    source += constant("ResidentPlan", "kResident", braces("kNetwork", layout.resident->bands));
+    return with({}, {"resident_kernel"});
+  }
   if (const std::optional<StreamPlan>& stream = layout.stream) {
     source +=
         constant("StreamPlan", "kStream",
                  braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor));
-    source += "}\n#include \"kernels/fused/stream_kernel.cuh\"\n";
-    return trains ? source + "#include \"kernels/fused/stream_update.cuh\"\n" : source;
+    return with({"stream_kernel"}, {"stream_update"});
   }
   const RowsPlan& rows = layout.rows;
   const WeightsPlan& weights = layout.weights;
@@ -134,8 +150,7 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
   if (trains)
     source +=
         constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));
-  source += "}\n#include \"kernels/fused/rows_kernel.cuh\"\n";
-  return trains ? source + "#include \"kernels/fused/weights_kernel.cuh\"\n" : source;
+  return with({"rows_kernel"}, {"weights_kernel"});
 }
 
 }  // namespace hl::fused

@@ -9,12 +9,14 @@
 
 #include "kernels/fused/parameters.cuh"
 #include "kernels/fused/stream_parts.cuh"
+#include "kernels/fused/tile_loss.cuh"
 
 namespace hl::fused {
 
 class StreamPass {
  public:
-  HL_DEVICE explicit StreamPass(const Arguments& arguments) : arguments_(arguments), batch_(arguments) {}
+  HL_DEVICE explicit StreamPass(const Arguments& arguments)
+      : arguments_(arguments), batch_(arguments), loss_(arguments, batch_) {}
 
   template <bool kTrains>
   HL_DEVICE void run() {
@@ -32,7 +34,8 @@ class StreamPass {
     for (i64 first = i64{blockIdx.x} * kRowCount; first < batch_.rows(); first += stride) {
       first_row_ = first + own;
       const Values<0> inputs = incoming.values(arguments_);
-      if constexpr (kTrains) request_targets(incoming);
+      if constexpr (kTrains)
+        loss_.request_targets(first_row_, [&](int s, int half) { return incoming.source_row(s, half); });
       incoming.request(arguments_, batch_, first_row_ + stride);
       if constexpr (kTrains) {
         train<0>(inputs, gradients);
@@ -43,37 +46,11 @@ class StreamPass {
     if constexpr (kTrains) {
       constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
       gradients.store(static_cast<StoredSums*>(arguments_.workspace) + blockIdx.x * kMatrixTiles);
-      report_loss(arguments_, loss_terms_, total_weight_);
+      report_loss(arguments_, loss_.terms(), loss_.total_weight());
     }
   }
 
  private:
-  static constexpr int kOutputTiles = kNetwork.tiles(kLayers);
-  using OutputSums = TileSums[kOutputTiles][kStack];
-
-  HL_DEVICE static int feature_of(int tile, int i) { return tile * kTile + TileSums::column(i); }
-  /// False at compile time for elements that are padding in every lane.
-  HL_DEVICE static bool is_feature(int tile, int i) {
-    return tile * kTile + 8 * (i / 4) < kOutputs && feature_of(tile, i) < kOutputs;
-  }
-  [[nodiscard]] HL_DEVICE i64 row_of(int s, int i) const { return first_row_ + s * kTile + TileSums::row(i); }
-  [[nodiscard]] HL_DEVICE bool is_output(int tile, int s, int i) const {
-    return is_feature(tile, i) && row_of(s, i) < batch_.rows();
-  }
-
-  struct NoActivation {
-    HL_DEVICE static float value(float x) { return x; }
-    HL_DEVICE static float derivative(float /*x*/, float /*y*/) { return 1.0F; }
-  };
-  template <int kOp = kLayers - 1>
-  [[nodiscard]] HL_DEVICE auto last_activation() const {
-    if constexpr (kOp < kNetwork.op_count) {
-      return function_of<kOp>(arguments_);
-    } else {
-      return NoActivation{};
-    }
-  }
-
   HL_DEVICE void load_weights() const {
     constexpr int kMatrixTiles = kNetwork.matrix_tiles();
     for (int tile = warp(); tile < kMatrixTiles; tile += kStream.warps) {
@@ -150,9 +127,10 @@ class StreamPass {
 #pragma unroll
         for (int s = 0; s < kStack; ++s) {
           for (int i = 0; i < 8; ++i) {
-            if (is_output(tile, s, i))
-              arguments_.outputs[row_of(s, i) * kOutputs + feature_of(tile, i)] =
-                  last_activation().value(sums[s][i]);
+            const i64 row = first_row_ + s * kTile + TileSums::row(i);
+            if (is_output_column(tile, i) && row < batch_.rows())
+              arguments_.outputs[row * kOutputs + output_at(tile, i)] =
+                  last_activation(arguments_).value(sums[s][i]);
           }
         }
       }
@@ -177,10 +155,10 @@ class StreamPass {
     if constexpr (kLayer + 1 < kLayers) {
       delta = train(hidden_layer(inputs), gradients.later);
     } else {
-      OutputSums outputs;
+      TileLoss<kStack>::Outputs outputs;
 #pragma unroll
       for (int tile = 0; tile < kOutputTiles; ++tile) multiply(inputs, tile, outputs[tile]);
-      differentiate_loss(loss_of(arguments_), outputs);
+      loss_.differentiate(outputs);
 #pragma unroll
       for (int tile = 0; tile < kOutputTiles; ++tile) {
         for (int s = 0; s < kStack; ++s) delta.at[tile][s] = outputs[tile][s].rounded();
@@ -213,91 +191,10 @@ class StreamPass {
     return result;
   }
 
-  HL_DEVICE void request_targets(const Incoming& incoming) {
-#pragma unroll
-    for (int s = 0; s < kStack; ++s) {
-      const i64 rows[2] = {incoming.source_row(s, 0), incoming.source_row(s, 1)};
-      for (int half = 0; half < 2; ++half)
-        row_weights_[s][half] = load_row_weight(arguments_.row_weights, rows[half]);
-#pragma unroll
-      for (int tile = 0; tile < kTargetTiles; ++tile) {
-        for (int i = 0; i < 8; ++i) {
-          const int column = Loss::kTakesLabels ? 0 : is_feature(tile, i) ? feature_of(tile, i) : kOutputs;
-          targets_[tile][s][i] = load_target(arguments_.targets, rows[i % 4 / 2], column);
-        }
-      }
-    }
-  }
-
-  /// Counts one element's part in the loss, and gives its delta, which is zero for padding.
-  HL_DEVICE float account(int tile, int s, int i, float term, float slope, float class_weight) {
-    const bool real = is_output(tile, s, i);
-    const float weight = row_weights_[s][i % 4 / 2];
-    loss_terms_ += real ? weight * term : 0.0F;
-    total_weight_ += real && feature_of(tile, i) == 0 ? weight * class_weight : 0.0F;
-    return real ? batch_.gradient_scale() * weight * slope : 0.0F;
-  }
-
-  /// Replaces the outputs by their delta.
-  template <class L>
-    requires(!L::kTakesLabels)
-  HL_DEVICE void differentiate_loss(const L& loss, OutputSums& outputs) {
-    const auto activation = last_activation();
-#pragma unroll
-    for (int tile = 0; tile < kOutputTiles; ++tile) {
-      for (int s = 0; s < kStack; ++s) {
-        for (int i = 0; i < 8; ++i) {
-          float& sum = outputs[tile][s][i];
-          const float output = activation.value(sum);
-          const auto target = static_cast<float>(math::widen(targets_[tile][s][i]));
-          sum = account(tile, s, i, loss.value(output, target),
-                        loss.derivative(output, target) * activation.derivative(sum, output), 1.0F);
-        }
-      }
-    }
-  }
-
-  template <class L>
-    requires(L::kTakesLabels)
-  HL_DEVICE void differentiate_loss(const L& loss, OutputSums& outputs) {
-#pragma unroll
-    for (int number = 0; number < 2 * kStack; ++number) {
-      const int s = number / 2;
-      const int first = number % 2 * 2;  // A row's elements are first, first + 1, first + 4 and first + 5.
-      const auto element = [&](int j) { return first + j % 2 + j % 4 / 2 * 4; };
-      float logits[4 * kOutputTiles];
-#pragma unroll
-      for (int j = 0; j < 4 * kOutputTiles; ++j) {
-        logits[j] = is_feature(j / 4, element(j)) ? outputs[j / 4][s][element(j)] : -math::infinity();
-      }
-      math::SoftmaxSum softmax = math::SoftmaxSum::none();
-      softmax.add(logits);
-      softmax = tally_across_lanes<1, 4>(softmax);
-
-      auto label = static_cast<i32>(math::widen(targets_[0][s][first]));
-      if (!is_label(label)) {
-        loss_terms_ = math::not_a_number();
-        label = 0;
-      }
-#pragma unroll
-      for (int j = 0; j < 4 * kOutputTiles; ++j) {
-        const i32 column = math::smaller(feature_of(j / 4, element(j)), kOutputs - 1);
-        outputs[j / 4][s][element(j)] =
-            account(j / 4, s, element(j), loss.term(softmax, logits[j], column, label),
-                    loss.slope(softmax, logits[j], column, label), loss.weight(label));
-      }
-    }
-  }
-
-  static constexpr int kTargetTiles = Loss::kTakesLabels ? 1 : kOutputTiles;
-
   const Arguments& arguments_;
   Batch batch_;
   i64 first_row_ = 0;  ///< Of those that this warp is working on.
-  float loss_terms_ = 0.0F;
-  float total_weight_ = 0.0F;
-  float row_weights_[kStack][2]{};
-  Target targets_[kTargetTiles][kStack][8]{};  ///< In the layout of the outputs.
+  TileLoss<kStack> loss_;
 };
 
 extern "C" __global__ void __launch_bounds__(kStream.warps* kWarp, kStream.blocks_per_multiprocessor)

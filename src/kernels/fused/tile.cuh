@@ -133,6 +133,33 @@ struct StoredSums {
   }
 };
 
+// These move four row-major quarters in shared memory. Lane i gives the address of row i % 8 of quarter i
+// / 8.
+
+template <bool kTransposed>
+HL_DEVICE Tile load_quarters(u32 row_address) {
+  Tile tile;
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
+                 : "r"(row_address)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
+                 : "r"(row_address)
+                 : "memory");
+  }
+  return tile;
+}
+
+/// It needs kHopper.
+HL_DEVICE void store_quarters(u32 row_address, const Tile& tile) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+               "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
+               : "memory");
+}
+
 /// Which side of a product a tile is for. The hardware wants their registers in different orders, and reading
 /// a tile in the right one saves moving them.
 enum class Operand { First, Second };
@@ -150,10 +177,7 @@ class SharedTile {
 
   HL_DEVICE void store(const Tile& tile) const {
     if constexpr (kHopper) {
-      asm volatile(
-          "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address(false)),
-          "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
-          : "memory");
+      store_quarters(row_address(false), tile);
     } else {
       for (int i = 0; i < 4; ++i) as<u32>()[i * kWarp + lane()] = tile.at[i];
     }
@@ -161,21 +185,13 @@ class SharedTile {
 
   template <Operand kUse>
   [[nodiscard]] HL_DEVICE Tile load() const {
-    Tile tile;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
-                 : "r"(row_address(kUse == Operand::Second))
-                 : "memory");
+    const Tile tile = load_quarters</*kTransposed=*/false>(row_address(kUse == Operand::Second));
     return kUse == Operand::Second ? crossed(tile) : tile;
   }
 
   template <Operand kUse>
   [[nodiscard]] HL_DEVICE Tile load_transposed() const {
-    Tile tile;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
-                 : "r"(row_address(kUse == Operand::First))
-                 : "memory");
+    const Tile tile = load_quarters</*kTransposed=*/true>(row_address(kUse == Operand::First));
     return kUse == Operand::Second ? crossed(tile) : tile;
   }
 

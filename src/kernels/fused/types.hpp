@@ -1,7 +1,7 @@
 // Everything that a generated program may name.
 #pragma once
 
-#include "kernels/fused/plan.hpp"
+#include "kernels/fused/population_plan.hpp"
 #include "math/activations.hpp"
 #include "math/losses.hpp"
 #include "math/optimizers.hpp"

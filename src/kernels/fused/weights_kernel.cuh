@@ -70,8 +70,11 @@ struct Patch {
 };
 
 extern "C" __global__ void __launch_bounds__(kWeights.warps* kWarp)
-    fused_weights(const __grid_constant__ Arguments arguments, Rule rule, Schedule schedule) {
+    fused_weights(const __grid_constant__ Launch launch, Rule common, Schedule schedule) {
   __builtin_assume(threadIdx.x < kWeights.warps * kWarp);
+  const Rule rule = rule_of(launch, common);
+  const auto [arguments, sits_out] = assignment_of(launch);
+  if (sits_out) return;
   let_next_kernel_start();
   if (blockIdx.x + 1 == gridDim.x) {
     if (warp() == 0) record_step(arguments);

@@ -47,9 +47,10 @@ class Nvrtc {
 };
 
 std::vector<std::string> options_for(int architecture, Math math) {
-  // A real architecture gives machine code; PTX could be too new for the driver.
-  std::vector<std::string> options{text("--gpu-architecture=sm_", architecture), "--std=c++20",
-                                   "--device-as-default-execution-space"};
+  // A real architecture gives machine code; PTX could be too new for the driver. sm_90a adds wgmma.
+  std::vector<std::string> options{
+      text("--gpu-architecture=sm_", architecture, architecture == 90 ? "a" : ""), "--std=c++20",
+      "--device-as-default-execution-space"};
   if (math == Math::Fast) options.emplace_back("--use_fast_math");
   return options;
 }

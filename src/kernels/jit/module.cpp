@@ -54,7 +54,8 @@ void Kernel::prefer_shared_memory(Device device) const {
              "cudaKernelSetAttributeForDevice");
 }
 
-void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const {
+void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream,
+                    std::int64_t rows) const {
   if (blocks > 0x7FFFFFFF) throw ShapeError("the batch is too large for one kernel launch");
   const gpu::DeviceGuard guard(stream.device());
   std::array<cudaLaunchAttribute, 2> attributes{};
@@ -67,7 +68,7 @@ void Kernel::launch(std::int64_t blocks, void** arguments, bool early, const Str
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape_.cluster), 1, 1};
   }
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks), static_cast<unsigned>(rows)),
                                   dim3(static_cast<unsigned>(shape_.threads)),
                                   static_cast<std::size_t>(shape_.shared_bytes),
                                   stream.handle(),

@@ -28,8 +28,9 @@ class Kernel {
   void prefer_shared_memory(Device device) const;
 
   /// `arguments` points to each of the kernel's parameters. With `early` it may start before the kernel ahead
-  /// of it has ended, and must do its own waiting.
-  void launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream) const;
+  /// of it has ended, and must do its own waiting. The grid has `rows` rows of that many blocks.
+  void launch(std::int64_t blocks, void** arguments, bool early, const Stream& stream,
+              std::int64_t rows = 1) const;
 
  private:
   CUkern_st* handle_ = nullptr;

@@ -2,6 +2,7 @@
 #include "hotloop/population.hpp"
 
 #include <chrono>
+#include <limits>
 
 #include "hotloop/error.hpp"
 #include "tensor/gpu.hpp"
@@ -53,7 +54,7 @@ class Population::Impl {
     const bool on_gpu = sample.settings().device.is_cuda();
     std::string obstacle;
     if (on_gpu && (wanted == Executor::Auto || wanted == Executor::Fused)) {
-      obstacle = "this population has no fused form";
+      if constexpr (gpu::kCompiled) obstacle = population::obstacle_to_training_together(members.front());
       if (obstacle.empty()) return;
       if (wanted == Executor::Fused) throw ValueError(text("the fused executor cannot serve: ", obstacle));
       wanted = Executor::Graph;
@@ -85,6 +86,8 @@ PopulationFitResult Population::fit(const Dataset& data, const PopulationFitOpti
   require("memory_budget", options.memory_budget, 0);
   const Dataset rows = verified_rows("fit", data, impl_->sample);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
+  if (options.epochs > std::numeric_limits<std::int32_t>::max())
+    throw ValueError(text("fit: epochs must be below 2^31, but is ", options.epochs));
   const population::Job job{impl_->members,
                             population::checked_lists(impl_->members, rows.rows(), options.patience),
                             rows.to(device()), options};
@@ -97,6 +100,9 @@ PopulationFitResult Population::fit(const Dataset& data, const PopulationFitOpti
   const std::unique_ptr<bool, void (*)(bool*)> finish(&impl_->fitting,
                                                       [](bool* fitting) { *fitting = false; });
   PopulationFitResult result;
+  if constexpr (gpu::kCompiled) {
+    if (impl_->executor == Executor::Fused) result = population::train_together(job);
+  }
   if (impl_->executor != Executor::Fused) result = population::train_separately(job, impl_->executor);
   result.setup_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - called).count() - result.seconds;

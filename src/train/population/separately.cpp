@@ -84,7 +84,7 @@ class Inbox {
 
   News collect() {
     std::unique_lock lock(mutex_);
-    arrived_.wait_for(lock, std::chrono::milliseconds(10),
+    arrived_.wait_for(lock, std::chrono::milliseconds(20),
                       [&] { return !news_.ended.empty() || news_.error || news_.is_last; });
     return std::exchange(news_, {});
   }

@@ -20,6 +20,7 @@ constexpr Network kNetwork{3,
                            0,
                            0};
 using Functions = TypeList<math::Normalize, int, math::GELU, SeededDropout, int>;
+using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
 constexpr bool kAverages{true};

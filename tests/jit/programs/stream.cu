@@ -16,6 +16,7 @@ constexpr Network kNetwork{3,
                            2,
                            3584};
 using Functions = TypeList<math::ReLU, math::SiLU>;
+using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
 constexpr bool kAverages{true};

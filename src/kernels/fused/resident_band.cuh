@@ -1,0 +1,180 @@
+// A band of 64 rows on its way up and down the layers, in the resident schedule. One group of warps takes it,
+// and needs no other.
+#pragma once
+
+#include "kernels/fused/inputs.cuh"
+#include "kernels/fused/resident_layer.cuh"
+#include "kernels/fused/tile_loss.cuh"
+
+namespace hl::fused {
+
+/// The batch's rows in the data set; -1 past its end.
+HL_DEVICE i64* source_rows() { return shared_array<i64, kResident.source_rows_at()>(); }
+
+template <class Function>
+constexpr bool kIsReLU = false;
+template <>
+constexpr bool kIsReLU<math::ReLU> = true;
+
+class Band {
+ public:
+  /// `warp` is uniform_warp(), and `step` counts over the member's life.
+  HL_DEVICE Band(const Arguments& arguments, int band, int warp, i64 step)
+      : arguments_(arguments),
+        group_(warp / kGroupWarps),
+        first_(band * kGroupWarps),
+        own_(first_ + warp % kGroupWarps),
+        step_(step) {}
+
+  /// Leaves the values of every level in shared memory, and the delta of the last.
+  HL_DEVICE void forward(TileLoss<1>& loss) const {
+    const i64 rows[2] = {source_rows()[own_ * kTile + lane_row()],
+                         source_rows()[own_ * kTile + 8 + lane_row()]};
+    loss.request_targets(own_ * kTile, [&](int /*s*/, int half) { return rows[half]; });
+    gather(rows);
+    static_for<1, kLayers>([&]<int kLevel>(Index<kLevel>) {
+      multiply<kLevel>([&](int tile, TileSums sums) {
+        operate<kLevel>(tile, sums);
+        LevelValues<kLevel>::store(own_, tile, sums.rounded());
+      });
+    });
+    TileLoss<1>::Outputs outputs;
+    multiply<kLayers>([&](int tile, const TileSums& sums) { outputs[tile][0] = sums; });
+    loss.differentiate(outputs);
+    for (int tile = 0; tile < kOutputTiles; ++tile)
+      LevelValues<kLayers>::store(own_, tile, outputs[tile][0].rounded());
+  }
+
+  /// Replaces a hidden level's values by their delta.
+  template <int kLevel>
+  HL_DEVICE void backward() const {
+    constexpr int kDepth = kNetwork.tiles(kLevel + 1);
+    for_each_stretch<kNetwork.tiles(kLevel)>([&]<int kCount>(int first, Index<kCount>) {
+      TileSums deltas[kCount]{};
+      add_group_product<kDepth>(deltas, LevelValues<kLevel + 1>::rows_from(first_),
+                                ResidentLayer<kLevel>::Weights::columns_from(first));
+      if constexpr (is_gate<kLevel>()) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) pass_gate<kLevel>(first + i, deltas[i]);
+      } else {
+        // There is no room to keep the slopes, so the forward product is done again.
+        TileSums sums[kCount];
+        multiply<kLevel>(first, sums);
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+          const TileSums slopes = operate<kLevel>(first + i, sums[i]);
+          for (int e = 0; e < 8; ++e) deltas[i][e] *= slopes[e];
+          LevelValues<kLevel>::store(own_, first + i, deltas[i].rounded());
+        }
+      }
+    });
+  }
+
+ private:
+  HL_DEVICE void gather(const i64 (&rows)[2]) const {
+    constexpr int kTiles = kNetwork.tiles(0);
+    constexpr int kInFlight = math::smaller(kTiles, kNetwork.fourier_inputs > 0 ? 1 : 6);
+#pragma unroll 1
+    for (int first = 0; first < kTiles; first += kInFlight) {
+      RawInputs raw[kInFlight][2];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        for (int half = 0; half < 2 && first + i < kTiles; ++half)
+          raw[i][half].load(arguments_, rows[half], first + i);
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i >= kTiles) break;
+        TileSums values;
+        for (int e = 0; e < 8; ++e) values[e] = raw[i][e % 4 / 2].value(arguments_, e % 2 + e / 4 * 2);
+        operate<0>(first + i, values);
+        LevelValues<0>::store(own_, first + i, values.rounded());
+      }
+    }
+  }
+
+  /// A level's tiles from `first` on, before its operations.
+  template <int kLevel, int kCount>
+  HL_DEVICE void multiply(int first, TileSums (&sums)[kCount]) const {
+    using Layer = ResidentLayer<kLevel - 1>;
+    constexpr int kDepth = kNetwork.tiles(kLevel - 1);
+#pragma unroll
+    for (int i = 0; i < 2 * kCount; ++i) {
+      const auto bias =
+          *reinterpret_cast<const float2*>(Layer::biases() + first * kTile + 8 * i + lane_column());
+      sums[i / 2].half[i % 2] = {{bias.x, bias.y, bias.x, bias.y}};
+    }
+    add_group_product<kDepth>(sums, LevelValues<kLevel - 1>::rows_from(first_),
+                              Layer::Weights::rows_from(first));
+  }
+
+  /// Waits for the group's values of the level below, and calls `epilogue(tile, sums)` on all of this one.
+  template <int kLevel, class Epilogue>
+  HL_DEVICE void multiply(Epilogue epilogue) const {
+    publish_stores();
+    sync_group(group_);
+    for_each_stretch<kNetwork.tiles(kLevel)>([&]<int kCount>(int first, Index<kCount>) {
+      TileSums sums[kCount];
+      multiply<kLevel>(first, sums);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) epilogue(first + i, sums[i]);
+    });
+  }
+
+  /// Applies a level's activations and Dropouts, and gives the slopes of them all together.
+  template <int kLevel>
+  HL_DEVICE TileSums operate(int tile, TileSums& values) const {
+    TileSums slopes;
+    for (int i = 0; i < 8; ++i) slopes[i] = 1.0F;
+    static_for<kNetwork.first_op(kLevel), kNetwork.first_op(kLevel + 1)>([&]<int kOp>(Index<kOp>) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) operate(function_of<kOp>(arguments_), tile, i, values[i], slopes[i]);
+    });
+    return slopes;
+  }
+  template <class Activation>
+  HL_DEVICE void operate(const Activation& activation, int /*tile*/, int /*i*/, float& value,
+                         float& slope) const {
+    const float input = value;
+    value = activation.value(input);
+    slope *= activation.derivative(input, value);
+  }
+  HL_DEVICE void operate(const SeededDropout& own, int tile, int i, float& value, float& slope) const {
+    const bool kept = own.dropout.keeps(math::StepNoise(own.seed, step_), own_ * kTile + TileSums::row(i),
+                                        tile * kTile + feature_at(TileSums::column(i)));
+    value = own.dropout.apply(value, kept);
+    slope = own.dropout.apply(slope, kept);
+  }
+
+  /// Whether a level has a ReLU and at most a Dropout after it. Its slope is then the same wherever its value
+  /// is positive, and zero elsewhere.
+  template <int kLevel>
+  __device__ static constexpr bool is_gate() {
+    constexpr int kFirst = kNetwork.first_op(kLevel);
+    constexpr int kOps = kNetwork.ops_on(kLevel);
+    if constexpr (kOps == 1 || (kOps == 2 && kNetwork.ops[kFirst + 1].kind == Op::Dropout)) {
+      return kIsReLU<decltype(type_at<kFirst>(Functions{}))>;
+    }
+    return false;
+  }
+
+  template <int kLevel>
+  HL_DEVICE void pass_gate(int tile, TileSums delta) const {
+    if constexpr (kNetwork.ops_on(kLevel) == 2) {
+      const math::Dropout dropout = function_of<kNetwork.first_op(kLevel) + 1>(arguments_).dropout;
+      for (int i = 0; i < 8; ++i) delta[i] *= dropout.scale;
+    }
+    const Tile values = LevelValues<kLevel>::load(own_, tile);
+    Tile result = delta.rounded();
+    for (int i = 0; i < 4; ++i) result.at[i] &= positive_mask(values.at[i]);
+    LevelValues<kLevel>::store(own_, tile, result);
+  }
+
+  const Arguments& arguments_;
+  int group_;
+  int first_;  ///< The band's first tile of rows, and this warp's.
+  int own_;
+  i64 step_;
+};
+
+}  // namespace hl::fused

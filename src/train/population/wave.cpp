@@ -1,0 +1,217 @@
+#include "train/population/wave.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "hotloop/error.hpp"
+#include "kernels/ops.hpp"
+#include "train/fit.hpp"
+#include "train/fused_engine.hpp"
+#include "train/fused_model.hpp"
+
+namespace hl::population {
+namespace {
+
+using fused::Standing;
+
+static_assert(static_cast<int>(Outcome::Finished) == Standing::Finished &&
+              static_cast<int>(Outcome::StoppedEarly) == Standing::StoppedEarly &&
+              static_cast<int>(Outcome::Diverged) == Standing::Diverged);
+
+constexpr std::int64_t kSeatBytes = sizeof(fused::Seat);
+constexpr std::int64_t kStandingBytes = sizeof(Standing);
+
+FusedVerdict verdict_on(const MemberState& member) {
+  return judge_fused(member.architecture.storage(), member.settings, /*in_population=*/true);
+}
+
+fused::Layout layout_for(const Job& job, const Blueprint& blueprint, bool trains) {
+  const std::optional<fused::Layout> layout =
+      fused::choose_population_layout(blueprint.model.network, trains, takes_labels(blueprint.model.loss),
+                                      job.members[0].settings.batch, blueprint.hardware);
+  if (!layout) throw ValueError("the fused executor cannot serve: the model does not fit in shared memory");
+  return *layout;
+}
+
+/// A member's batches, and where its buffers lie in its part of the wave's memory.
+struct Footprint {
+  Footprint(const Job& job, const Blueprint& blueprint, std::size_t index) {
+    const MemberState& member = job.members[index];
+    const RowLists& lists = job.lists[index];
+    const Sequential::Storage& model = member.architecture.storage();
+    training = batching_for(job.data, lists.training, model, member.settings, job.options.shuffle);
+    validation = ops::lone_batch(lists.validation.defined() ? lists.validation.numel() : 0);
+    if (validation.rows > 0) validation.list = lists.validation.data<std::int32_t>();
+    slot_count = member.settings.slots();
+
+    const fused::Layout& layout = blueprint.training;
+    const fused::Hardware& hardware = blueprint.hardware;
+    const fused::Network& network = blueprint.model.network;
+    const std::int64_t rows = training.most_rows();
+    const auto take = [&](std::int64_t size) {
+      return std::exchange(bytes, bytes + math::round_up(size, kAlignment));
+    };
+    weights = take(4 * model.count);
+    slots = take(4 * model.count * slot_count);
+    best = take(job.options.patience > 0 ? 4 * model.count : 0);
+    packed = take(layout.resident && validation.rows == 0
+                      ? 0
+                      : std::int64_t{network.packed_tiles()} * fused::kTileBytes);
+    outputs = take(4 * validation.rows * model.widths.back());
+    std::int64_t spilled =
+        blueprint.validation ? blueprint.validation->spill_bytes(validation.rows, hardware) : 0;
+    if (layout.resident) {
+      workspace =
+          take((1 + slot_count) * layout.resident->tiles_below(network.layers) * 2 * fused::kTileBytes);
+    } else {
+      workspace = take(layout.workspace_bytes(rows, hardware));
+      losses = take(layout.blocks(rows, hardware) * layout.warps() * 2 * 4);
+      spilled = std::max<std::int64_t>(spilled, layout.spill_bytes(rows, hardware));
+    }
+    spill = take(spilled);
+  }
+
+  static constexpr std::int64_t kAlignment = 512;
+
+  math::Batching training{};
+  math::Batching validation{};
+  std::int64_t slot_count = 0;
+  std::int64_t bytes = 0;
+  std::int64_t weights = 0, slots = 0, best = 0, packed = 0, outputs = 0, workspace = 0, losses = 0,
+               spill = 0;
+};
+
+}  // namespace
+
+std::string obstacle_to_training_together(const MemberState& member) { return verdict_on(member).obstacle; }
+
+Blueprint::Blueprint(const Job& job)
+    : hardware(fused::Hardware::of(job.data.inputs.device())),
+      model(verdict_on(job.members[0]).model),
+      training(layout_for(job, *this, /*trains=*/true)) {
+  if (std::ranges::any_of(job.lists, [](const RowLists& lists) { return lists.validation.defined(); }))
+    validation = layout_for(job, *this, /*trains=*/false);
+}
+
+std::int64_t Wave::bytes_for(const Job& job, const Blueprint& blueprint, std::size_t member) {
+  return Footprint(job, blueprint, member).bytes + kSeatBytes + kStandingBytes;
+}
+
+Wave::Wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::size_t end)
+    : job_(job), blueprint_(blueprint), begin_(begin) {
+  const Device device = job.data.inputs.device();
+  const auto count = static_cast<std::int64_t>(end - begin);
+  std::vector<std::int64_t> offsets{0};
+  for (std::size_t member = begin; member < end; ++member)
+    offsets.push_back(offsets.back() + Footprint(job, blueprint, member).bytes);
+  memory_ = Tensor::zeros({offsets.back()}, DType::U8, device);
+  seats_ = Tensor::empty({count * kSeatBytes}, DType::U8, device);
+  standings_ = Tensor::empty({count * kStandingBytes}, DType::U8, device);
+  mirror_ = Tensor::pinned(standings_.shape(), DType::U8);
+  mirror_.fill(0);
+  for (std::size_t member = begin; member < end; ++member)
+    seated_.push_back(
+        {member, seat(member, static_cast<char*>(memory_.raw_data()) + offsets[member - begin])});
+  standings_.copy_from(mirror_);
+  count_crowd();
+}
+
+fused::Seat Wave::seat(std::size_t index, char* memory) {
+  const MemberState& member = job_.members[index];
+  const Settings& settings = member.settings;
+  const Sequential::Storage& model = member.architecture.storage();
+  const Footprint at(job_, blueprint_, index);
+  const auto floats = [&](std::int64_t offset) { return reinterpret_cast<float*>(memory + offset); };
+
+  fused::Seat seat{};
+  seat.standing = static_cast<Standing*>(standings_.raw_data()) + (index - begin_);
+  seat.best_weights = floats(at.best);
+  std::visit([&](const auto& rule) { std::memcpy(seat.rule, &rule, sizeof(rule)); }, settings.rule);
+  math::StepState& state = static_cast<Standing*>(mirror_.raw_data())[index - begin_].state;
+  state.timetable = settings.timetable();
+  if (settings.schedule_steps == 0)
+    state.timetable.steps = job_.options.epochs * at.training.batches_per_epoch;
+  state.alarm = &seat.standing->alarm;
+
+  fused::Arguments common = arguments_on(job_.data, verdict_on(member).model);
+  common.state = &seat.standing->state;
+  common.weights = floats(at.weights);
+  common.slots = floats(at.slots);
+  common.parameter_count = model.count;
+  common.packed = memory + at.packed;
+  common.workspace = memory + at.workspace;
+  common.losses = floats(at.losses);
+  common.spill = memory + at.spill;
+  common.outputs = floats(at.outputs);
+  const auto arguments_for = [&](const math::Batching& batching, const fused::Layout& layout) {
+    fused::Arguments own = common;
+    own.batching = batching;
+    if (!layout.resident) layout.count_parts(own, blueprint_.hardware);
+    return own;
+  };
+  seat.training = arguments_for(at.training, blueprint_.training);
+  seat.validation = arguments_for(at.validation, blueprint_.validation.value_or(blueprint_.training));
+
+  const auto flat = [&](float* first) {
+    return Tensor::wrap(first, {model.count}, DType::F32, settings.device);
+  };
+  model.draw_into(flat(common.weights), settings.seed);
+  if (settings.average_rate > 0.0F) {
+    // Parameters that are not trained are their own average.
+    seat.validation.weights = common.slots + (at.slot_count - 1) * model.count;
+    flat(seat.validation.weights).copy_from(flat(common.weights));
+  }
+  return seat;
+}
+
+void Wave::count_crowd() {
+  crowd_ = {};
+  crowd_.roll.seats = static_cast<fused::Seat*>(seats_.raw_data());
+  crowd_.roll.epochs = job_.options.epochs;
+  crowd_.roll.patience = job_.options.patience;
+  crowd_.members = std::ssize(seated_);
+  if (seated_.empty()) return;
+  std::vector<fused::Seat> seats;
+  for (const Seated& own : seated_) {
+    const fused::Seat& seat = seats.emplace_back(own.seat);
+    crowd_.most_rows = std::max(crowd_.most_rows, seat.training.batching.most_rows());
+    crowd_.most_validation_rows = std::max(crowd_.most_validation_rows, seat.validation.batching.rows);
+    most_batches_ = std::max<std::int64_t>(most_batches_, seat.training.batching.batches_per_epoch);
+  }
+  const std::int64_t bytes = crowd_.members * kSeatBytes;
+  seats_.slice(0, 0, bytes).copy_from(Tensor::wrap(seats.data(), {bytes}, DType::U8, Device::cpu()));
+}
+
+std::vector<std::int64_t> Wave::look() {
+  mirror_.copy_from(standings_);
+  std::vector<std::int64_t> ended;
+  for (Seated& own : seated_) {
+    const Standing& standing = static_cast<const Standing*>(mirror_.raw_data())[own.member - begin_];
+    const fused::Arguments& validation = own.seat.validation;
+    MemberResult& result = own.result;
+    for (auto epoch = std::ssize(result.epochs); epoch < standing.epochs; ++epoch) {
+      const std::int64_t kept = epoch % math::StepState::kEpochsKept;
+      result.epochs.push_back({epoch + 1, standing.state.epoch_losses[kept]});
+      if (validation.batching.rows == 0) continue;
+      result.epochs.back().validation = {validation.batching.rows, standing.validation_losses[kept],
+                                         standing.accuracies[kept]};
+    }
+    if (standing.outcome == Standing::Unfinished) continue;
+
+    result.outcome = static_cast<Outcome>(standing.outcome);
+    result.steps = standing.state.position.step;
+    if (standing.best_epoch > 0) result.best = result.epochs[standing.best_epoch - 1];
+    MemberState& member = job_.members[own.member];
+    member.weights = Tensor::wrap(result.best ? own.seat.best_weights : validation.weights,
+                                  {validation.parameter_count}, DType::F32, member.settings.device)
+                         .to(Device::cpu());
+    member.result = std::move(result);
+    ended.push_back(static_cast<std::int64_t>(own.member));
+  }
+  if (std::erase_if(seated_, [&](const Seated& own) { return job_.members[own.member].weights.defined(); }) >
+      0)
+    count_crowd();
+  return ended;
+}
+
+}  // namespace hl::population

@@ -1,0 +1,34 @@
+// What fused/source.cpp writes for a population on the resident schedule.
+#include "kernels/fused/types.hpp"
+
+namespace hl::fused {
+constexpr bool kHopper{true};
+constexpr Network kNetwork{
+    3,
+    {30, 100, 72, 3},
+    {0, 3200, 10624},
+    {3072, 10496, 10880},
+    0,
+    0,
+    0,
+    {},
+    3,
+    {{Op::Activation, 1, 0, 0, 0}, {Op::Dropout, 1, 0, 0, 0}, {Op::Activation, 2, 4, 1, 0}},
+    0,
+    0};
+using Functions = TypeList<math::ReLU, SeededDropout, math::SiLU>;
+using Launch = Roll;
+constexpr bool kHasRowWeights{true};
+constexpr bool kWeighsRows{true};
+constexpr bool kAverages{true};
+using Loss = math::CrossEntropy;
+using Rule = math::Adam;
+using Schedule = math::Cosine;
+using Input = float;
+using Target = math::i32;
+constexpr bool kAlignedInputs{false};
+constexpr ResidentPlan kResident{kNetwork, 2};
+}  // namespace hl::fused
+
+#include "kernels/fused/judge_kernel.cuh"
+#include "kernels/fused/resident_kernel.cuh"
