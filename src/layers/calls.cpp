@@ -69,15 +69,15 @@ class Checker {
 
 }  // namespace
 
-void require_setting(bool holds, std::string_view layer, std::string_view setting, std::string_view rule,
+void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
                      double value) {
-  if (!holds) throw ValueError(text(layer, ": ", setting, " must be ", rule, ", but is ", value));
+  if (!holds) throw ValueError(text(owner, ": ", setting, " must be ", rule, ", but is ", value));
 }
 
-float positive_setting(std::string_view layer, std::string_view setting, double value) {
+float positive_setting(std::string_view owner, std::string_view setting, double value) {
   using Limits = std::numeric_limits<float>;
-  require_setting(value >= Limits::min() && value <= Limits::max(), layer, setting, "finite and above 0",
-                  value);
+  require_setting(value >= Limits::min() && value <= Limits::max(), owner, setting,
+                  "finite and at least 1.2e-38", value);
   return static_cast<float>(value);
 }
 

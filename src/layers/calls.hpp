@@ -7,11 +7,11 @@
 
 namespace hl {
 
-/// Throws ValueError: "LAYER: SETTING must be RULE, but is VALUE".
-void require_setting(bool holds, std::string_view layer, std::string_view setting, std::string_view rule,
+/// Throws ValueError: "OWNER: SETTING must be RULE, but is VALUE". The trainer checks its settings so too.
+void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
                      double value);
 /// The value, if a float can hold it and it is above 0.
-float positive_setting(std::string_view layer, std::string_view setting, double value);
+float positive_setting(std::string_view owner, std::string_view setting, double value);
 
 // Each throws unless the tensors are those that the layer asked for.
 void check_forward(const Layer& layer, const LayerContext& context, const Tensor& input,

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "hotloop/error.hpp"
+#include "layers/calls.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
@@ -18,31 +19,24 @@ using Limits = std::numeric_limits<float>;
 /// Keeps this seed apart from the shuffle's and from those of the parameters, which count up from 0.
 constexpr std::uint64_t kNoisePurpose = (std::uint64_t{1} << 32U) + 1;
 
-void require(bool holds, std::string_view setting, const char* rule, double value) {
-  if (!holds) throw ValueError(text(setting, " must be ", rule, ", but is ", value));
-}
-
-float non_negative(std::string_view setting, double value) {
-  require(value >= 0.0 && value <= Limits::max(), setting, "finite and not negative", value);
+float non_negative(std::string_view owner, std::string_view setting, double value) {
+  require_setting(value >= 0.0 && value <= Limits::max(), owner, setting, "finite and not negative", value);
   return static_cast<float>(value);
 }
 
-float positive(std::string_view setting, double value) {
-  require(value >= Limits::min() && value <= Limits::max(), setting, "finite and at least 1.2e-38", value);
-  return static_cast<float>(value);
-}
-
-double fraction(std::string_view setting, double value) {
-  require(value >= 0.0 && value < 1.0, setting, "at least 0 and below 1", value);
+double fraction(std::string_view owner, std::string_view setting, double value) {
+  require_setting(value >= 0.0 && value < 1.0, owner, setting, "at least 0 and below 1", value);
   return value;
 }
 
-float complement(std::string_view setting, double value) {
-  return static_cast<float>(1.0 - fraction(setting, value));
+float complement(std::string_view owner, std::string_view setting, double value) {
+  return static_cast<float>(1.0 - fraction(owner, setting, value));
 }
 
-std::int64_t count_from(std::int64_t least, std::string_view setting, std::int64_t value) {
-  require(value >= least, setting, least == 0 ? "at least 0" : "at least 1", static_cast<double>(value));
+std::int64_t count_from(std::int64_t least, std::string_view owner, std::string_view setting,
+                        std::int64_t value) {
+  require_setting(value >= least, owner, setting, least == 0 ? "at least 0" : "at least 1",
+                  static_cast<double>(value));
   return value;
 }
 
@@ -53,13 +47,13 @@ Tensor class_weights_of(const Loss& loss, std::int64_t classes, Device device) {
   std::vector<float> weights;
   weights.reserve(own->class_weights.size());
   for (const double weight : own->class_weights)
-    weights.push_back(non_negative("CrossEntropy: each of class_weights", weight));
+    weights.push_back(non_negative("CrossEntropy", "each of class_weights", weight));
   if (weights.empty()) weights.assign(static_cast<std::size_t>(classes), 1.0F);
   if (std::ssize(weights) != classes) {
     throw ValueError(text("CrossEntropy: there are ", weights.size(), " class_weights, but the model has ",
                           classes, " outputs"));
   }
-  positive("CrossEntropy: the largest of class_weights", std::ranges::max(weights));
+  positive_setting("CrossEntropy", "the largest of class_weights", std::ranges::max(weights));
   Tensor result = lasting_zeros({classes}, DType::F32, device);
   result.copy_from(Tensor::from(weights, {classes}, Device::cpu()));
   return result;
@@ -71,7 +65,8 @@ struct LowerLoss {
   AnyLoss operator()(const CrossEntropy& loss) const {
     if (!class_weights.defined()) return math::CrossEntropy{};
     const double smoothing = loss.label_smoothing;
-    require(smoothing >= 0.0 && smoothing <= 1.0, "CrossEntropy: label_smoothing", "from 0 to 1", smoothing);
+    require_setting(smoothing >= 0.0 && smoothing <= 1.0, "CrossEntropy", "label_smoothing", "from 0 to 1",
+                    smoothing);
     const auto classes = static_cast<double>(class_weights.numel());
     const double total = loss.class_weights.empty()
                              ? classes
@@ -82,9 +77,10 @@ struct LowerLoss {
   }
   AnyLoss operator()(MSE /*loss*/) const { return math::MSE{}; }
   AnyLoss operator()(L1 /*loss*/) const { return math::L1{}; }
-  AnyLoss operator()(Huber loss) const { return math::Huber{positive("Huber: delta", loss.delta)}; }
+  AnyLoss operator()(Huber loss) const { return math::Huber{positive_setting("Huber", "delta", loss.delta)}; }
   AnyLoss operator()(BinaryCrossEntropy loss) const {
-    return math::BinaryCrossEntropy{positive("BinaryCrossEntropy: positive_weight", loss.positive_weight)};
+    return math::BinaryCrossEntropy{
+        positive_setting("BinaryCrossEntropy", "positive_weight", loss.positive_weight)};
   }
   AnyLoss operator()(GivenGradient /*loss*/) const { return math::GivenGradient{}; }
   AnyLoss operator()(const CustomLoss& loss) const {
@@ -93,21 +89,22 @@ struct LowerLoss {
 };
 
 AnyRule lower(const SGD& sgd) {
-  require(!sgd.nesterov || sgd.momentum > 0.0, "SGD: with nesterov, momentum", "above 0", sgd.momentum);
-  return math::SGD{non_negative("SGD: lr", sgd.lr),
-                   static_cast<float>(fraction("SGD: momentum", sgd.momentum)),
-                   non_negative("SGD: weight_decay", sgd.weight_decay), sgd.nesterov};
+  require_setting(!sgd.nesterov || sgd.momentum > 0.0, "SGD", "with nesterov, momentum", "above 0",
+                  sgd.momentum);
+  return math::SGD{non_negative("SGD", "lr", sgd.lr),
+                   static_cast<float>(fraction("SGD", "momentum", sgd.momentum)),
+                   non_negative("SGD", "weight_decay", sgd.weight_decay), sgd.nesterov};
 }
 
 // With an eps of 0, a weight whose gradient has always been 0 would become 0 / 0.
 
 template <class Options>
-AnyRule lower_adam(const std::string& name, const Options& adam, bool decoupled) {
-  const float decay = non_negative(name + ": weight_decay", adam.weight_decay);
-  return math::Adam{non_negative(name + ": lr", adam.lr),
-                    complement(name + ": beta1", adam.beta1),
-                    complement(name + ": beta2", adam.beta2),
-                    positive(name + ": eps", adam.eps),
+AnyRule lower_adam(std::string_view name, const Options& adam, bool decoupled) {
+  const float decay = non_negative(name, "weight_decay", adam.weight_decay);
+  return math::Adam{non_negative(name, "lr", adam.lr),
+                    complement(name, "beta1", adam.beta1),
+                    complement(name, "beta2", adam.beta2),
+                    positive_setting(name, "eps", adam.eps),
                     decoupled ? 0.0F : decay,
                     decoupled ? decay : 0.0F};
 }
@@ -116,37 +113,38 @@ AnyRule lower(const Adam& adam) { return lower_adam("Adam", adam, /*decoupled=*/
 AnyRule lower(const AdamW& adam) { return lower_adam("AdamW", adam, /*decoupled=*/true); }
 
 AnyRule lower(const RMSprop& rms) {
-  return math::RMSprop{non_negative("RMSprop: lr", rms.lr), complement("RMSprop: alpha", rms.alpha),
-                       positive("RMSprop: eps", rms.eps),
-                       non_negative("RMSprop: weight_decay", rms.weight_decay),
-                       static_cast<float>(fraction("RMSprop: momentum", rms.momentum))};
+  return math::RMSprop{non_negative("RMSprop", "lr", rms.lr), complement("RMSprop", "alpha", rms.alpha),
+                       positive_setting("RMSprop", "eps", rms.eps),
+                       non_negative("RMSprop", "weight_decay", rms.weight_decay),
+                       static_cast<float>(fraction("RMSprop", "momentum", rms.momentum))};
 }
 
 AnySchedule lower(Constant /*schedule*/) { return math::Constant{}; }
 
 AnySchedule lower(const Cosine& cosine) {
-  require(cosine.floor >= 0.0 && cosine.floor <= 1.0, "Cosine: floor", "from 0 to 1", cosine.floor);
+  require_setting(cosine.floor >= 0.0 && cosine.floor <= 1.0, "Cosine", "floor", "from 0 to 1", cosine.floor);
   return math::Cosine{static_cast<float>(cosine.floor)};
 }
 
 AnySchedule lower(const StepDecay& decay) {
-  require(decay.gamma > 0.0 && decay.gamma <= 1.0, "StepDecay: gamma", "above 0 and at most 1", decay.gamma);
+  require_setting(decay.gamma > 0.0 && decay.gamma <= 1.0, "StepDecay", "gamma", "above 0 and at most 1",
+                  decay.gamma);
   return math::StepDecay{static_cast<float>(std::log(decay.gamma))};
 }
 
 AnySchedule lower(const OneCycle& cycle) {
-  const float first = 1.0F / positive("OneCycle: divisor", cycle.divisor);
-  return math::OneCycle{static_cast<float>(fraction("OneCycle: rise", cycle.rise)), first,
-                        first / positive("OneCycle: final_divisor", cycle.final_divisor)};
+  const float first = 1.0F / positive_setting("OneCycle", "divisor", cycle.divisor);
+  return math::OneCycle{static_cast<float>(fraction("OneCycle", "rise", cycle.rise)), first,
+                        first / positive_setting("OneCycle", "final_divisor", cycle.final_divisor)};
 }
 
 std::int64_t steps_of(const Schedule& schedule) {
   if (const auto* cosine = std::get_if<Cosine>(&schedule))
-    return count_from(0, "Cosine: steps", cosine->steps);
+    return count_from(0, "Cosine", "steps", cosine->steps);
   if (const auto* cycle = std::get_if<OneCycle>(&schedule))
-    return count_from(0, "OneCycle: steps", cycle->steps);
+    return count_from(0, "OneCycle", "steps", cycle->steps);
   if (const auto* decay = std::get_if<StepDecay>(&schedule))
-    return count_from(1, "StepDecay: every", decay->every);
+    return count_from(1, "StepDecay", "every", decay->every);
   return 1;
 }
 
@@ -196,14 +194,15 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const Optim
       rule(lower_any(optimizer)),
       schedule(lower_any(options.schedule)),
       schedule_steps(steps_of(options.schedule)),
-      batch(count_from(1, "Trainer: batch", options.batch)),
+      batch(count_from(1, "Trainer", "batch", options.batch)),
       seed(options.seed),
       device(options.device),
       precision(resolve(options.precision, options.device)),
-      warmup(count_from(0, "Trainer: warmup", options.warmup)),
-      clip_norm(non_negative("Trainer: clip_norm", options.clip_norm)),
-      average_rate(
-          options.average_decay == 0.0 ? 0.0F : complement("Trainer: average_decay", options.average_decay)),
+      warmup(count_from(0, "Trainer", "warmup", options.warmup)),
+      clip_norm(non_negative("Trainer", "clip_norm", options.clip_norm)),
+      average_rate(options.average_decay == 0.0
+                       ? 0.0F
+                       : complement("Trainer", "average_decay", options.average_decay)),
       frozen(options.frozen) {
   check_frozen(*this, model.storage());
   require_trainable_rows("Trainer: the batch", batch, model.layers());
