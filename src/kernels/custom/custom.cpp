@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <tuple>
 
 #include "kernels/cpu/parallel.hpp"
 #include "kernels/jit/module.hpp"
@@ -56,10 +58,19 @@ void launch(const detail::Function& function, bool is_loss, const std::string& k
     std::vector<std::uint32_t> settings = function.settings;
     settings.push_back(0);  // Even an empty struct has a byte.
     std::array<void*, 1 + sizeof...(Arguments)> addresses{settings.data(), static_cast<void*>(&arguments)...};
-    jit::Kernel(program_source(function, is_loss), kernel.c_str(), {rows::Grid::kThreads}, device,
-                jit::Math::Exact)
-        .launch(blocks, addresses.data(), gpu::properties(device).architecture >= 90,
-                Stream::current(device));
+    // The kernel's name tells a loss from an activation, and the settings are an argument.
+    using Key = std::tuple<int, std::string, std::string, std::string>;
+    thread_local std::map<Key, jit::Kernel, std::less<>> kept;
+    const int index = device.index();
+    const auto key = std::tie(index, kernel, function.name, function.source);
+    auto found = kept.find(key);
+    if (found == kept.end()) {
+      const jit::Kernel made(program_source(function, is_loss), kernel.c_str(), {rows::Grid::kThreads},
+                             device, jit::Math::Exact);
+      found = kept.emplace(Key(key), made).first;
+    }
+    found->second.launch(blocks, addresses.data(), gpu::properties(device).architecture >= 90,
+                         Stream::current(device));
   }
 }
 
