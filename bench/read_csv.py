@@ -38,8 +38,12 @@ def mixed(rng: random.Random) -> list[str]:
     return [*numbers, "" if rng.random() < 0.1 else f"{rng.random():.4f}", *rng.choices(WORDS, k=4)]
 
 
+def stamps(rng: random.Random) -> list[str]:
+    return [str(1_700_000_000 + rng.randrange(10**8)) for _ in range(16)]
+
+
 KINDS: dict[str, Callable[[random.Random], list[str]]] = {
-    kind.__name__: kind for kind in (decimals, doubles, pixels, mixed)
+    kind.__name__: kind for kind in (decimals, doubles, pixels, mixed, stamps)
 }
 
 

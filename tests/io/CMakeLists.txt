@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 hotloop_program(hotloop-io-tests
-  download_test.cpp files.cpp idx_test.cpp loopback_server.cpp mnist_test.cpp sha256_test.cpp)
+  download_test.cpp files.cpp idx_test.cpp loopback_server.cpp mnist_test.cpp rounds_test.cpp sha256_test.cpp)
 target_link_libraries(hotloop-io-tests PRIVATE
   hotloop_io_headers hotloop_test_support GTest::gmock GTest::gtest_main ZLIB::ZLIB Threads::Threads)
 target_compile_definitions(hotloop-io-tests PRIVATE HOTLOOP_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")

@@ -1,5 +1,6 @@
 // Feeds mutated files to each parser. Only hotloop's own errors may come out, and whatever is accepted must
-// fit, round-trip and encode to finite numbers. A seed always gives the same inputs.
+// fit, round-trip and encode to finite numbers. Text must read the same in pieces of a few bytes, on the
+// pool's threads, as in one piece. A seed always gives the same inputs.
 #include <unistd.h>
 
 #include <cmath>
@@ -11,6 +12,7 @@
 #include "fuzz_models.hpp"
 #include "hotloop/encoder.hpp"
 #include "hotloop/error.hpp"
+#include "outcome.hpp"
 
 namespace hl::test {
 namespace {
@@ -136,6 +138,15 @@ void use_table(const Table& table) {
   }
 }
 
+void compare_pacings(const std::filesystem::path& path, Mutator& mutator) {
+  const ReadOptions options = mutator.options();
+  const io::Schema lone = lone_column();
+  const io::Schema* const schema = mutator.below(5) == 0 ? &lone : nullptr;
+  const io::Pacing pacing{1 + mutator.below(24), 1 + mutator.below(6)};
+  insist(outcome(path, pacing, options, schema) == outcome(path, kOnePiece, options, schema),
+         "the pieces changed the result");
+}
+
 struct Parser {
   const char* name;
   Inputs seeds;
@@ -148,6 +159,7 @@ std::vector<Parser> parsers(const std::string& json) {
            {kTraining, gzipped(kTraining),
             "sep=;\r\nTitle;;\r\n\r\na;b;c\r\n1,5;\"x\r\n\"\"y\";31.01.2020\r\n1.000,5 \x80;z;01.02.2020\r\n",
             "# a b c\n 1  2e3 3\n4 -inf 6\n7 8 1\n", "1.5,2020-01-31,a\n2,2020-02-01,b\n", "x\n1\n\n2\n",
+            "a,b\n-0.12345678901234567,\"1,2\n3,4\n5,6\"\n12345678.5,\"\n\"\n# c\na,b\n7,x\n",
             "d|p\n\"Jan 5, 2020 1:02:03.5 PM +01:00\"|12%\n13/1/20|1%\n",
             utf16(u"\uFEFFa\tb\n1\t\U0001F600\n2\tx\n", false)}},
           {"npy",
@@ -176,6 +188,7 @@ void fuzz(std::uint64_t seed, std::int64_t runs, const std::filesystem::path& pa
       const std::string input = parser.name == "sections"s ? intact : mutator.mutate(intact);
       std::filesystem::remove(path);  // Some file systems flush a file that is overwritten.
       std::ofstream(path, std::ios::binary) << input;
+      if (parser.name == "csv"s) compare_pacings(path, mutator);
       try {
         if (parser.name == "json"s) {
           apply_encoder(Encoder::from_json(input), training);

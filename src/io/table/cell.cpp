@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "io/table/date.hpp"
+#include "io/table/short_number.hpp"
 
 namespace hl::io {
 namespace {
@@ -15,8 +16,6 @@ using Words = std::string_view;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kLongestNumber = 400;  // 1e308 printed with %f fits.
-constexpr std::array kPowersOfTen{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                  1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
 
 constexpr auto kAlwaysMissing = std::to_array<Words>(
     {"?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "NaT"});
@@ -104,23 +103,12 @@ std::string lower_case(std::string_view word) {
 }
 
 bool parse_plain_number(std::string_view cell, char decimal, double& value) {
-  if (cell.empty()) return false;
-  const bool negative = cell[0] == '-';
-  cell.remove_prefix(static_cast<int>(negative) | static_cast<int>(cell[0] == '+'));
-  if (cell.empty() || !(is_digit(cell[0]) || (cell[0] == decimal && cell.size() > 1))) return false;
-
-  // Fifteen digits and a power of ten are both exact in a double, so their quotient is correctly rounded.
-  std::size_t at = 0;
-  if (cell.size() < kPowersOfTen.size()) {
-    std::int64_t digits = 0;
-    for (; at < cell.size() && is_digit(cell[at]); ++at) digits = digits * 10 + (cell[at] - '0');
-    if (at < cell.size() && cell[at] == decimal) ++at;
-    const std::size_t fraction = at;
-    for (; at < cell.size() && is_digit(cell[at]); ++at) digits = digits * 10 + (cell[at] - '0');
-    value = static_cast<double>(digits) / kPowersOfTen[at - fraction];
-  }
-  if (at != cell.size() && !parse_long_number(cell, decimal, value)) return false;
-  value *= 1 - 2 * static_cast<int>(negative);  // A branch on the sign would be mispredicted half the time.
+  if (parse_short_number(cell, decimal, value)) return true;
+  const bool negative = take_prefix(cell, "-");
+  if (!negative) take_prefix(cell, "+");
+  if (cell.empty() || !(is_digit(cell[0]) || cell[0] == decimal) || !parse_long_number(cell, decimal, value))
+    return false;
+  if (negative) value = -value;
   return true;
 }
 

@@ -4,10 +4,16 @@
 
 #include "io/file.hpp"
 #include "io/table/date.hpp"
+#include "io/table/short_number.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
+
+/// In place of a value, for a cell that the column has to learn of: a new category or spelling, or a stray.
+constexpr double kNews = -kMissing;
+
+bool is_news(double value) { return std::isnan(value) && std::signbit(value); }
 
 /// 12% may mean 12 or 0.12, so it cannot share a column with bare numbers. A currency sign is often left off.
 bool unit_fits(const Number& number, char unit) {
@@ -29,11 +35,13 @@ bool parse_count(std::string_view cell, double& value) {
 }  // namespace
 
 ColumnBuilder::ColumnBuilder(const Source& source, Plan plan, std::int32_t spellings)
-    : source_(&source), plan_(std::move(plan)), spellings_(spellings) {
+    : source_(&source),
+      plan_(std::move(plan)),
+      spellings_(plan_.format.type == ColumnType::Numeric ? spellings : 0) {
   column_.format = plan_.format;
 }
 
-double ColumnBuilder::parse_slowly(std::string_view cell, std::int64_t line) {
+double ColumnBuilder::parse_slowly(std::string_view cell) const {
   if (source_->missing.among_numbers(cell)) return kMissing;
   const Format& format = column_.format;
   if (format.type == ColumnType::Date) {
@@ -41,12 +49,53 @@ double ColumnBuilder::parse_slowly(std::string_view cell, std::int64_t line) {
   } else if (const std::optional<Number> number = parse_number(cell, format.decimal)) {
     if ((format.grouped || !number->grouped) && unit_fits(*number, format.unit)) return number->value;
   }
-  if (strays_++ == 0) {
-    first_stray_ = cell;
-    first_stray_line_ = line;
-    first_row_strays_ = column_.rows == 1;
+  return kNews;
+}
+
+/// The cell's number or date, kMissing, or kNews for a stray.
+double ColumnBuilder::number_in(std::string_view cell) const {
+  const Format& format = column_.format;
+  if (format.type != ColumnType::Numeric) return parse_slowly(cell);
+  double value = 0.0;
+  if (format.unit == '%' || !parse_plain_number(cell, format.decimal, value)) value = parse_slowly(cell);
+  return source_->missing.is_sentinel(value) ? kMissing : value;
+}
+
+/// For a column that remembers spellings.
+double ColumnBuilder::known_number(std::string_view cell) const {
+  double value = 0.0;
+  if (column_.format.unit != '%' && parse_count(cell, value))
+    return source_->missing.is_sentinel(value) ? kMissing : value;
+  if (const std::int32_t code = column_.words.find(cell); code != Dictionary::kAbsent)
+    return column_.spelled[code];
+  value = number_in(cell);
+  return std::isnan(value) ? value : kNews;
+}
+
+double ColumnBuilder::known_code(std::string_view cell) const {
+  if (const std::int32_t code = column_.words.find(cell); code != Dictionary::kAbsent) return code;
+  return source_->missing.among_categories(cell) ? kMissing : kNews;
+}
+
+void ColumnBuilder::parse(const DataRows& rows, std::size_t column, std::span<double> values) const {
+  const auto fill = [&](auto value_of) {
+    for (std::size_t row = 0; row < values.size(); ++row) values[row] = value_of(rows.cell(row, column));
+  };
+  if (column_.is_categorical()) {
+    fill([&](std::string_view cell) { return known_code(cell); });
+  } else if (spellings_ > 0) {
+    fill([&](std::string_view cell) { return known_number(cell); });
+  } else if (const Format& format = column_.format;
+             format.type == ColumnType::Numeric && format.unit != '%') {
+    fill([&, decimal = format.decimal](std::string_view cell) {
+      double value = 0.0;
+      return parse_short_number(cell, decimal, value) && !source_->missing.is_sentinel(value)
+                 ? value
+                 : number_in(cell);
+    });
+  } else {
+    fill([&](std::string_view cell) { return number_in(cell); });
   }
-  return kMissing;
 }
 
 void ColumnBuilder::remember_spelling(std::string_view cell, double value) {
@@ -60,33 +109,40 @@ void ColumnBuilder::remember_spelling(std::string_view cell, double value) {
   spellings_ = 0;
 }
 
-void ColumnBuilder::add(std::string_view cell, std::int64_t line) {
-  ++column_.rows;
-  const Format& format = column_.format;
-  if (format.type == ColumnType::Categorical) {
-    std::int32_t code = column_.words.find(cell);
-    if (code == Dictionary::kAbsent && !source_->missing.among_categories(cell))
-      code = column_.words.add(cell);
-    column_.codes.push_back(code);
-    column_.missing += code == Dictionary::kAbsent ? 1 : 0;
-    return;
+/// The value of a cell that was news when it was parsed.
+double ColumnBuilder::learn(std::string_view cell, std::int64_t row, std::int64_t line) {
+  if (column_.is_categorical()) return column_.words.add(cell);
+  const double value = number_in(cell);
+  if (!is_news(value)) {
+    if (spellings_ > 0) remember_spelling(cell, value);
+    return value;
   }
+  if (strays_++ == 0) {
+    first_stray_ = cell;
+    first_stray_line_ = line;
+    first_row_strays_ = row == 0;
+  }
+  return kMissing;
+}
 
-  const bool numeric = format.type == ColumnType::Numeric;
-  double value = 0.0;
-  if (numeric && format.unit != '%' && parse_count(cell, value) && !source_->missing.is_sentinel(value)) {
-    column_.numbers.push_back(value);
-    return;
+void ColumnBuilder::append(std::span<const double> values) {
+  column_.rows += std::ssize(values);
+  if (!column_.is_categorical()) return column_.numbers.append(values);
+  for (const double code : values)
+    column_.codes.push_back(std::isnan(code) ? Dictionary::kAbsent : static_cast<std::int32_t>(code));
+}
+
+void ColumnBuilder::add(const DataRows& rows, std::size_t column, std::span<double> values) {
+  for (std::int64_t i = 0; i < rows.blanks_above(); ++i) append({&kMissing, 1});
+  column_.missing += rows.blanks_above();
+  for (std::size_t row = 0; row < values.size(); ++row) {
+    double& value = values[row];
+    if (!std::isnan(value)) continue;
+    if (is_news(value))
+      value = learn(rows.cell(row, column), column_.rows + static_cast<std::int64_t>(row), rows.line(row));
+    column_.missing += std::isnan(value) ? 1 : 0;
   }
-  if (!numeric || format.unit == '%' || !parse_plain_number(cell, format.decimal, value))
-    value = parse_slowly(cell, line);
-  if (numeric && source_->missing.is_sentinel(value)) value = kMissing;
-  if (std::isnan(value)) {
-    ++column_.missing;
-  } else if (numeric && spellings_ > 0) {
-    remember_spelling(cell, value);
-  }
-  column_.numbers.push_back(value);
+  append(values);
 }
 
 bool ColumnBuilder::surprised() const {

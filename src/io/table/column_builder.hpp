@@ -1,6 +1,7 @@
 // Fills one column from text cells, according to its plan.
 #pragma once
 
+#include "io/table/rows.hpp"
 #include "io/table/survey.hpp"
 
 namespace hl::io {
@@ -10,7 +11,11 @@ class ColumnBuilder {
   /// A numeric column remembers its cells' spellings while there are at most `spellings` different ones.
   ColumnBuilder(const Source& source, Plan plan, std::int32_t spellings);
 
-  void add(std::string_view cell, std::int64_t line);
+  /// Does all the work on a column of a piece that does not depend on the order of rows, so threads may call
+  /// it together. `values` gets an element for each row.
+  void parse(const DataRows& rows, std::size_t column, std::span<double> values) const;
+  /// Appends the cells that `parse` made `values` of.
+  void add(const DataRows& rows, std::size_t column, std::span<double> values);
 
   /// Whether cells came that the plan may not have foreseen.
   [[nodiscard]] bool surprised() const;
@@ -18,7 +23,12 @@ class ColumnBuilder {
   [[nodiscard]] ColumnData finish(const std::string& name, std::vector<std::string>& notes) &&;
 
  private:
-  [[nodiscard]] double parse_slowly(std::string_view cell, std::int64_t line);
+  [[nodiscard]] double parse_slowly(std::string_view cell) const;
+  [[nodiscard]] double number_in(std::string_view cell) const;
+  [[nodiscard]] double known_number(std::string_view cell) const;
+  [[nodiscard]] double known_code(std::string_view cell) const;
+  [[nodiscard]] double learn(std::string_view cell, std::int64_t row, std::int64_t line);
+  void append(std::span<const double> values);
   void remember_spelling(std::string_view cell, double value);
   [[nodiscard]] std::string describe_strays() const;
 

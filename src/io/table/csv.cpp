@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "io/table/column_builder.hpp"
-#include "io/table/rows.hpp"
+#include "io/table/rounds.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -13,6 +13,7 @@ namespace {
 using Indices = std::vector<std::size_t>;
 
 constexpr std::size_t kSurveyBytes = std::size_t{1} << 17;
+constexpr std::int64_t kSurveyRows = 8;
 /// Spellings remembered in all, so that a wide table does not pay for them in every column.
 constexpr std::size_t kSpellings = std::size_t{1} << 18;
 
@@ -24,7 +25,7 @@ class CsvReader {
   TableData read() {
     Indices all(layout_.width);
     std::iota(all.begin(), all.end(), 0);
-    const bool whole = survey(all, kSurveyBytes);
+    const bool whole = survey(all, Extent::Top);
     if (!whole) {
       // Which columns are empty decides the others' indices, so it has to be known first.
       Indices empty = all;
@@ -47,18 +48,25 @@ class CsvReader {
   }
 
  private:
+  enum class Extent { Top, All };
+
   [[nodiscard]] bool is_named(std::size_t column) const {
     return !layout_.header.empty() && !layout_.header[column].empty();
   }
 
-  /// Tallies these columns afresh, and says whether the file ended within `bytes`.
-  bool survey(const Indices& columns, std::size_t bytes = std::string::npos) {
+  /// Tallies these columns afresh, and says whether it came to the file's end.
+  bool survey(const Indices& columns, Extent extent = Extent::All) {
     if (columns.empty()) return true;
     for (const std::size_t i : columns) tallies_[i] = {};
-    DataRows rows(source_, layout_);
-    for (int count = 0; rows.next(); count = std::min(count + 1, 8)) {
-      if (count == 8 && rows.bytes() > bytes) return false;
-      for (const std::size_t i : columns) tallies_[i].add(rows[i], rows.line(), source_.missing);
+    Rounds rounds(source_, layout_, extent == Extent::Top ? Pacing{kSurveyBytes, 1} : source_.pacing);
+    while (rounds.next()) {
+      rounds.for_columns(columns.size(), [&](std::size_t i) {
+        for (const DataRows& rows : rounds.pieces()) {
+          for (std::size_t row = 0; row < rows.size(); ++row)
+            tallies_[columns[i]].add(rows.cell(row, columns[i]), rows.line(row), source_.missing);
+        }
+      });
+      if (extent == Extent::Top && rounds.rows() >= kSurveyRows) return rounds.ended();
     }
     return true;
   }
@@ -110,12 +118,27 @@ class CsvReader {
     builders_.clear();
     builders_.reserve(plans.size());
     for (const Plan& plan : plans) builders_.emplace_back(source_, plan, spellings);
-    DataRows rows(source_, layout_);
-    for (table_.rows = 0; rows.next(); ++table_.rows) {
-      for (std::size_t i = 0; i < kept_.size(); ++i) builders_[i].add(rows[kept_[i]], rows.line());
+
+    // Cells are parsed piece by piece, and then join the table column by column, in the file's order.
+    std::vector<std::vector<double>> parsed(source_.pacing.pieces);
+    const auto values = [&](std::size_t piece, const DataRows& rows, std::size_t i) {
+      return std::span(parsed[piece]).subspan(i * rows.size(), rows.size());
+    };
+    const Rounds::Prepare parse = [&](std::size_t piece, const DataRows& rows) {
+      parsed[piece].resize(kept_.size() * rows.size());
+      for (std::size_t i = 0; i < kept_.size(); ++i)
+        builders_[i].parse(rows, kept_[i], values(piece, rows, i));
+    };
+    Rounds rounds(source_, layout_, source_.pacing);
+    while (rounds.next(parse)) {
+      rounds.for_columns(kept_.size(), [&](std::size_t i) {
+        for (std::size_t piece = 0; const DataRows& rows : rounds.pieces())
+          builders_[i].add(rows, kept_[i], values(piece++, rows, i));
+      });
     }
-    skipped_ = rows.skipped();
-    suspect_line_ = rows.suspect_line();
+    table_.rows = rounds.rows();
+    skipped_ = rounds.skipped();
+    suspect_line_ = rounds.suspect_line();
   }
 
   TableData finish() {

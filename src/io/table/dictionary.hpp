@@ -24,12 +24,18 @@ class Dictionary {
   }
 
  private:
-  [[nodiscard]] std::size_t slot_of(std::string_view word) const;
+  /// With the hash at hand, neither a collision nor growing has to fetch the string.
+  struct Slot {
+    std::int32_t code = kAbsent;
+    std::uint32_t hash = 0;
+  };
+
+  [[nodiscard]] std::size_t slot_of(std::string_view word, std::uint32_t hash) const;
   void grow();
 
   std::string letters_;
   std::vector<std::size_t> ends_;
-  std::vector<std::int32_t> slots_;
+  std::vector<Slot> slots_;
 };
 
 }  // namespace hl::io

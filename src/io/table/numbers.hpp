@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 namespace hl::io {
@@ -11,6 +12,7 @@ constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
 /// Grows a block at a time, so nothing is ever moved. A full block is narrowed to fp32 unless that would
 /// change an integer or lose the differences between neighbours, as it would for timestamps and coordinates.
+/// Those still take four bytes, without loss, if they are decimals that lie close together.
 class Numbers {
  public:
   void push_back(double value) {
@@ -19,6 +21,7 @@ class Numbers {
     open_.push_back(value);
     if (open_.size() == kBlock) seal();
   }
+  void append(std::span<const double> values);
   /// Gives back spare memory, once the last value is in.
   void finish();
 
@@ -26,16 +29,30 @@ class Numbers {
     const auto block = static_cast<std::size_t>(row) / kBlock;
     const auto at = static_cast<std::size_t>(row) % kBlock;
     if (block == blocks_.size()) return open_[at];
-    return blocks_[block].wide.empty() ? blocks_[block].narrow[at] : blocks_[block].wide[at];
+    return blocks_[block][at];
   }
 
  private:
   static constexpr std::size_t kBlock = 512;
   static constexpr std::size_t kAhead = 8;
 
+  /// One of the vectors is filled.
   struct Block {
+    static constexpr std::uint32_t kNoStep = std::numeric_limits<std::uint32_t>::max();
+
+    [[nodiscard]] double operator[](std::size_t at) const {
+      if (!narrow.empty()) return narrow[at];
+      if (!wide.empty()) return wide[at];
+      return steps[at] == kNoStep ? kMissing : (origin + steps[at]) / scale;
+    }
+    bool take_as_steps(std::span<const double> values);
+
     std::vector<float> narrow;
     std::vector<double> wide;
+    /// In units of the last decimal place.
+    std::vector<std::uint32_t> steps;
+    double origin = 0.0;
+    double scale = 1.0;
   };
 
   void seal();

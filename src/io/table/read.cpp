@@ -67,7 +67,8 @@ TableData read_by_signature(const Source& source) {
 
 }  // namespace
 
-TableData read_any(const std::filesystem::path& path, ReadOptions options, const Schema* schema) {
+TableData read_any(const std::filesystem::path& path, ReadOptions options, const Schema* schema,
+                   Pacing pacing) {
   check_options(options);
   for (std::string& spelling : options.missing) spelling = to_utf8(spelling);
   if (schema != nullptr) {
@@ -75,7 +76,7 @@ TableData read_any(const std::filesystem::path& path, ReadOptions options, const
                            schema->missing_spellings.end());
   }
   try {
-    TableData table = read_by_signature({path, options, MissingSpellings(options.missing), schema});
+    TableData table = read_by_signature({path, options, MissingSpellings(options.missing), schema, pacing});
     if (table.rows == 0 && schema == nullptr) throw file_error(path, "has no rows of data");
     table.path = path;
     table.missing_spellings = options.missing;

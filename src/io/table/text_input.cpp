@@ -58,7 +58,7 @@ bool TextInput::append_to(std::string& out) {
 
   // Text that inflates this well may be a bomb: measure it before keeping any more of it.
   total_ += static_cast<std::int64_t>(piece.size());
-  if (!size_checked_ && total_ > (4 << 20) && total_ > 20 * file_.stored_position()) {
+  if (!size_checked_ && total_ > (512 << 10) && total_ > 20 * file_.stored_position()) {
     check_inflated_size(path_);
     size_checked_ = true;
   }
