@@ -179,7 +179,7 @@ void add_settings(Command& command, TableSettings& own) {
 
 void add_train(Command command, Arguments& own) {
   command.text("DATA", "", own.data, kDataHelp)->required();
-  command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
+  command.text("--target", "COLUMN", own.settings.target, "The column to predict; required, unless resuming");
   command.text("--out", "MODEL", own.out, "Gets checkpoints, and then the model")->required();
   command.text("--test", "FILE", own.test, "Rows to score the model on");
   command.text("--report", "FILE", own.report, "Write an HTML page on the run");

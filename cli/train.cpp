@@ -57,10 +57,18 @@ class EpochPrinter {
   std::chrono::steady_clock::time_point next_;
 };
 
+/// A resumed run reads its files as before, unless told otherwise.
+ReadOptions reading_for(const Arguments& arguments) {
+  std::error_code ignored;
+  if (!arguments.resume || !std::filesystem::is_regular_file(arguments.out, ignored))
+    return arguments.reading;
+  return TableModel::load(arguments.out).encoder().training_options(arguments.reading);
+}
+
 /// Whatever is wrong with it should come to light before training.
-Table read_test(const Encoder& encoder, const Table& trained_on, const Arguments& arguments) {
+Table read_test(const Encoder& encoder, const Table& trained_on, ReadOptions options,
+                const Arguments& arguments) {
   // The encoder knows the columns' types, and the file may order them otherwise.
-  ReadOptions options = arguments.reading;
   options.categorical = options.numeric = {};
   Table test = encoder.read(arguments.test, options);
   // The training file's titles need not be this one's, and skipping them may have cost its header.
@@ -106,6 +114,7 @@ void print_result(const TableTraining& training, const Table& table, const std::
 }  // namespace
 
 int train(const Arguments& arguments) {
+  if (arguments.settings.target.empty() && !arguments.resume) throw ValueError("--target is required");
   check_outputs({{"--out", arguments.out}, {"--report", arguments.report}},
                 {{"the input", arguments.data}, {"the test file", arguments.test}});
   TableRun run{.device = Device::parse(arguments.device),
@@ -116,10 +125,11 @@ int train(const Arguments& arguments) {
                .data_budget = arguments.memory_budget,
                .stop = &stop};
   run.save_every = arguments.save_every.value_or(run.save_every);
-  const Table table = read_table(arguments.data, arguments.reading);
+  const ReadOptions reading = reading_for(arguments);
+  const Table table = read_table(arguments.data, reading);
   std::optional<Table> test;
   run.on_start = [&](const TableTraining& training) {
-    if (!arguments.test.empty()) test = read_test(training.model.encoder(), table, arguments);
+    if (!arguments.test.empty()) test = read_test(training.model.encoder(), table, reading, arguments);
     stop_on_signals();
     if (!arguments.quiet) print_plan(training);
   };

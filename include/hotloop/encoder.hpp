@@ -104,6 +104,8 @@ class Encoder {
   /// Reads a file as read_table does, but under the column types and spellings of the training file. Rows of
   /// empty cells are kept, so that predictions line up with the file.
   [[nodiscard]] Table read(const std::filesystem::path& path, const ReadOptions& options = {}) const;
+  /// What the training file was read with, wherever `given` leaves an option unset. For reading it again.
+  [[nodiscard]] ReadOptions training_options(ReadOptions given = {}) const;
 
   /// [rows, features] in fp32 on the CPU, a row for every row. The target column is not needed.
   [[nodiscard]] Tensor encode_inputs(const Table& table, Rows rows) const;

@@ -36,7 +36,8 @@ void use_model_file(const std::filesystem::path& path) {
   const Sequential model = io::get_model(archive, Device::cpu());
   if (io::has_encoder(archive)) {
     static_cast<void>(io::get_table_model(archive));
-    static_cast<void>(io::SavedRun(path).settings_for({}));
+    static const Table table = read_table(HOTLOOP_FIXTURES "/version1-table.csv");
+    static_cast<void>(io::SavedRun(path).settings_for({}, table));
     return;
   }
   Trainer trainer(model, MSE(), Adam(),

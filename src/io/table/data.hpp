@@ -56,7 +56,8 @@ struct TableData {
   /// Empty columns were left out.
   bool padded = false;
   std::vector<ColumnData> columns;
-  std::vector<std::string> missing_spellings;
+  /// What it was read with.
+  ReadOptions options;
   std::vector<std::string> notes;
 
   [[nodiscard]] std::vector<std::string> names() const;

@@ -172,6 +172,19 @@ Table Encoder::read(const std::filesystem::path& path, const ReadOptions& option
   return Table(std::make_shared<const io::TableData>(std::move(table)));
 }
 
+ReadOptions Encoder::training_options(ReadOptions given) const {
+  const ReadOptions& before = data_->schema.options;
+  if (!given.separator) given.separator = before.separator;
+  if (!given.decimal) given.decimal = before.decimal;
+  if (!given.header) given.header = before.header;
+  if (!given.skip_lines) given.skip_lines = before.skip_lines;
+  if (given.missing.empty()) given.missing = before.missing;
+  if (given.categorical.empty()) given.categorical = before.categorical;
+  if (given.numeric.empty()) given.numeric = before.numeric;
+  if (given.date_order == DateOrder::Auto) given.date_order = before.date_order;
+  return given;
+}
+
 Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {
   io::check_rows(*table.data_, rows);
   std::vector<io::ColumnWriter> writers;

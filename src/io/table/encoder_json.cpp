@@ -114,6 +114,40 @@ Schema::Entry read_entry(const Json& json) {
   return {json.at("name").get<std::string>(), read_enum<Role>(json.at("role"), kRoles), format};
 }
 
+/// Those that are set, apart from `missing`.
+Json write_options(const ReadOptions& options) {
+  Json json = Json::object();
+  if (options.separator) json["separator"] = std::string(1, *options.separator);
+  if (options.decimal) json["decimal"] = std::string(1, *options.decimal);
+  if (options.header) json["header"] = *options.header;
+  if (options.skip_lines) json["skip_lines"] = *options.skip_lines;
+  if (!options.categorical.empty()) json["categorical"] = options.categorical;
+  if (!options.numeric.empty()) json["numeric"] = options.numeric;
+  if (options.date_order != DateOrder::Auto) json["date_order"] = name_of(options.date_order, kOrders);
+  return json;
+}
+
+ReadOptions read_options(const Json& json) {
+  ReadOptions options{.categorical = json.value("categorical", Strings()),
+                      .numeric = json.value("numeric", Strings()),
+                      .date_order = read_enum<DateOrder>(json.value("date_order", Json("auto")), kOrders)};
+  const auto letter = [&](const char* key) -> std::optional<char> {
+    if (!json.contains(key)) return std::nullopt;
+    const auto word = json.at(key).get<std::string>();
+    require(word.size() == 1, text("the ", key, " is not one character"));
+    return word[0];
+  };
+  options.separator = letter("separator");
+  options.decimal = letter("decimal");
+  if (json.contains("header")) options.header = json.at("header").get<bool>();
+  if (json.contains("skip_lines")) {
+    require(json.at("skip_lines").is_number_unsigned(), "skip_lines is not a count");
+    options.skip_lines = json.at("skip_lines").get<std::int64_t>();
+    require(options.skip_lines >= 0, "skip_lines is out of range");
+  }
+  return options;
+}
+
 bool all_differ(const Strings& words) {
   Dictionary seen;
   for (const std::string& word : words) seen.add(word);
@@ -178,7 +212,8 @@ EncoderData read_encoder(const Json& json) {
   EncoderData encoder;
   encoder.schema.naming = read_enum<Naming>(json.at("naming"), kNamings);
   json.at("padded").get_to(encoder.schema.padded);
-  json.at("missing").get_to(encoder.schema.missing_spellings);
+  encoder.schema.options = read_options(json.value("flags", Json::object()));
+  json.at("missing").get_to(encoder.schema.options.missing);
   json.at("notes").get_to(encoder.notes);
   read_columns(json, encoder);
   read_target(json.at("target"), encoder);
@@ -201,7 +236,8 @@ Json write_encoder(const EncoderData& encoder) {
   return {{"version", kVersion},
           {"naming", name_of(encoder.schema.naming, kNamings)},
           {"padded", encoder.schema.padded},
-          {"missing", encoder.schema.missing_spellings},
+          {"missing", encoder.schema.options.missing},
+          {"flags", write_options(encoder.schema.options)},
           {"notes", encoder.notes},
           {"columns", std::move(columns)},
           {"target",

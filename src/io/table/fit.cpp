@@ -25,10 +25,7 @@ void check_options(const EncoderOptions& options) {
 }
 
 Schema make_schema(const TableData& table, const EncoderOptions& options) {
-  Schema schema{.entries = {},
-                .naming = table.naming,
-                .padded = table.padded,
-                .missing_spellings = table.missing_spellings};
+  Schema schema{.entries = {}, .naming = table.naming, .padded = table.padded, .options = table.options};
   for (const ColumnData& column : table.columns)
     schema.entries.push_back({column.name, Role::Input, column.format});
   const std::vector<std::string> names = table.names();

@@ -72,14 +72,14 @@ TableData read_any(const std::filesystem::path& path, ReadOptions options, const
   check_options(options);
   for (std::string& spelling : options.missing) spelling = to_utf8(spelling);
   if (schema != nullptr) {
-    options.missing.insert(options.missing.end(), schema->missing_spellings.begin(),
-                           schema->missing_spellings.end());
+    options.missing.insert(options.missing.end(), schema->options.missing.begin(),
+                           schema->options.missing.end());
   }
   try {
     TableData table = read_by_signature({path, options, MissingSpellings(options.missing), schema, pacing});
     if (table.rows == 0 && schema == nullptr) throw file_error(path, "has no rows of data");
     table.path = path;
-    table.missing_spellings = options.missing;
+    table.options = options;
     return table;
   } catch (const std::bad_alloc&) {
     throw OutOfMemory(path.string() + ": the table does not fit in memory");

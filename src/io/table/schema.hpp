@@ -18,7 +18,8 @@ struct Schema {
   std::vector<Entry> entries;
   Naming naming = Naming::Index;
   bool padded = false;
-  std::vector<std::string> missing_spellings;
+  /// What it was read with. Only `missing` carries over to other files.
+  ReadOptions options;
 };
 
 constexpr std::size_t kNoColumn = static_cast<std::size_t>(-1);

@@ -1,5 +1,7 @@
 #include "io/table_model/run_file.hpp"
 
+#include <set>
+
 #include "io/model/checkpoint.hpp"
 #include "io/table_model/settings.hpp"
 #include "io/table_model/table_file.hpp"
@@ -30,6 +32,22 @@ TableSettings settings_in(const Json& entries) {
   each_setting([&]<class T>(const char* flag, std::optional<T> TableSettings::* member) {
     settings.*member = entries.at(flag).get<T>();
   });
+  return settings;
+}
+
+/// Spells the columns in one way, so that settings can be compared.
+TableSettings with_column_names(TableSettings settings, const Table& table) {
+  const auto name_of = [&](const std::string& column) {
+    try {
+      return table.column(column).name();
+    } catch (const ValueError&) {
+      return column;  // A dropped column need not be there any more.
+    }
+  };
+  if (!settings.target.empty()) settings.target = name_of(settings.target);
+  std::set<std::string> dropped;
+  for (const std::string& column : settings.drop) dropped.insert(name_of(column));
+  settings.drop.assign(dropped.begin(), dropped.end());
   return settings;
 }
 
@@ -75,9 +93,9 @@ SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
 
 Encoder SavedRun::encoder() const { return get_table_model(archive_).encoder(); }
 
-TableSettings SavedRun::settings_for(const TableSettings& given) const {
-  const Json saved = json_of(settings_);
-  const Json wanted = json_of(given);
+TableSettings SavedRun::settings_for(const TableSettings& given, const Table& table) const {
+  const Json saved = json_of(with_column_names(settings_, table));
+  const Json wanted = json_of(with_column_names(given, table));
   for (const auto& [flag, value] : wanted.items()) {
     const Json before = saved.value(flag, Json::array());
     // A stair's length follows from the epochs.
@@ -94,8 +112,7 @@ TableSettings SavedRun::settings_for(const TableSettings& given) const {
 bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const {
   if (fingerprint != fingerprint_)
     throw file_error(archive_.path(),
-                     "cannot be resumed: it was trained on other data, or with other reading flags; repeat "
-                     "--missing, --decimal and the like");
+                     "cannot be resumed: it was trained on other data, or with other reading flags");
   const std::int64_t done = epochs_.empty() ? 0 : epochs_.back().number;
   const std::int64_t wanted = chosen(training.settings.epochs);
   const bool as_planned = wanted == settings_.epochs;

@@ -19,7 +19,7 @@ class SavedRun {
 
   [[nodiscard]] Encoder encoder() const;
   /// The saved settings. Throws ValueError if `given` contradicts them, but takes its `epochs`.
-  [[nodiscard]] TableSettings settings_for(const TableSettings& given) const;
+  [[nodiscard]] TableSettings settings_for(const TableSettings& given, const Table& table) const;
   /// Brings a training that has not begun, and its trainer, to where the saved one was. Returns whether there
   /// is more to do.
   bool restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const;

@@ -22,7 +22,7 @@ double seconds_since(Clock::time_point start) {
 
 /// Settles the rows, the encoder, the settings and the network.
 TableTraining plan(const Table& table, const TableSettings& given, const std::optional<io::SavedRun>& saved) {
-  TableSettings settings = saved ? saved->settings_for(given) : given;
+  TableSettings settings = saved ? saved->settings_for(given, table) : given;
   if (settings.target.empty()) throw ValueError("--target must name the column to predict");
   const Column target = table.column(settings.target);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
