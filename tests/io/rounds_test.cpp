@@ -3,6 +3,7 @@
 
 #include "../table/outcome.hpp"
 #include "files.hpp"
+#include "tensor/text.hpp"
 
 namespace hl::test {
 namespace {
@@ -44,9 +45,10 @@ class Pieces : public testing::Test {
 
 TEST_F(Pieces, QuotedLineBreaksCrossBordersInEveryEncoding) {
   for (const int rows : {12, 5000}) {
-    const std::string text = "n,remark,x\r\n" + numbered_lines(rows, [](const std::string& i) {
-                               return i + ",\"\r\n1,\"\"a\"\",2\n3,b,4\r" + i.back() + "\",0." + i + "\r\n";
-                             });
+    const std::string text =
+        "n,remark,x\r\n" + numbered_lines(rows, [](const std::string& i) {
+          return hl::text(i, ",\"\r\n1,\"\"a\"\",2\n3,b,4\r", i.back(), "\",0.", i, "\r\n");
+        });
     std::string wide = "\xFF\xFE";
     for (const char letter : text) wide += {letter, '\0'};
     const std::string expected = agreed(text);
@@ -65,14 +67,14 @@ TEST_F(Pieces, ACellMaySpanManyRounds) {
 
 TEST_F(Pieces, NotesAndProblemsNameTheSameLines) {
   EXPECT_THAT(
-      agreed("a,b\n1.50,5\" nail\n# remark\n2.50,caf\xE9\na,b\n\n3.5,\"x\ny\"\noops,z\n1.5,z\nwhat,z\n" +
-             numbered_lines(60, [](const std::string& i) { return i + ",z\n"; })),
+      agreed("a,b\n1.50,5\" nail\n# remark\n2.50,caf\xE9\n# more\n\n3.5,\"x\ny\"\noops,z\n1.5,z\nwhat,z\n"),
       AllOf(HasSubstr("2 in all"), HasSubstr("line 9 has 'oops' (one of 2"), HasSubstr("1.50|2.50|3.5|1.5|"),
             HasSubstr("5\" nail|café|x\ny|z|")));
 }
 
 TEST_F(Pieces, ALateSurpriseChangesThePlan) {
-  EXPECT_THAT(agreed(long_table() + "oops,1\n"), HasSubstr("line 20002 has 'oops'"));
+  EXPECT_THAT(agreed(long_table() + "a,b\noops,1\n"),
+              AllOf(HasSubstr("1 in all"), HasSubstr("line 20003 has 'oops'")));
   EXPECT_THAT(agreed(long_table() + numbered_lines(2000, [](const std::string& i) { return i + ",9+\n"; })),
               HasSubstr("b: categorical"));
 }

@@ -14,7 +14,7 @@ TEST_F(ExactNumbers, AreRoundedAsStrtodRoundsThem) {
                                      "4503599627370496.501", "4503599627370497.499", "9999999999999999999",
                                      "18446744073709551616", ".0000000000000000001", "0.0000000000000000",
                                      "1234567890123456789.", "1.2345678e5"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   while (spellings.size() < 50'000) {
     std::string cell(1 + random() % 21, '0');
     for (char& digit : cell) digit = static_cast<char>('0' + random() % 10);

@@ -58,7 +58,8 @@ inline double divide_exactly(std::uint64_t dividend, std::uint64_t divisor) {
   std::uint64_t digits = 0;
   std::size_t at = 0;
   for (; at < size && is_digit(cell[at]); ++at) digits = digits * 10 + (cell[at] - '0');
-  if (at > kWordDigits || (at < size && cell[at++] != decimal)) return false;
+  if (at > kWordDigits || (at < size && cell[at] != decimal)) return false;
+  if (at < size) ++at;
 
   const std::uint64_t divisor = kPowersOfTen[size - at];
   if (size < 8) {
