@@ -112,7 +112,7 @@ def main() -> int:
 
     files: list[Path] = [file.resolve() for file in arguments.files] or project_files()
     native = [file for file in files if file.suffix in SOURCES | HEADERS]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
     # A full run reaches each header through the sources that include it.
     units = native if arguments.files else [file for file in native if file.suffix in SOURCES]
     results = [

@@ -99,6 +99,8 @@ struct TableRun {
   /// Called once all is settled, before the first step.
   std::function<void(const TableTraining&)> on_start{};
   std::function<void(const Epoch&)> on_epoch{};
+  /// Called about every 10 ms of training.
+  std::function<void()> on_progress{};
 };
 
 /// Throws DataError before training if `run.out` cannot be written.

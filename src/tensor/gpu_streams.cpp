@@ -1,8 +1,26 @@
 // Streams, events and graphs.
+#include <mutex>
+#include <shared_mutex>
+
 #include "tensor/cuda_status.hpp"
 #include "tensor/gpu.hpp"
 
 namespace hl::gpu {
+namespace {
+
+/// Shared by the threads that are capturing a graph.
+std::shared_mutex& captures() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
+
+}  // namespace
+
+void synchronize_all(Device device) {
+  const DeviceGuard guard(device);
+  const std::scoped_lock lock(captures());
+  check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+}
 
 std::shared_ptr<CUstream_st> create_stream(Device device) {
   const DeviceGuard guard(device);
@@ -44,6 +62,7 @@ void Event::synchronize() const { check(cudaEventSynchronize(handle_.get()), "cu
 
 Graph::Graph(Device device, const std::function<void()>& enqueue) {
   const DeviceGuard guard(device);
+  const std::shared_lock lock(captures());
   const Stream recorder(device);
   const StreamScope scope(recorder);
   const auto destroy = [](cudaGraph_t graph) noexcept { discard(cudaGraphDestroy(graph)); };

@@ -2,12 +2,37 @@
 
 #include <dlfcn.h>
 
+#include <mutex>
+#include <utility>
+
 #include "hotloop/error.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
+namespace {
 
-SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates) {
+std::mutex preferred_mutex;
+std::vector<std::string> preferred_folders;
+
+void* open_preferred(const std::string& name) {
+  if (void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return loaded;
+  const std::scoped_lock lock(preferred_mutex);
+  for (const std::string& folder : preferred_folders) {
+    if (void* handle = dlopen(text(folder, "/", name).c_str(), RTLD_LAZY | RTLD_LOCAL)) return handle;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void SharedLibrary::prefer_folders(std::vector<std::string> folders) {
+  const std::scoped_lock lock(preferred_mutex);
+  preferred_folders = std::move(folders);
+}
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates)
+    : handle_(open_preferred(candidates.front())) {
+  if (handle_ != nullptr) return;
   std::string reasons;
   for (const std::string& candidate : candidates) {
     handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL);

@@ -12,6 +12,9 @@ class SharedLibrary {
   /// Opens the first of the names or paths that loads, for the rest of the process. Throws DeviceError.
   explicit SharedLibrary(const std::vector<std::string>& candidates);
 
+  /// Makes later objects look in these folders first, unless the process has loaded the library already.
+  static void prefer_folders(std::vector<std::string> folders);
+
   template <class Function>
   [[nodiscard]] Function* function(const char* name) const {
     return reinterpret_cast<Function*>(symbol(name));

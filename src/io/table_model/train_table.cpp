@@ -67,7 +67,10 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
   FitOptions options{
       .stop = &pause, .patience = chosen(training.settings.patience), .data_budget = run.data_budget};
   if (validation.rows() > 0) options.validation = validation;
-  options.on_progress = [&](const Progress& /*progress*/) { look(); };
+  options.on_progress = [&](const Progress& /*progress*/) {
+    if (run.on_progress) run.on_progress();
+    look();
+  };
   options.on_epoch = [&](const Epoch& epoch) {
     training.epochs.push_back({earlier + epoch.number, epoch.loss, epoch.validation});
     if (run.on_epoch) run.on_epoch(training.epochs.back());

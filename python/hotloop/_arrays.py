@@ -1,0 +1,186 @@
+"""Arrays on their way in and out. NumPy's and DLPack's are shared, not copied, where the type allows."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+
+from hotloop import _core
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    class SupportsDLPack(Protocol):
+        def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+    Array: TypeAlias = ArrayLike | SupportsDLPack
+
+# DLPack's numbers.
+CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+LEGACY_STREAM, NO_SYNCHRONIZATION = 1, -1
+
+FLOATS = ("float32", "bfloat16")
+INTEGERS = ("int32", "uint8")
+
+
+class Tensor:
+    """An array in hotloop's memory: a prediction, or a view of a parameter.
+
+    `torch.from_dlpack`, `jax.numpy.from_dlpack` and `cupy.from_dlpack` share it without a copy.
+    """
+
+    def __init__(self, native: _core.Tensor) -> None:
+        self._native = native
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extents, outermost first."""
+        return tuple(self._native.shape)
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda:N"."""
+        return "cpu" if self._native.gpu < 0 else f"cuda:{self._native.gpu}"
+
+    def numpy(self) -> NDArray[np.float32]:
+        """The values: shared if they are on the CPU, and otherwise copied."""
+        return self._native.numpy()
+
+    def copy_from(self, values: Array) -> None:
+        """Overwrites the elements. `values` is broadcast, converted and transferred as needed."""
+        self._native.copy_from(borrow(values, FLOATS))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and (self.device != "cpu" or np.dtype(dtype or np.float32) != np.float32):
+            raise ValueError(f"this float32 tensor on {self.device} cannot be given without a copy")
+        return self.numpy().astype(dtype or np.float32, copy=bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (CPU, 0) if self._native.gpu < 0 else (CUDA, self._native.gpu)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        native = self._native
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != (CPU, 0) or copy is False:
+                raise BufferError(f"a tensor on {self.device} cannot be shared with device {dl_device}")
+            native = native.copy(True)
+        elif copy:
+            native = native.copy(False)
+        if native.gpu >= 0 and stream not in (None, LEGACY_STREAM, NO_SYNCHRONIZATION):
+            native.order_before(stream_handle(stream))
+        return native.shared().__dlpack__(max_version=max_version)
+
+    def __repr__(self) -> str:
+        return f"Tensor({np.array2string(self.numpy(), prefix='Tensor(')}, device={self.device!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows to train on or to evaluate: arrays of NumPy, PyTorch, JAX or CuPy, data frames or lists."""
+
+    inputs: Array
+    """[rows, features]. Further axes count as features."""
+    targets: Array
+    """Class labels [rows] for CrossEntropy. Otherwise values: [rows, outputs], or [rows] for one output."""
+    input_scale: float = 1.0
+    """Multiplies the inputs as a batch is gathered, so that pixels can stay one byte each."""
+    weights: Array | None = None
+    """[rows] of numbers from 0 up. A batch's loss is then the weighted mean of its rows' losses."""
+
+
+def stream_handle(stream: Any) -> int:
+    """The cudaStream_t of a number, or of a stream of PyTorch, CuPy or cuda.core."""
+    for name in ("cuda_stream", "ptr"):
+        stream = getattr(stream, name, stream)
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    if not isinstance(stream, int) or stream < 0:
+        raise TypeError(f"expected a CUDA stream or its handle, but got {stream!r}")
+    return stream
+
+
+def type_name(array: Any) -> str:
+    return str(getattr(array, "dtype", "float32")).removeprefix("torch.")
+
+
+def converted(array: Any, dtype: str) -> Any:
+    """Converts with the array's own library, on its device and its stream."""
+    if dtype == "int32" and type_name(array) == "int64":
+        array = array.clip(-(2**31), 2**31 - 1)  # A label must not wrap around into the valid range.
+    if str(array.dtype).startswith("torch."):
+        return array.to(getattr(sys.modules["torch"], dtype))
+    with np.errstate(over="ignore"):  # The check for infinities names the row.
+        return array.astype(dtype)
+
+
+def as_numpy(values: Any) -> NDArray[Any]:
+    if hasattr(values, "toarray"):
+        raise TypeError("a sparse matrix must be made dense first, with toarray()")
+    if hasattr(values, "iloc") and np.asarray(values.iloc[:1]).dtype == object:
+        values = values.astype("float64")  # Turns pandas' NA into NaN.
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        return array.astype(np.float64)
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise TypeError(f"expected an array of real numbers, but its type is {array.dtype}")
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.name in ("uint32", "uint64") and array.size > 0 and array.max() < 2**63:
+        return array.astype(np.int64)
+    is_plain = array.dtype.isnative and array.flags.aligned
+    return array if is_plain else array.astype(array.dtype.newbyteorder("="))
+
+
+def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object:
+    """What _core can read. Types in `kept` stay, other integers become `whole`, the rest float32."""
+    is_numpy = isinstance(values, np.ndarray) or not hasattr(type(values), "__dlpack__")
+    array = as_numpy(values) if is_numpy else values
+    name = type_name(array)
+    if name.startswith("complex"):
+        raise TypeError(f"expected an array of real numbers, but its type is {name}")
+    if name not in kept and hasattr(array, "dtype"):
+        array = converted(array, whole if name.startswith(("int", "uint", "bool")) else "float32")
+    if any(stride < 0 for stride in getattr(array, "strides", None) or ()):
+        array = array.copy()
+    if is_numpy:
+        return array
+    # The array's library makes our stream wait for the work that it has queued.
+    stream = LEGACY_STREAM if array.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED) else None
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # A library from before DLPack 1.0.
+        return array.__dlpack__(stream=stream)
+
+
+def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
+    if isinstance(data, Dataset):
+        if targets is not None:
+            raise TypeError("a Dataset has its own targets, so none may be given beside it")
+        return data
+    if targets is None:
+        raise TypeError("give a Dataset, or both inputs and targets")
+    return Dataset(data, targets)
+
+
+def borrow_rows(data: Dataset, has_labels: bool) -> _core.Rows:
+    return (
+        borrow(data.inputs, FLOATS + INTEGERS),
+        borrow(data.targets, INTEGERS, "int32") if has_labels else borrow(data.targets, FLOATS),
+        data.input_scale,
+        None if data.weights is None else borrow(data.weights, FLOATS),
+    )
+
+
+def borrow_inputs(data: Dataset | Array) -> _core.Rows:
+    inputs, scale = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+    return borrow(inputs, FLOATS + INTEGERS), None, scale, None

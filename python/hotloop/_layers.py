@@ -1,0 +1,182 @@
+"""The layers, by PyTorch's definitions. A layer is a description: the model holds the parameters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, astuple, dataclass
+
+from hotloop import _core
+from hotloop.init import Initializer
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The base of all layers. New kinds are written in C++."""
+
+    def __post_init__(self) -> None:
+        self._make()  # Refuses senseless arguments at once.
+
+    def _make(self) -> _core.Layer:
+        return _core.layer(type(self).__name__, astuple(self))
+
+
+def make_layers(layers: Iterable[Layer]) -> list[_core.Layer]:
+    for layer in layers:
+        if not isinstance(layer, Layer):
+            raise TypeError(f"expected a layer, such as hotloop.ReLU(), but got {layer!r}")
+    return [layer._make() for layer in layers]
+
+
+@dataclass(frozen=True)
+class Linear(Layer):
+    """input @ weight.T + bias. Without an initializer, values start uniform in +-1 / sqrt(inputs)."""
+
+    inputs: int
+    outputs: int
+    _: KW_ONLY
+    bias: bool = True
+    weight_init: Initializer | None = None
+    bias_init: Initializer | None = None
+
+    def _make(self) -> _core.Layer:
+        return _core.linear(self)
+
+
+@dataclass(frozen=True, init=False)
+class Residual(Layer):
+    """input + layers(input)."""
+
+    layers: tuple[Layer, ...]
+
+    def __init__(self, *layers: Layer) -> None:
+        object.__setattr__(self, "layers", layers)
+        self._make()
+
+    def _make(self) -> _core.Layer:
+        return _core.residual(make_layers(self.layers))
+
+
+@dataclass(frozen=True)
+class Embedding(Layer):
+    """Replaces each categorical column by a learned vector, and passes the others on. It must come first."""
+
+    inputs: int
+    columns: Sequence[tuple[int, int, int]]
+    """For each: its index, its number of categories, and the width of its vectors."""
+
+    def _make(self) -> _core.Layer:
+        if any(len(column) != 3 for column in self.columns):
+            raise ValueError("Embedding: each column is (index, categories, width)")
+        return _core.layer("Embedding", [self.inputs, *(part for column in self.columns for part in column)])
+
+
+@dataclass(frozen=True)
+class FourierFeatures(Layer):
+    """sin(2 pi B x), then cos(2 pi B x). B is [frequencies, inputs], normal times `scale`, and fixed."""
+
+    inputs: int
+    frequencies: int
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    """In training, zeroes each element with probability `rate` and scales up the rest."""
+
+    rate: float = 0.5
+
+
+@dataclass(frozen=True)
+class LayerNorm(Layer):
+    """Normalizes each row, and then applies a weight and a bias."""
+
+    width: int
+    eps: float = 1e-5
+
+
+@dataclass(frozen=True)
+class RMSNorm(Layer):
+    """Divides each row by its root mean square, and then applies a weight."""
+
+    width: int
+    eps: float = 2.0**-23
+
+
+@dataclass(frozen=True)
+class BatchNorm(Layer):
+    """Normalizes each column over the batch, and tracks running statistics for evaluation."""
+
+    width: int
+    eps: float = 1e-5
+    momentum: float = 0.1
+
+
+@dataclass(frozen=True)
+class Softmax(Layer):
+    """Over each row. To classify, end a model with Linear instead: CrossEntropy takes logits."""
+
+
+@dataclass(frozen=True)
+class LogSoftmax(Layer):
+    """The logarithm of Softmax."""
+
+
+@dataclass(frozen=True)
+class ReLU(Layer):
+    """max(x, 0)."""
+
+
+@dataclass(frozen=True)
+class LeakyReLU(Layer):
+    """x if x > 0, else slope * x."""
+
+    slope: float = 0.01
+
+
+@dataclass(frozen=True)
+class ELU(Layer):
+    """x if x > 0, else alpha * (exp(x) - 1)."""
+
+    alpha: float = 1.0
+
+
+@dataclass(frozen=True)
+class GELU(Layer):
+    """The exact form, with erf."""
+
+
+@dataclass(frozen=True)
+class GELUTanh(Layer):
+    """The approximation of GELU with tanh."""
+
+
+@dataclass(frozen=True)
+class SiLU(Layer):
+    """x * sigmoid(x)."""
+
+
+@dataclass(frozen=True)
+class Softplus(Layer):
+    """log(1 + exp(beta * x)) / beta."""
+
+    beta: float = 1.0
+
+
+@dataclass(frozen=True)
+class Mish(Layer):
+    """x * tanh(softplus(x))."""
+
+
+@dataclass(frozen=True)
+class Sigmoid(Layer):
+    """1 / (1 + exp(-x))."""
+
+
+@dataclass(frozen=True)
+class Tanh(Layer):
+    """The hyperbolic tangent."""
+
+
+@dataclass(frozen=True)
+class Sine(Layer):
+    """sin(frequency * x). A SIREN uses 30, with init.siren."""
+
+    frequency: float = 1.0

@@ -1,0 +1,107 @@
+"""A chain of layers and their parameters."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from hotloop import _core, _files
+from hotloop._arrays import Tensor
+from hotloop._files import PathLike
+from hotloop._layers import Layer, make_layers
+
+
+class Sequential:
+    """A model: a chain of layers and their parameters.
+
+    The parameters come into being at first use. A Trainer draws them from its seed, on its device; any other
+    first use draws them from seed 0. A pickled model comes back on the CPU.
+    """
+
+    def __init__(self, *layers: Layer) -> None:
+        self._adopt(_core.Sequential(make_layers(layers)), layers)
+
+    def _adopt(self, native: _core.Sequential, layers: tuple[Layer, ...]) -> None:
+        self._native = native
+        self._layers = layers  # Empty for a model from a file. They keep the initializers for a pickle.
+        self._lock = threading.RLock()  # Calls run without the GIL. The model's trainers share this lock.
+
+    @classmethod
+    def _of(cls, native: _core.Sequential, layers: tuple[Layer, ...] = ()) -> Sequential:
+        model = cls.__new__(cls)
+        model._adopt(native, layers)
+        return model
+
+    @classmethod
+    def load(cls, path: PathLike, *, device: str = "auto") -> Sequential:
+        """Reads a file that `save` or `Trainer.save_checkpoint` wrote."""
+        return cls._of(_core.load_model(_files.existing(path), device))
+
+    @property
+    def input_width(self) -> int:
+        """The number of features in a row."""
+        return self._native.input_width
+
+    @property
+    def output_width(self) -> int:
+        """The number of outputs for a row."""
+        return self._native.output_width
+
+    def initialize(self, seed: int, *, device: str = "auto") -> None:
+        """Draws all parameters anew. A seed gives the same values on every device."""
+        with self._lock:
+            self._native.initialize(seed, device)
+
+    def parameters(self) -> dict[str, Tensor]:
+        """Views by PyTorch's names, such as "2.weight". They stay attached until the model changes device."""
+        with self._lock:
+            return self._native.parameters()
+
+    def clone(self) -> Sequential:
+        """The same layers, with a copy of the parameters."""
+        with self._lock:
+            return self._of(self._native.clone(), self._layers)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the layers and the parameters as safetensors. The file is replaced whole or not at all."""
+        with self._lock:
+            self._native.save(path)
+
+    def load_parameters(self, path: PathLike) -> None:
+        """Fills the model from safetensors with the same names and shapes, such as a PyTorch state dict."""
+        with self._lock:
+            self._native.load_parameters(_files.existing(path))
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Writes the model for ONNX runtimes, in evaluation mode and float32."""
+        with self._lock:
+            self._native.export_onnx(path)
+
+    def export_c_header(self, path: PathLike, *, prefix: str = "model") -> None:
+        """Writes the model as C99. `prefix` begins every name that the header defines."""
+        with self._lock:
+            self._native.export_c_header(path, prefix)
+
+    def __repr__(self) -> str:
+        return self._native.summary().rstrip()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            file = _files.to_bytes(self.save) if self._native.has_parameters else None
+        return {"layers": self._layers, "file": file}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        layers, file = state["layers"], state["file"]
+        if not layers:
+            self._adopt(_files.from_bytes(lambda path: _core.load_model(path, "cpu"), file), ())
+            return
+        self._adopt(_core.Sequential(make_layers(layers)), layers)
+        if file is not None:
+            self.initialize(0, device="cpu")
+            _files.from_bytes(self.load_parameters, file)
+
+
+def native_of(model: Sequential) -> _core.Sequential:
+    if not isinstance(model, Sequential):
+        raise TypeError(f"expected a hotloop.Sequential, but got {type(model).__name__}")
+    return model._native

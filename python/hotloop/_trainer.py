@@ -1,0 +1,282 @@
+"""Trains, evaluates and runs a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from hotloop import _core, _files
+from hotloop._arrays import (
+    FLOATS,
+    Dataset,
+    Tensor,
+    as_dataset,
+    borrow,
+    borrow_inputs,
+    borrow_rows,
+    stream_handle,
+)
+from hotloop._files import PathLike
+from hotloop._model import Sequential, native_of
+from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
+
+if TYPE_CHECKING:
+    import threading
+
+    from hotloop._arrays import Array
+
+Executor: TypeAlias = Literal["auto", "eager", "graph", "fused"]
+Precision: TypeAlias = Literal["auto", "fp32", "tf32", "bf16"]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """How a model does on some rows."""
+
+    rows: int
+    loss: float
+    accuracy: float
+    """From 0 to 1. NaN unless the loss is a cross-entropy."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the training rows."""
+
+    number: int
+    """Counted from 1 over the trainer's life."""
+    loss: float
+    """The mean over its rows, each taken when its batch was trained."""
+    validation: Metrics | None
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What a call of `Trainer.fit` did."""
+
+    epochs: list[Epoch]
+    """Those that were completed."""
+    steps: int
+    seconds: float
+    """Spent in steps, callbacks aside."""
+    setup_seconds: float
+    """Spent before the first step: upload, checks, compiling."""
+    stopped: bool
+    """Whether `stop` ended the call early."""
+    best: Epoch | None
+    """With `patience`, the epoch whose weights were restored."""
+
+
+class Placed:
+    """What a trainer and a population tell of where they run. None of these is ever "auto"."""
+
+    _native: _core.Placed
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda:N"."""
+        return self._native.device
+
+    @property
+    def executor(self) -> str:
+        """How a step runs: "eager", "graph" or "fused"."""
+        return self._native.executor
+
+    @property
+    def precision(self) -> str:
+        """How matrix products round: "fp32", "tf32" or "bf16"."""
+        return self._native.precision
+
+    @property
+    def executor_reason(self) -> str:
+        """One sentence on why that executor runs."""
+        return self._native.executor_reason
+
+
+class Trainer(Placed):
+    """Trains, evaluates and runs a model. It shares the model's parameters, and moves them to `device`.
+
+    Methods that take rows take a Dataset, or inputs and targets. Calls from several threads take turns.
+
+    Args:
+        batch: The rows of a step.
+        schedule: Changes the optimizer's rate. None keeps it.
+        seed: Seeds the shuffle, dropout, and the parameters of a model that has none yet.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        executor: How a step runs. All do the same training, up to rounding.
+        precision: How matrix products round. "auto" is bf16 on a GPU that has it, and otherwise fp32.
+        warmup: Step t of the first `warmup` takes t / warmup of the rate.
+        clip_norm: If above 0, the whole gradient is scaled down to at most this length.
+        average_decay: If above 0, the decay of a moving average of the weights. See `average`.
+        frozen: What the optimizer leaves alone: parameters such as "2.bias", or layers such as "0".
+    """
+
+    _native: _core.Trainer
+
+    def __init__(
+        self,
+        model: Sequential,
+        loss: Loss,
+        optimizer: Optimizer,
+        *,
+        batch: int = 256,
+        schedule: Schedule | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        executor: Executor = "auto",
+        precision: Precision = "auto",
+        warmup: int = 0,
+        clip_norm: float = 0.0,
+        average_decay: float = 0.0,
+        frozen: Sequence[str] = (),
+    ) -> None:
+        options = {
+            "batch": batch,
+            "schedule": schedule,
+            "seed": seed,
+            "device": device,
+            "executor": executor,
+            "precision": precision,
+            "warmup": warmup,
+            "clip_norm": clip_norm,
+            "average_decay": average_decay,
+            "frozen": frozen,
+        }
+        self._build(model, loss, optimizer, options)
+
+    def _build(self, model: Sequential, loss: Loss, optimizer: Optimizer, options: dict[str, Any]) -> None:
+        native = native_of(model)
+        self._model, self._loss, self._optimizer, self._options = model, loss, optimizer, options
+        with model._lock:
+            self._native = _core.Trainer(native, loss, optimizer, options)
+
+    def _rows(self, data: Dataset | Array, targets: Array | None) -> _core.Rows:
+        return borrow_rows(as_dataset(data, targets), isinstance(self._loss, CrossEntropy))
+
+    @property
+    def model(self) -> Sequential:
+        """The model that is trained."""
+        return self._model
+
+    def fit(
+        self,
+        data: Dataset | Array,
+        targets: Array | None = None,
+        *,
+        epochs: int = 1,
+        shuffle: bool = True,
+        validation: Dataset | tuple[Array, Array] | None = None,
+        patience: int = 0,
+        on_epoch: Callable[[Epoch], object] | None = None,
+        stop: threading.Event | None = None,
+        data_budget: int = 0,
+    ) -> FitResult:
+        """Trains on every row once an epoch, without the GIL.
+
+        Ctrl-C, `stop` or an exception in `on_epoch` ends training between two steps. A later call on as many
+        rows finishes the epoch that was cut short.
+
+        Args:
+            validation: Evaluated after each epoch, with the moving average of the weights if there is one.
+            patience: If above 0, training ends after this many epochs without a lower validation loss, and
+                the model gets back the weights that had the lowest.
+            on_epoch: May call `evaluate` and `predict`, and set `stop`.
+            data_budget: The bytes of GPU memory that rows from the host may take; more are streamed. 0 stands
+                for what the GPU can spare.
+        """
+        if isinstance(validation, tuple):
+            validation = Dataset(*validation)
+        options = {
+            "epochs": epochs,
+            "shuffle": shuffle,
+            "validation": None if validation is None else self._rows(validation, None),
+            "patience": patience,
+            "on_epoch": on_epoch,
+            "stop": stop,
+            "data_budget": data_budget,
+        }
+        with self._model._lock:
+            return self._native.fit(self._rows(data, targets), options)
+
+    def step(self, data: Dataset | Array, targets: Array | None = None, *, stream: object = None) -> None:
+        """Queues one step on 1 to `batch` rows, and returns without waiting for the GPU.
+
+        An error found there is raised by a later call; `last_loss` always finds it.
+
+        Args:
+            stream: A CUDA stream, or its handle, in whose order the step runs. Give it if you overwrite the
+                rows in place on a stream other than the default one.
+        """
+        handle = None if stream is None else stream_handle(stream)
+        with self._model._lock:
+            self._native.step(self._rows(data, targets), handle)
+
+    def last_loss(self) -> float:
+        """Waits for queued steps and gives the loss of the latest, or NaN before the first."""
+        with self._model._lock:
+            return self._native.last_loss()
+
+    def steps(self) -> int:
+        """Waits for queued steps and counts the updates made."""
+        with self._model._lock:
+            return self._native.steps()
+
+    def epochs(self) -> int:
+        """Counts the epochs completed."""
+        with self._model._lock:
+            return self._native.epochs()
+
+    def evaluate(self, data: Dataset | Array, targets: Array | None = None) -> Metrics:
+        """The loss and the accuracy, in evaluation mode."""
+        with self._model._lock:
+            return self._native.evaluate(self._rows(data, targets))
+
+    def predict(self, inputs: Dataset | Array) -> Tensor:
+        """The outputs in evaluation mode, on the trainer's device. A classifier's are logits."""
+        with self._model._lock:
+            return self._native.predict(borrow_inputs(inputs))
+
+    def forward(self, inputs: Array) -> Tensor:
+        """The outputs in training mode, as the next `step` on these inputs will see them."""
+        with self._model._lock:
+            return self._native.forward((borrow(inputs, FLOATS), None, 1.0, None))
+
+    def input_gradient(
+        self, data: Dataset | Array, targets: Array | None = None, *, output_gradient: Array | None = None
+    ) -> Tensor:
+        """The gradient of the loss with respect to the inputs: [rows, features].
+
+        Given `output_gradient` in place of targets, it is that of any function of the outputs.
+        """
+        with self._model._lock:
+            if output_gradient is None:
+                return self._native.loss_input_gradient(self._rows(data, targets))
+            if targets is not None or isinstance(data, Dataset):
+                raise TypeError("output_gradient goes with inputs alone")
+            return self._native.input_gradient(borrow_rows(Dataset(data, output_gradient), False))
+
+    def average(self) -> Sequential:
+        """A new model with the moving average of the weights. It needs `average_decay`."""
+        with self._model._lock:
+            return Sequential._of(self._native.average(), self._model._layers)
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        """Writes the model, and all else that the trainer has come to."""
+        with self._model._lock:
+            self._native.save_checkpoint(path)
+
+    def load_checkpoint(self, path: PathLike) -> None:
+        """Puts the trainer, on any device and executor, where the saved one was."""
+        with self._model._lock:
+            self._native.load_checkpoint(_files.existing(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "arguments": (self._model, self._loss, self._optimizer, self._options),
+            "checkpoint": _files.to_bytes(self.save_checkpoint),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._build(*state["arguments"])
+        _files.from_bytes(self.load_checkpoint, state["checkpoint"])

@@ -1,0 +1,107 @@
+// Layers, models and their files.
+#include <map>
+#include <sstream>
+
+#include "hotloop/export.hpp"
+#include "hotloop/layers.hpp"
+#include "hotloop/model_file.hpp"
+#include "io/mnist_origins.hpp"
+#include "layers/model_storage.hpp"
+#include "streams.hpp"
+#include "tensors.hpp"
+
+namespace hl::python {
+namespace {
+
+using std::filesystem::path;
+
+/// From a hotloop.init.Initializer or None.
+Initializer initializer_of(nb::handle chosen) {
+  static const std::map<std::string, Initializer (*)(double)> makers{
+      {"constant", init::constant},
+      {"uniform", init::uniform},
+      {"normal", init::normal},
+      {"kaiming_uniform", init::kaiming_uniform},
+      {"kaiming_normal", init::kaiming_normal},
+      {"xavier_uniform", init::xavier_uniform},
+      {"xavier_normal", init::xavier_normal},
+      {"orthogonal", init::orthogonal},
+      {"siren_first", [](double /*unused*/) { return init::siren_first(); }},
+      {"siren", init::siren}};
+  if (chosen.is_none()) return {};
+  const auto name = convert<std::string>(nb::getattr(chosen, "_name", nb::str("")), "an initializer");
+  const auto maker = makers.find(name);
+  if (maker == makers.end())
+    throw TypeError(std::string("an initializer comes from hotloop.init, but got ") +
+                    nb::repr(chosen).c_str());
+  return maker->second(convert<double>(chosen.attr("_argument"), name.c_str()));
+}
+
+AnyLayer linear(nb::handle layer) {
+  const Fields fields = Fields::of(layer);
+  LinearOptions options{.weight_init = initializer_of(fields["weight_init"]),
+                        .bias_init = initializer_of(fields["bias_init"])};
+  fields.read("bias", options.bias);
+  return Linear(convert<std::int64_t>(fields["inputs"], "Linear: inputs"),
+                convert<std::int64_t>(fields["outputs"], "Linear: outputs"), options);
+}
+
+nb::dict parameters_of(const Sequential& model) {
+  nb::dict named;
+  for (const Parameter& parameter : released([&] { return model.parameters(); }))
+    named[parameter.name.c_str()] = tensor_object(parameter.value);
+  return named;
+}
+
+nb::object mnist(const path& directory, const path& sample) {
+  const Mnist digits = released([&] {
+    io::MnistOrigins origins = io::default_mnist_origins();
+    origins.sample = sample;
+    return io::load_mnist({.directory = directory}, origins);
+  });
+  const auto rows = [](const Dataset& data) {
+    return make("Dataset", numpy_object(data.inputs), numpy_object(data.targets), data.input_scale);
+  };
+  return nb::make_tuple(rows(digits.train), rows(digits.test), to_string(digits.source),
+                        str_of(digits.notice));
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<AnyLayer>(module, "Layer");  // NOLINT(bugprone-unused-raii)
+  module.def("linear", linear);
+  module.def("residual",
+             [](std::vector<AnyLayer> layers) -> AnyLayer { return Residual(std::move(layers)); });
+  module.def("layer", [](const std::string& kind, nb::handle arguments) {
+    return make_layer({kind, convert<std::vector<double>>(arguments, (kind + ": the arguments").c_str())});
+  });
+
+  nb::class_<Sequential>(module, "Sequential")
+      .def(nb::init<std::vector<AnyLayer>>())
+      .def_prop_ro("input_width", &Sequential::input_width)
+      .def_prop_ro("output_width", &Sequential::output_width)
+      .def_prop_ro("has_parameters", [](const Sequential& self) { return self.storage().values.defined(); })
+      .def("summary", [](const Sequential& self) { return (std::ostringstream() << self).str(); })
+      .def("parameters", parameters_of)
+      .def("clone", &Sequential::clone, Released())
+      .def("initialize",
+           [](const Sequential& self, nb::handle seed, const std::string& device) {
+             const auto number = convert<std::uint64_t>(seed, "seed");
+             released([&] { self.initialize(number, Device::parse(device)); });
+           })
+      .def("save", &save_model, Released())
+      .def("load_parameters", &load_parameters, Released())
+      .def("export_onnx", nb::overload_cast<const Sequential&, const path&>(&export_onnx), Released())
+      .def("export_c_header",
+           nb::overload_cast<const Sequential&, const path&, const std::string&>(&export_c_header),
+           Released());
+  module.def(
+      "load_model",
+      [](const path& file, const std::string& device) { return load_model(file, Device::parse(device)); },
+      Released());
+  module.def("load_mnist", mnist);
+}
+
+}  // namespace hl::python

@@ -1,0 +1,58 @@
+// Lets Python interrupt a long call that runs without the GIL.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+
+#include "module.hpp"
+
+namespace hl::python {
+
+/// Ctrl-C, an exception in a callback and the caller's threading.Event all set the library's stop flag, so
+/// training ends between two steps and can go on later. Make and drop it with the GIL.
+class Supervisor {
+ public:
+  /// `event` may be None.
+  explicit Supervisor(nb::object event) : event_(std::move(event)) {
+    call([] {});
+  }
+
+  [[nodiscard]] const std::atomic<bool>* stop() const { return &stop_; }
+
+  /// Runs Python code, and then looks for signals and at the event.
+  template <class Callback>
+  void call(Callback callback) {
+    if (error_) return;
+    const nb::gil_scoped_acquire acquire;
+    try {
+      callback();
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!event_.is_none() && nb::cast<bool>(event_.attr("is_set")())) stop_ = true;
+    } catch (...) {
+      error_ = std::current_exception();
+      stop_ = true;
+    }
+    looked_ = Clock::now();
+  }
+
+  /// Looks now and then. Taking the GIL from a busy thread costs 5 ms.
+  void poll() {
+    if (Clock::now() - looked_ >= std::chrono::milliseconds(100)) call([] {});
+  }
+
+  /// Throws what interrupted the call, if anything did.
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  nb::object event_;
+  std::atomic<bool> stop_ = false;
+  std::exception_ptr error_;
+  Clock::time_point looked_;
+};
+
+}  // namespace hl::python

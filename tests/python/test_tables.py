@@ -1,0 +1,84 @@
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+
+import hotloop as hl
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import blobs
+
+X, Y = blobs()
+FRAME = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(
+    kind=np.array(["red", "green", "blue"])[Y], price=1000 + 50 * X[:, 0]
+)
+QUICK = {"hidden": (16,), "epochs": 200, "batch": 32, "lr": 0.01}
+
+
+@pytest.fixture
+def file(tmp_path):
+    FRAME.to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "table.csv"
+
+
+def test_a_frame_gives_labels_and_probabilities(device):
+    training = hl.train_table(FRAME, "kind", drop=["price"], device=device, **QUICK)
+    model = training.model
+    assert (model.task, model.target, model.columns) == ("classify", "kind", ["a", "b", "c"])
+    assert (training.settings["hidden"], training.settings["task"]) == ([16], "classify")
+    assert training.validation.accuracy > 0.95
+    predicted, probabilities = model.predict(FRAME, device=device), model.predict_proba(FRAME, device=device)
+    assert model.evaluate(FRAME, device=device).accuracy == np.mean(predicted == FRAME["kind"])
+    assert_array_equal(np.array(model.classes)[probabilities.argmax(axis=1)], predicted)
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_the_command_makes_the_same_model(file):
+    flags = ["--hidden", "16", "--epochs", "200", "--batch", "32", "--lr", "0.01", "--device", "cpu"]
+    out = file.with_name("model.safetensors")
+    subprocess.run(
+        [sys.executable, "-m", "hotloop", "train", file, "--target", "price", "--out", out, *flags],
+        check=True,
+    )
+    model = hl.train_table(FRAME, "price", device="cpu", **QUICK).model
+    assert model.evaluate(file).rmse < 0.2 * FRAME["price"].std()
+    for other in (hl.TableModel.load(out), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(other.predict(file), model.predict(FRAME))
+
+
+def test_reading_options_report_and_exports(tmp_path):
+    FRAME.to_csv(tmp_path / "odd.csv", index=False, sep="~", decimal=",")
+    reading = hl.ReadOptions(separator="~", decimal=",")
+    model = hl.train_table(
+        tmp_path / "odd.csv", "price", reading=reading, report=tmp_path / "page", **QUICK
+    ).model
+    model.export_onnx(tmp_path / "onnx")
+    model.export_c_header(tmp_path / "header", prefix="shop")
+    assert model.columns == ["a", "b", "c", "kind"]
+    for name, part in [("page", b"<html"), ("onnx", b"Gemm"), ("header", b"shop_")]:
+        assert part in (tmp_path / name).read_bytes()
+
+
+def test_ctrl_c_leaves_a_checkpoint_to_resume(file):
+    out, stop = file.with_name("model"), threading.Event()
+    options = {"out": out, "resume": True, "epochs": 10**6, "patience": 0, "device": "cpu"}
+    with pytest.raises(KeyboardInterrupt):
+        hl.train_table(file, "kind", on_epoch=lambda _: os.kill(os.getpid(), signal.SIGINT), **options)
+    training = hl.train_table(file, "kind", on_epoch=lambda _: stop.set(), stop=stop, **options)
+    assert (training.stopped, [epoch.number for epoch in training.epochs]) == (True, [1, 2])
+
+
+def test_errors_name_the_cause(file):
+    with pytest.raises(TypeError, match="'hiden'"):
+        hl.train_table(file, "kind", hiden=[3])
+    with pytest.raises(ValueError, match="cost"):
+        hl.train_table(file, "cost")
+    model = hl.train_table(file, "price", epochs=1).model
+    with pytest.raises(hl.DataError, match="kind"):
+        model.predict(FRAME.drop(columns="kind"))
+    with pytest.raises(ValueError, match="no probabilities"):
+        model.predict_proba(file)
