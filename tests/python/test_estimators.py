@@ -19,15 +19,17 @@ X, Y = blobs()
 NAMES = np.array(["red", "green", "blue"])[Y]
 
 
-EXPECTED_FAILURES = dict.fromkeys(
-    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
-    "it compares two trainings to 1e-7, which is finer than float32",
-)
+def expected_failures(estimator):
+    names = [
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    ]
+    names += ["check_methods_subset_invariance"] if isinstance(estimator, hl.MLPRegressor) else []
+    return dict.fromkeys(names, "it compares to 1e-7, which is finer than float32")
 
 
 @parametrize_with_checks(
-    [hl.MLPClassifier(device="cpu"), hl.MLPRegressor(device="cpu")],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+    [hl.MLPClassifier(device="cpu"), hl.MLPRegressor(device="cpu")], expected_failed_checks=expected_failures
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
@@ -84,6 +86,11 @@ def test_a_weight_is_worth_a_repeated_row():
     weighted = model.fit(inputs, names, sample_weight=counts).predict_proba(X)
     repeated = model.fit(inputs.repeat(counts, axis=0), names.repeat(counts)).predict_proba(X)
     assert_allclose(weighted, repeated, atol=1e-5)
+
+
+def test_a_row_gets_the_same_prediction_alone():
+    model = hl.MLPRegressor(max_iter=30, random_state=0, device="cpu").fit(X, X[:, 0])
+    assert_allclose([model.predict([row])[0] for row in X[:20]], model.predict(X[:20]), atol=1e-5)
 
 
 def test_alpha_shrinks_the_weights_as_in_scikit_learn():

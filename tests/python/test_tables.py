@@ -16,7 +16,7 @@ X, Y = blobs()
 FRAME = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(
     kind=np.array(["red", "green", "blue"])[Y], price=1000 + 50 * X[:, 0]
 )
-QUICK = {"hidden": (16,), "epochs": 200, "batch": 32, "lr": 0.01}
+QUICK = {"hidden": (16,), "epochs": 200, "batch": 32, "lr": 0.01, "dropout": 0}
 
 
 @pytest.fixture
@@ -38,10 +38,23 @@ def test_a_frame_gives_labels_and_probabilities(device):
 
 
 def test_the_command_makes_the_same_model(file):
-    flags = ["--hidden", "16", "--epochs", "200", "--batch", "32", "--lr", "0.01", "--device", "cpu"]
+    flags = ["--hidden", "16", "--epochs", "200", "--batch", "32", "--lr", "0.01", "--dropout", "0"]
     out = file.with_name("model.safetensors")
     subprocess.run(
-        [sys.executable, "-m", "hotloop", "train", file, "--target", "price", "--out", out, *flags],
+        [
+            sys.executable,
+            "-m",
+            "hotloop",
+            "train",
+            file,
+            "--target",
+            "price",
+            "--out",
+            out,
+            "--device",
+            "cpu",
+            *flags,
+        ],
         check=True,
     )
     model = hl.train_table(FRAME, "price", device="cpu", **QUICK).model
