@@ -93,9 +93,8 @@ struct ResidentPlan {
   [[nodiscard]] HL_FUNCTION constexpr int weights_at(int layer) const {
     return values_at(network.layers + 1) + tiles_below(layer) * kTileBytes;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int ones_at() const { return weights_at(network.layers); }
   [[nodiscard]] HL_FUNCTION constexpr int biases_at(int layer) const {
-    return ones_at() + kTileBytes + (network.saved_input(layer + 1) - network.tiles(0)) * kTile * 4;
+    return weights_at(network.layers) + (network.saved_input(layer + 1) - network.tiles(0)) * kTile * 4;
   }
   [[nodiscard]] HL_FUNCTION constexpr int source_rows_at() const { return biases_at(network.layers); }
   [[nodiscard]] HL_FUNCTION constexpr int rates_at() const { return source_rows_at() + 8 * rows(); }

@@ -1,5 +1,5 @@
 // A band of 64 rows on its way up and down the layers, in the resident schedule. One group of warps takes it,
-// and needs no other.
+// and each warp reads and writes only its own 16 rows.
 #pragma once
 
 #include "kernels/fused/inputs.cuh"
@@ -16,22 +16,40 @@ constexpr bool kIsReLU = false;
 template <>
 constexpr bool kIsReLU<math::ReLU> = true;
 
+/// A warp's rows of one level, as the first operand of products. A narrow level is read only once for all.
+template <int kLevel, int kMostKept = 8>
+class OwnRows {
+ public:
+  HL_DEVICE explicit OwnRows(int row) : row_(row) {
+    __syncwarp();
+#pragma unroll
+    for (int k = 0; kIsKept && k < kDepth; ++k) kept_[k] = LevelValues<kLevel>::load(row, k);
+  }
+
+  template <int kCount, bool kTurned>
+  HL_DEVICE void add_product(TileSums (&sums)[kCount], GroupOperand<kTurned> weights) const {
+    add_group_product<kDepth, kMostKept>(
+        sums, [&](int k) { return kIsKept ? kept_[k] : LevelValues<kLevel>::load(row_, k); }, weights);
+  }
+
+ private:
+  static constexpr int kDepth = kNetwork.tiles(kLevel);
+  static constexpr bool kIsKept = kDepth <= kMostKept;
+
+  int row_;
+  Tile kept_[kDepth];
+};
+
 class Band {
  public:
   /// `warp` is uniform_warp(), and `step` counts over the member's life.
   HL_DEVICE Band(const Arguments& arguments, int band, int warp, i64 step)
-      : arguments_(arguments),
-        group_(warp / kGroupWarps),
-        first_(band * kGroupWarps),
-        own_(first_ + warp % kGroupWarps),
-        step_(step) {}
+      : arguments_(arguments), own_(band * kGroupWarps + warp % kGroupWarps), step_(step) {}
 
   /// Leaves the values of every level in shared memory, and the delta of the last.
   HL_DEVICE void forward(TileLoss<1>& loss) const {
-    const i64 rows[2] = {source_rows()[own_ * kTile + lane_row()],
-                         source_rows()[own_ * kTile + 8 + lane_row()]};
-    loss.request_targets(own_ * kTile, [&](int /*s*/, int half) { return rows[half]; });
-    gather(rows);
+    loss.request_targets(own_ * kTile, [&](int /*s*/, int half) { return source_row(half); });
+    gather();
     static_for<1, kLayers>([&]<int kLevel>(Index<kLevel>) {
       multiply<kLevel>([&](int tile, TileSums sums) {
         operate<kLevel>(tile, sums);
@@ -48,18 +66,17 @@ class Band {
   /// Replaces a hidden level's values by their delta.
   template <int kLevel>
   HL_DEVICE void backward() const {
-    constexpr int kDepth = kNetwork.tiles(kLevel + 1);
+    const OwnRows<kLevel + 1, is_gate<kLevel>() ? 8 : 4> above(own_);
     for_each_stretch<kNetwork.tiles(kLevel)>([&]<int kCount>(int first, Index<kCount>) {
       TileSums deltas[kCount]{};
-      add_group_product<kDepth>(deltas, LevelValues<kLevel + 1>::rows_from(first_),
-                                ResidentLayer<kLevel>::Weights::columns_from(first));
+      above.add_product(deltas, ResidentLayer<kLevel>::Weights::columns_from(first));
       if constexpr (is_gate<kLevel>()) {
 #pragma unroll
         for (int i = 0; i < kCount; ++i) pass_gate<kLevel>(first + i, deltas[i]);
       } else {
         // There is no room to keep the slopes, so the forward product is done again.
         TileSums sums[kCount];
-        multiply<kLevel>(first, sums);
+        multiply<kLevel>(OwnRows<kLevel - 1, 4>(own_), first, sums);
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
           const TileSums slopes = operate<kLevel>(first + i, sums[i]);
@@ -71,7 +88,14 @@ class Band {
   }
 
  private:
-  HL_DEVICE void gather(const i64 (&rows)[2]) const {
+  /// Of this lane's row in the top or bottom half of its tiles.
+  [[nodiscard]] HL_DEVICE i64 source_row(int half) const {
+    return source_rows()[own_ * kTile + 8 * half + lane_row()];
+  }
+
+  /// Fills level 0.
+  HL_DEVICE void gather() const {
+    const i64 rows[2] = {source_row(0), source_row(1)};
     constexpr int kTiles = kNetwork.tiles(0);
     constexpr int kInFlight = math::smaller(kTiles, kNetwork.fourier_inputs > 0 ? 1 : 6);
 #pragma unroll 1
@@ -94,28 +118,25 @@ class Band {
   }
 
   /// A level's tiles from `first` on, before its operations.
-  template <int kLevel, int kCount>
-  HL_DEVICE void multiply(int first, TileSums (&sums)[kCount]) const {
+  template <int kLevel, class Rows, int kCount>
+  HL_DEVICE static void multiply(const Rows& below, int first, TileSums (&sums)[kCount]) {
     using Layer = ResidentLayer<kLevel - 1>;
-    constexpr int kDepth = kNetwork.tiles(kLevel - 1);
 #pragma unroll
     for (int i = 0; i < 2 * kCount; ++i) {
       const auto bias =
           *reinterpret_cast<const float2*>(Layer::biases() + first * kTile + 8 * i + lane_column());
       sums[i / 2].half[i % 2] = {{bias.x, bias.y, bias.x, bias.y}};
     }
-    add_group_product<kDepth>(sums, LevelValues<kLevel - 1>::rows_from(first_),
-                              Layer::Weights::rows_from(first));
+    below.add_product(sums, Layer::Weights::rows_from(first));
   }
 
-  /// Waits for the group's values of the level below, and calls `epilogue(tile, sums)` on all of this one.
+  /// Calls `epilogue(tile, sums)` on all of a level.
   template <int kLevel, class Epilogue>
   HL_DEVICE void multiply(Epilogue epilogue) const {
-    publish_stores();
-    sync_group(group_);
+    const OwnRows<kLevel - 1> below(own_);
     for_each_stretch<kNetwork.tiles(kLevel)>([&]<int kCount>(int first, Index<kCount>) {
       TileSums sums[kCount];
-      multiply<kLevel>(first, sums);
+      multiply<kLevel>(below, first, sums);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) epilogue(first + i, sums[i]);
     });
@@ -171,9 +192,7 @@ class Band {
   }
 
   const Arguments& arguments_;
-  int group_;
-  int first_;  ///< The band's first tile of rows, and this warp's.
-  int own_;
+  int own_;  ///< This warp's tile of rows.
   i64 step_;
 };
 

@@ -25,7 +25,6 @@ class ResidentMember {
     if (threadIdx.x < steps)
       rates()[threadIdx.x] =
           math::rates_at(position(threadIdx.x).step, arguments_.state->timetable, constants_.rule, schedule);
-    if (warp() == 0) Ones::store(0, 0, {{kPairOfOnes, kPairOfOnes, kPairOfOnes, kPairOfOnes}});
     find_rows(position(0));
     static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) { layer<kLayer>().move_in(); });
     publish();
@@ -98,7 +97,7 @@ class ResidentMember {
     if constexpr (kLayer > 0) {
       __syncthreads();  // The gradient has read the values that their delta replaces.
       for_own_bands([](const Band& band) { band.backward<kLayer>(); });
-      publish();
+      __syncthreads();
       layer<kLayer>().renew(held);
       backward<kLayer - 1>(update);
     } else {

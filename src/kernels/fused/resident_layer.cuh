@@ -12,7 +12,6 @@ namespace hl::fused {
 
 template <int kLevel>
 using LevelValues = SharedMatrix<kResident.values_at(kLevel), kNetwork.tiles(kLevel)>;
-using Ones = SharedMatrix<kResident.ones_at(), 1>;
 
 template <class T, int kAt>
 HL_DEVICE T* shared_array() {
@@ -67,19 +66,20 @@ class ResidentLayer {
   /// Forms the gradient from the whole batch's inputs and deltas, and applies the optimizer. The backward
   /// pass still needs the old weights of any layer but the first, so those wait in `held` for `renew`.
   HL_DEVICE void learn(const StepUpdate& update, NewWeights& held) const {
-    for_each_patch([&](int turn, int row, int column) {
-      if (kBiasLearns && column == 0) learn_bias(update, row);
-      if constexpr (kWeightsLearn) learn_weights(update, row, column, held[turn]);
-    });
+#pragma unroll(kLayer == 0 ? 1 : kTurns)
+    for (int turn = 0; (kWeightsLearn || kBiasLearns) && turn < kTurns; ++turn) {
+      const Patch patch = patch_in(turn);
+      if (patch.exists) learn_patch(update, patch, held[turn]);
+    }
   }
 
   HL_DEVICE void renew(const NewWeights& held) const {
-    for_each_patch([&](int turn, int row, int column) {
 #pragma unroll
-      for (int c = 0; c < kWidth; ++c) {
-        if (kWeightsLearn && exists(row, column + c)) Weights::store(row, column + c, held[turn][c]);
-      }
-    });
+    for (int i = 0; kWeightsLearn && i < kTurns * kWidth; ++i) {
+      const Patch patch = patch_in(i / kWidth);
+      if (patch.has(i % kWidth))
+        Weights::store(patch.row, patch.column + i % kWidth, held[i / kWidth][i % kWidth]);
+    }
   }
 
  private:
@@ -109,10 +109,6 @@ class ResidentLayer {
     return kBiasOffset >= 0 && output_of(position) < kOutputWidth;
   }
   HL_DEVICE static i64 bias_offset(int position) { return kBiasOffset + output_of(position); }
-  /// A patch may reach past the matrix. What the product makes there is never used.
-  HL_DEVICE static bool exists(int row, int column) {
-    return (kDown % kGroupWarps == 0 || row < kDown) && (kAcross % kWidth == 0 || column < kAcross);
-  }
 
   template <class Body>
   HL_DEVICE void for_each_tile(Body body) const {
@@ -124,67 +120,90 @@ class ResidentLayer {
     }
   }
 
-  /// Calls `body(turn, row, column)` with the first of this warp's tiles in each of its group's patches.
-  template <class Body>
-  HL_DEVICE void for_each_patch(Body body) const {
+  /// This warp's row of tiles in its group's patch.
+  struct Patch {
+    bool exists;
+    int row, column;
+
+    /// A patch may reach past the matrix. What the product makes there is never used.
+    [[nodiscard]] HL_DEVICE bool has(int tile) const {
+      return exists && (kDown % kGroupWarps == 0 || row < kDown) &&
+             (kAcross % kWidth == 0 || column + tile < kAcross);
+    }
+  };
+  [[nodiscard]] HL_DEVICE Patch patch_in(int turn) const {
     constexpr int kPatches = kResident.patches(kLayer, kWidth);
     constexpr int kPatchesAcross = ceil_div(kAcross, kWidth);
-#pragma unroll(kLayer == 0 ? 1 : kTurns)
-    for (int turn = 0; turn < kTurns; ++turn) {
-      const int patch = turn * ResidentPlan::kGroups + warp_ / kGroupWarps;
-      if (kPatches % ResidentPlan::kGroups == 0 || patch < kPatches)
-        body(turn, patch / kPatchesAcross * kGroupWarps + warp_ % kGroupWarps,
-             patch % kPatchesAcross * kWidth);
+    const int number = turn * ResidentPlan::kGroups + warp_ / kGroupWarps;
+    return {kPatches % ResidentPlan::kGroups == 0 || number < kPatches,
+            number / kPatchesAcross * kGroupWarps + warp_ % kGroupWarps, number % kPatchesAcross * kWidth};
+  }
+
+  /// Every column of a product with ones is the bias's gradient, so two lanes of each four take a row each.
+  class BiasUpdate {
+   public:
+    HL_DEVICE BiasUpdate(const ResidentLayer& layer, const Patch& patch)
+        : position_(patch.row * kTile + lane_row() + 8 * (lane() % 2)),
+          owns_(kBiasLearns && patch.column == 0 && lane() % 4 < 2 && has_bias(position_)) {
+      for (int n = 0; n < kNumbers; ++n)
+        numbers_[n] = owns_ ? load_fresh(layer.flat(n) + bias_offset(position_)) : 0.0F;
     }
-  }
 
-  HL_DEVICE static GroupOperand<true> deltas(int row) {
-    return LevelValues<kLayer + 1>::columns_from(row / kGroupWarps * kGroupWarps);
-  }
+    HL_DEVICE void add(const Tile& deltas) {
+      if (kBiasLearns) sums_.add_product(deltas, {{kPairOfOnes, kPairOfOnes}});
+    }
 
-  /// Every column of a product with ones is the gradient, so two lanes of each four take a row each.
-  HL_DEVICE void learn_bias(const StepUpdate& update, int row) const {
-    const int position = row * kTile + lane_row() + 8 * (lane() % 2);
-    const bool owns = lane() % 4 < 2 && has_bias(position);
-    float numbers[kNumbers];
-    for (int n = 0; n < kNumbers; ++n) numbers[n] = owns ? load_fresh(flat(n) + bias_offset(position)) : 0.0F;
-    GroupOperand<false> ones = Ones::rows_from(0);
-    ones.advance = 0;
-    TileSums sums[1]{};
-    add_group_product<kDepth>(sums, deltas(row), ones);
-    if (!owns) return;
-    update_parameter(update.rule, update.rates,
-                     update.correction * (lane() % 2 == 0 ? sums[0][0] : sums[0][2]), numbers[0],
-                     [&](int slot) -> float& { return numbers[1 + slot]; });
-    for (int n = 0; n < kNumbers; ++n) flat(n)[bias_offset(position)] = numbers[n];
-    biases()[position] = numbers[0];
-  }
+    HL_DEVICE void apply(const ResidentLayer& layer, const StepUpdate& update) {
+      if (!owns_) return;
+      update_parameter(update.rule, update.rates,
+                       update.correction * (lane() % 2 == 0 ? sums_.at[0] : sums_.at[2]), numbers_[0],
+                       [&](int slot) -> float& { return numbers_[1 + slot]; });
+      for (int n = 0; n < kNumbers; ++n) layer.flat(n)[bias_offset(position_)] = numbers_[n];
+      biases()[position_] = numbers_[0];
+    }
 
-  HL_DEVICE void learn_weights(const StepUpdate& update, int row, int column, Tile (&held)[kWidth]) const {
-    // As many tiles as the registers can hold are on their way from L2 at any time.
-    constexpr int kInFlight = math::smaller(kWidth, kNumbers <= 3 ? 2 : 1);
-    const Rule rule = update.rule;
-    const math::Rates rates = update.rates;
-    const bool has_row = !kIsLast || row * kTile + lane_row() < kOutputWidth;
+   private:
+    int position_;
+    bool owns_;
+    float numbers_[kNumbers];
+    StripSums sums_{};
+  };
+
+  HL_DEVICE void learn_patch(const StepUpdate& update, const Patch& patch, Tile (&held)[kWidth]) const {
+    constexpr int kEarly = 1;                         // Tiles on their way from L2 during the product.
+    constexpr int kInFlight = kNumbers <= 3 ? 2 : 1;  // And after it: as many as the registers can hold.
+    const bool has_row = !kIsLast || patch.row * kTile + lane_row() < kOutputWidth;
     TileSums numbers[kWidth][kNumbers]{};
-    StoredSums* const stored = home(row, column);
+    StoredSums* const stored = home(patch.row, patch.column);
     const auto request = [&](int c) {
-      if (!has_row || !exists(row, column + c)) return;
+      if (!kWeightsLearn || c >= kWidth || !has_row || !patch.has(c)) return;
       for (int n = 0; n < kNumbers; ++n) numbers[c][n] = stored[c * kNumbers + n].fresh();
     };
-#pragma unroll
-    for (int c = 0; c < kInFlight; ++c) request(c);
-    TileSums gradient[kWidth]{};
-    add_group_product<kDepth>(gradient, deltas(row), LevelValues<kLayer>::columns_from(column));
+    constexpr int kAhead = kWidth <= 2 ? kInFlight : kEarly;
+    for (int c = 0; c < kAhead; ++c) request(c);
 
+    BiasUpdate bias(*this, patch);
+    TileSums gradient[kWidth]{};
+    const auto deltas = [&](int k) {
+      const Tile tile = patch.has(0) ? LevelValues<kLayer + 1>::load_transposed(k, patch.row) : Tile{};
+      bias.add(tile);
+      return tile;
+    };
+    add_group_product<kDepth, kWidth == 1 ? 8 : 4>(gradient, deltas,
+                                                   LevelValues<kLayer>::columns_from(patch.column));
+    for (int c = kAhead; c < kInFlight; ++c) request(c);
+    bias.apply(*this, update);
+
+    const Rule rule = update.rule;
+    const math::Rates rates = update.rates;
 #pragma unroll
-    for (int c = 0; c < kWidth; ++c) {
-      if (!exists(row, column + c)) continue;
+    for (int c = 0; kWeightsLearn && c < kWidth; ++c) {
+      if (!patch.has(c)) continue;
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         // An activation need not leave the padding at zero, and its weights must stay there.
-        const bool is_input =
-            kInputWidth % kTile == 0 || (column + c) * kTile + feature_at(TileSums::column(i)) < kInputWidth;
+        const bool is_input = kInputWidth % kTile == 0 ||
+                              (patch.column + c) * kTile + feature_at(TileSums::column(i)) < kInputWidth;
         update_parameter(rule, rates, is_input ? update.correction * gradient[c][i] : 0.0F, numbers[c][0][i],
                          [&](int slot) -> float& { return numbers[c][1 + slot][i]; });
       }
@@ -192,11 +211,11 @@ class ResidentLayer {
         for (int n = 0; n < kNumbers; ++n) stored[c * kNumbers + n].store(numbers[c][n]);
       }
       if constexpr (kLayer == 0) {
-        Weights::store(row, column + c, numbers[c][0].rounded());
+        Weights::store(patch.row, patch.column + c, numbers[c][0].rounded());
       } else {
         held[c] = numbers[c][0].rounded();
       }
-      if (c + kInFlight < kWidth) request(c + kInFlight);
+      request(c + kInFlight);
     }
   }
 
