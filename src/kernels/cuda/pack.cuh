@@ -28,7 +28,13 @@ __device__ __forceinline__ Pack<T, kCount> load_pack(const T* from) {
 
 template <class T, int kCount>
 __device__ __forceinline__ void store_pack(T* to, const Pack<T, kCount>& pack) {
-  *reinterpret_cast<Pack<T, kCount>*>(to) = pack;
+  // Left to itself, the compiler splits some of these stores into four.
+  if constexpr (sizeof(pack) == sizeof(uint4)) {
+    const auto words = math::bit_cast<uint4>(pack);
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
+  } else {
+    *reinterpret_cast<Pack<T, kCount>*>(to) = pack;
+  }
 }
 
 inline bool is_aligned(const void* pointer, std::size_t bytes) {
