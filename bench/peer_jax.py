@@ -135,6 +135,9 @@ class Peer:
     @staticmethod
     def _layers(problem: Problem, dtype: Any) -> Layers:
         return [
-            (jax.device_put(weight.swapaxes(-1, -2).astype(dtype, order="C")), jax.device_put(bias.astype(dtype)))
+            (
+                jax.device_put(weight.swapaxes(-1, -2).astype(dtype, order="C")),
+                jax.device_put(bias.astype(dtype)),
+            )
             for weight, bias in problem.layers
         ]

@@ -179,7 +179,9 @@ TEST_P(PopulationTest, AStopOrAThrowingCallbackLeavesMembersUnfinished) {
 }
 
 TEST_P(PopulationTest, RefusesWhatMakesNoSenseAndNamesTheMember) {
-  const Problem problem = make_problem(chain({5, 30, 2}, Kind::Tanh), MSE(), 20);
+  Problem problem = make_problem(chain({5, 30, 2}, Kind::Tanh), MSE(), 20);
+  problem.weights = filled({20}, 1.0);
+  problem.weights.values[19] = 0.0;
   const Sequential architecture = make_model(problem.start.layers);
   const auto with = [&](const Member& second, const PopulationFitOptions& fitting = {}) {
     Population(architecture, MSE(), SGD(), {{.validation_rows = row_range(0, 3)}, second}, options(8))
@@ -190,6 +192,7 @@ TEST_P(PopulationTest, RefusesWhatMakesNoSenseAndNamesTheMember) {
   EXPECT_ERROR(ValueError, with({.dropout = 0.5}), "member 1", "no Dropout");
   EXPECT_ERROR(DataError, with({.rows = row_range(10, 21)}), "member 1", "row 20");
   EXPECT_ERROR(DataError, with({.validation_rows = row_range(-1, 2)}), "member 1", "validation_rows");
+  EXPECT_ERROR(DataError, with({.validation_rows = row_range(19, 20)}), "member 1", "weight 0");
   EXPECT_ERROR(ShapeError, with({.rows = row_range(0, 0)}), "member 1", "at least one");
   EXPECT_ERROR(TypeError, with({.rows = zeros({3})}), "member 1", "int32");
   EXPECT_ERROR(ValueError, with({}, {.patience = 1}), "member 1", "validation_rows");

@@ -57,13 +57,18 @@ fused::Layout layout_of(const fused::Model& model, bool trains, bool labels, std
 
 class CompileTest : public testing::TestWithParam<fused::Hardware> {
  protected:
+  static std::string compiled(const fused::Sources& sources) {
+    std::string code = jit::compile(sources.pass, GetParam().architecture, jit::Math::Fast);
+    return sources.rest.empty() ? code
+                                : code + jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast);
+  }
+
   static void expect_compiles(const fused::Model& model, bool trains, std::int64_t batch, DType inputs) {
     const bool labels = trains && takes_labels(model.loss);
     const fused::Layout layout = layout_of(model, trains, labels, batch, GetParam());
     const fused::DataFormat format{inputs, inputs == DType::U8, labels ? DType::I32 : DType::F32,
                                    model.averages};
-    const std::string code = jit::compile(fused::program_source(model, layout, format, GetParam()),
-                                          GetParam().architecture, jit::Math::Fast);
+    const std::string code = compiled(fused::program_sources(model, layout, format, GetParam()));
     EXPECT_TRUE(code.starts_with("\177ELF"));
     EXPECT_NE(code.find(batch > 10000 ? "fused_stream" : "fused_rows"), std::string::npos);
   }
@@ -90,9 +95,8 @@ TEST_P(CompileTest, APopulation) {
     const fused::Model model = model_of({7, 33, 20, 2}, math::CrossEntropy{});
     const auto layout = fused::choose_population_layout(model.network, trains, true, 100, GetParam());
     if (!layout) FAIL() << "no layout fits";
-    const std::string source =
-        fused::program_source(model, *layout, {DType::F32, false, DType::I32, false}, GetParam());
-    const std::string code = jit::compile(source, GetParam().architecture, jit::Math::Fast);
+    const std::string code =
+        compiled(fused::program_sources(model, *layout, {DType::F32, false, DType::I32, false}, GetParam()));
     EXPECT_NE(code.find(trains && GetParam().architecture == 90 ? "fused_resident" : "fused_rows"),
               std::string::npos);
     EXPECT_EQ(code.find("fused_judge") != std::string::npos, trains);
@@ -100,12 +104,12 @@ TEST_P(CompileTest, APopulation) {
 }
 
 TEST_P(CompileTest, UsersStructs) {
-  const auto compiled = [](const Custom& own, bool is_loss) {
+  const auto code_of = [](const Custom& own, bool is_loss) {
     return jit::compile(custom::program_source(*own.function, is_loss), GetParam().architecture,
                         jit::Math::Exact);
   };
-  EXPECT_NE(compiled(custom_of(Ripple{}), false).find("backward_bf16"), std::string::npos);
-  EXPECT_NE(compiled(custom_of(Quartic{}), true).find("custom_loss"), std::string::npos);
+  EXPECT_NE(code_of(custom_of(Ripple{}), false).find("backward_bf16"), std::string::npos);
+  EXPECT_NE(code_of(custom_of(Quartic{}), true).find("custom_loss"), std::string::npos);
 }
 
 TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {

@@ -31,7 +31,9 @@ __device__ __forceinline__ void store_pack(T* to, const Pack<T, kCount>& pack) {
   // Left to itself, the compiler splits some of these stores into four.
   if constexpr (sizeof(pack) == sizeof(uint4)) {
     const auto words = math::bit_cast<uint4>(pack);
-    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)), "r"(words.x),
+                 "r"(words.y), "r"(words.z), "r"(words.w)
+                 : "memory");
   } else {
     *reinterpret_cast<Pack<T, kCount>*>(to) = pack;
   }

@@ -28,21 +28,22 @@ HL_DEVICE Assignment assignment_of(const Arguments& launch) { return {launch, fa
 /// The whole block calls this.
 HL_DEVICE Assignment assignment_of(const Roll& roll) {
   struct alignas(128) Copy {  // The shared memory after it keeps that alignment.
-    Arguments arguments;
+    char bytes[sizeof(Arguments)];
   };
   __shared__ Copy copy;
+  auto& arguments = reinterpret_cast<Arguments&>(copy);
   const Seat& seat = roll.seats[blockIdx.y];
   const bool has_ended = seat.has_ended != 0;
   const auto* from = reinterpret_cast<const i32*>(roll.validates ? &seat.validation : &seat.training);
-  auto* to = reinterpret_cast<i32*>(&copy.arguments);
+  auto* to = reinterpret_cast<i32*>(&arguments);
   for (u32 i = threadIdx.x; i < sizeof(Arguments) / 4; i += blockDim.x)
-    to[i] = to + i == &copy.arguments.step ? roll.step : from[i];
+    to[i] = to + i == &arguments.step ? roll.step : from[i];
   __syncthreads();
 
-  const math::Batching& batching = copy.arguments.batching;
+  const math::Batching& batching = arguments.batching;
   const bool has_rows =
       roll.validates ? batching.rows > 0 : roll.first_batch + roll.step < batching.batches_per_epoch;
-  return {copy.arguments, has_ended || !has_rows};
+  return {arguments, has_ended || !has_rows};
 }
 
 HL_DEVICE Rule rule_of(const Arguments& /*launch*/, const Rule& common) { return common; }

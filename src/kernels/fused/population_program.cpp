@@ -12,28 +12,27 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
                                      const std::optional<Layout>& validation, DataFormat format,
                                      const Hardware& hardware, Device device)
     : model_(model), hardware_(hardware), device_(device) {
-  const auto load_pass = [&](const Layout& layout, const std::string& source) {
+  const auto load_pass = [&](const Layout& layout) {
+    const std::string source = program_sources(model, layout, format, hardware).pass;
+    if (const std::optional<ResidentPlan>& plan = layout.resident)
+      return Pass{layout,
+                  {},
+                  load_kernel(source, "fused_resident", {ResidentPlan::kWarps * kWarp, plan->shared_bytes()},
+                              device)};
     return Pass{
         layout, load_kernel(source, "fused_pack", {kTileWarps * kWarp}, device),
         load_kernel(source, "fused_rows", {layout.rows.warps * kWarp, layout.rows.shared_bytes()}, device)};
   };
-  std::future<Pass> beside;
-  if (validation) {
-    beside = std::async(std::launch::async, load_pass, *validation,
-                        program_source(model, *validation, format, hardware));
-  }
-  const std::string source = program_source(model, training, format, hardware);
-  judge_ = load_kernel(source, "fused_judge", {kJudgeWarps * kWarp}, device);
-  if (training.resident) {
-    training_.layout = training;
-    resident_ = load_kernel(source, "fused_resident",
-                            {ResidentPlan::kWarps * kWarp, training.resident->shared_bytes()}, device);
-  } else {
-    training_ = load_pass(training, source);
-    weights_ = load_kernel(source, "fused_weights",
+  std::future<Pass> trains = std::async(std::launch::async, load_pass, training);
+  std::future<Pass> validates;
+  if (validation) validates = std::async(std::launch::async, load_pass, *validation);
+  const std::string rest = program_sources(model, training, format, hardware).rest;
+  judge_ = load_kernel(rest, "fused_judge", {kJudgeWarps * kWarp}, device);
+  if (!training.resident)
+    weights_ = load_kernel(rest, "fused_weights",
                            {training.weights.warps * kWarp, training.weights.shared_bytes()}, device);
-  }
-  if (validation) validation_ = beside.get();
+  training_ = trains.get();
+  if (validation) validation_ = validates.get();
 }
 
 void PopulationProgram::launch(const jit::Kernel& kernel, i64 blocks, Crowd& crowd) const {
@@ -49,7 +48,7 @@ void PopulationProgram::train(Crowd crowd, i64 first_batch, i64 steps) const {
     roll.steps = static_cast<int>(std::min<i64>(steps - done, ResidentPlan::kMostSteps));
     roll.step = 0;
     if (layout.resident) {
-      launch(resident_, 1, crowd);
+      launch(training_.rows, 1, crowd);
       continue;
     }
     launch(training_.pack, pack_blocks(), crowd);

@@ -30,7 +30,7 @@ class PopulationProgram {
   struct Pass {
     Layout layout;
     jit::Kernel pack;
-    jit::Kernel rows;
+    jit::Kernel rows;  ///< The rows phase, or the resident kernel.
   };
 
   void launch(const jit::Kernel& kernel, i64 blocks, Crowd& crowd) const;
@@ -42,7 +42,6 @@ class PopulationProgram {
   Pass training_;
   Pass validation_;
   jit::Kernel weights_;
-  jit::Kernel resident_;
   jit::Kernel judge_;
 };
 

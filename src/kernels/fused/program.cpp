@@ -1,6 +1,7 @@
 #include "kernels/fused/program.hpp"
 
 #include <array>
+#include <future>
 
 namespace hl::fused {
 
@@ -14,19 +15,23 @@ jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel
 Program::Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
                  Device device)
     : model_(model), layout_(layout), hardware_(hardware), device_(device) {
-  const std::string source = program_source(model, layout, format, hardware);
-  const auto kernel = [&](const char* name, jit::Kernel::Shape shape) {
-    return load_kernel(source, name, shape, device);
-  };
-  pack_ = kernel("fused_pack", {kTileWarps * kWarp});
-  if (const std::optional<StreamPlan>& stream = layout.stream) {
-    pass_ = kernel("fused_stream", {stream->warps * kWarp, stream->shared_bytes()});
-    if (stream->trains) update_ = kernel("fused_stream_update", {kGatherWarps * kWarp});
-    return;
+  const Sources sources = program_sources(model, layout, format, hardware);
+  const std::optional<StreamPlan>& stream = layout.stream;
+  std::future<jit::Kernel> update;
+  if (!sources.rest.empty()) {
+    update = std::async(std::launch::async, [&] {
+      return stream ? load_kernel(sources.rest, "fused_stream_update", {kGatherWarps * kWarp}, device)
+                    : load_kernel(sources.rest, "fused_weights",
+                                  {layout.weights.warps * kWarp, layout.weights.shared_bytes()}, device);
+    });
   }
-  pass_ = kernel("fused_rows", {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster});
-  if (layout.rows.trains)
-    update_ = kernel("fused_weights", {layout.weights.warps * kWarp, layout.weights.shared_bytes()});
+  pack_ = load_kernel(sources.pass, "fused_pack", {kTileWarps * kWarp}, device);
+  pass_ =
+      stream
+          ? load_kernel(sources.pass, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device)
+          : load_kernel(sources.pass, "fused_rows",
+                        {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster}, device);
+  if (update.valid()) update_ = update.get();
 }
 
 void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {

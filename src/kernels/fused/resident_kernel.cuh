@@ -23,8 +23,8 @@ class ResidentMember {
 
   HL_DEVICE void run(const Schedule& schedule, int steps) {
     if (threadIdx.x < steps)
-      rates()[threadIdx.x] =
-          math::rates_at(position(threadIdx.x).step, arguments_.state->timetable, constants_.rule, schedule);
+      rates()[threadIdx.x] = math::rates_at(position(static_cast<int>(threadIdx.x)).step,
+                                            arguments_.state->timetable, constants_.rule, schedule);
     find_rows(position(0));
     static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) { layer<kLayer>().move_in(); });
     publish();

@@ -51,7 +51,8 @@ class ResidentLayer {
       for (int n = 0; n < kNumbers; ++n) home(row, column)[n].store(numbers[n]);
       Weights::store(row, column, numbers[0].rounded());
     });
-    for (int position = threadIdx.x; position < kDown * kTile; position += blockDim.x)
+    for (int position = warp_ * kWarp + lane(); position < kDown * kTile;
+         position += ResidentPlan::kWarps * kWarp)
       biases()[position] = has_bias(position) ? flat(0)[bias_offset(position)] : 0.0F;
   }
 

@@ -27,10 +27,13 @@ class Chain {
   HL_DEVICE explicit Chain(const Arguments& arguments) : arguments_(arguments), ring_(arguments.packed) {
     if constexpr (kRows.cluster > 1) {
       static_for<0, kRows.products() - 1>([]<int kProduct>(Index<kProduct>) {
+        if (Deal<kRows.made(kProduct)>::kSplit && threadIdx.x == 0) mailbox(kProduct).create();
+      });
+      __syncwarp();
+      static_for<0, kRows.products() - 1>([]<int kProduct>(Index<kProduct>) {
         using Tiles = Deal<kRows.made(kProduct)>;
-        if (!Tiles::kSplit || threadIdx.x != 0) return;
-        mailbox(kProduct).create();
-        mailbox(kProduct).expect(Tiles::kTiles * kStrips * kStripBytes);
+        if (Tiles::kSplit && threadIdx.x == 0)
+          mailbox(kProduct).expect(Tiles::kTiles * kStrips * kStripBytes);
       });
       Mailbox::announce();
     }

@@ -1,6 +1,5 @@
 #include "kernels/fused/source.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <span>
 
@@ -96,8 +95,8 @@ void Model::add(Op::Kind kind, const AnyFunction& function, int needs, int other
   append_words(settings, function);
 }
 
-std::string program_source(const Model& model, const Layout& layout, DataFormat format,
-                           const Hardware& hardware) {
+Sources program_sources(const Model& model, const Layout& layout, DataFormat format,
+                        const Hardware& hardware) {
   const bool trains = layout.resident || (layout.stream ? layout.stream->trains : layout.rows.trains);
   Names names;
   std::vector<std::string> functions;
@@ -121,26 +120,22 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
   source += text("using Target = ", type_name(format.targets), ";\n");
   source += constant("bool", "kAlignedInputs", braces(format.aligned));
 
-  const auto with = [&](std::initializer_list<const char*> predicting,
-                        std::initializer_list<const char*> training) {
-    source += "}\n";
-    const auto include = [&](const char* name) {
-      source += text("#include \"kernels/fused/", name, ".cuh\"\n");
-    };
-    std::ranges::for_each(predicting, include);
-    if (trains) std::ranges::for_each(training, include);
-    if (trains && layout.for_population) include("judge_kernel");
-    return source;
+  const auto with = [&](const char* pass, const char* update) {
+    const auto include = [](const char* name) { return text("#include \"kernels/fused/", name, ".cuh\"\n"); };
+    Sources sources{source + "}\n" + include(pass), trains ? source + "}\n" : ""};
+    if (trains && update != nullptr) sources.rest += include(update);
+    if (trains && layout.for_population) sources.rest += include("judge_kernel");
+    return sources;
   };
   if (layout.resident) {
     source += constant("ResidentPlan", "kResident", braces("kNetwork", layout.resident->bands));
-    return with({}, {"resident_kernel"});
+    return with("resident_kernel", nullptr);
   }
   if (const std::optional<StreamPlan>& stream = layout.stream) {
     source +=
         constant("StreamPlan", "kStream",
                  braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor));
-    return with({"stream_kernel"}, {"stream_update"});
+    return with("stream_kernel", "stream_update");
   }
   const RowsPlan& rows = layout.rows;
   const WeightsPlan& weights = layout.weights;
@@ -150,7 +145,7 @@ std::string program_source(const Model& model, const Layout& layout, DataFormat 
   if (trains)
     source +=
         constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));
-  return with({"rows_kernel"}, {"weights_kernel"});
+  return with("rows_kernel", "weights_kernel");
 }
 
 }  // namespace hl::fused

@@ -38,7 +38,13 @@ struct DataFormat {
   auto operator<=>(const DataFormat&) const = default;
 };
 
-[[nodiscard]] std::string program_source(const Model& model, const Layout& layout, DataFormat format,
-                                         const Hardware& hardware);
+/// Two programs, so that they can be compiled side by side.
+struct Sources {
+  std::string pass;  ///< With fused_pack and the kernel that takes the rows.
+  std::string rest;  ///< With the kernels that follow it in training; empty if there are none.
+};
+
+[[nodiscard]] Sources program_sources(const Model& model, const Layout& layout, DataFormat format,
+                                      const Hardware& hardware);
 
 }  // namespace hl::fused

@@ -139,7 +139,7 @@ struct StoredSums {
 template <bool kTransposed>
 HL_DEVICE Tile load_quarters(u32 row_address) {
   Tile tile;
-  if constexpr (kTransposed) {
+  if constexpr (kTransposed) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(tile.at[0]), "=r"(tile.at[1]), "=r"(tile.at[2]), "=r"(tile.at[3])
                  : "r"(row_address)

@@ -43,7 +43,9 @@ Optimizer optimizer_of(const Member& member, Optimizer optimizer) {
   return optimizer;
 }
 
-Tensor checked_list(const std::string& subject, const Tensor& list, std::int64_t data_rows, Device device) {
+/// `weights` is empty, or has those of all the rows.
+Tensor checked_list(const std::string& subject, const Tensor& list, std::int64_t data_rows,
+                    const std::vector<float>& weights, Device device) {
   if (list.dtype() != DType::I32)
     throw TypeError(text(subject, " must be int32, but are ", to_string(list.dtype())));
   if (list.rank() != 1 || list.numel() == 0)
@@ -52,6 +54,8 @@ Tensor checked_list(const std::string& subject, const Tensor& list, std::int64_t
   const auto bad = std::ranges::find_if(rows, [&](std::int32_t row) { return row < 0 || row >= data_rows; });
   if (bad != rows.end())
     throw DataError(text(subject, " name row ", *bad, ", but the data set has ", data_rows, " rows"));
+  if (!weights.empty() && std::ranges::all_of(rows, [&](std::int32_t row) { return weights[row] == 0.0F; }))
+    throw DataError(text(subject, " all have weight 0"));
   return list.to(device).contiguous();
 }
 
@@ -64,8 +68,10 @@ MemberState::MemberState(const Sequential& shared, const Loss& loss, const Optim
       rows(member.rows),
       validation_rows(member.validation_rows) {}
 
-std::vector<RowLists> checked_lists(const std::vector<MemberState>& members, std::int64_t data_rows,
+std::vector<RowLists> checked_lists(const std::vector<MemberState>& members, const Dataset& data,
                                     std::int64_t patience) {
+  const std::int64_t data_rows = data.rows();
+  const std::vector<float> weights = data.weights.defined() ? data.weights.to_vector() : std::vector<float>();
   std::map<std::tuple<const void*, DType, Shape, Shape>, Tensor> copies;
   std::vector<RowLists> lists;
   for (const MemberState& member : members) {
@@ -73,7 +79,8 @@ std::vector<RowLists> checked_lists(const std::vector<MemberState>& members, std
     const auto checked = [&](const Tensor& list, const char* name) {
       if (!list.defined()) return list;
       Tensor& copy = copies[{list.raw_data(), list.dtype(), list.shape(), list.strides()}];
-      if (!copy.defined()) copy = checked_list(subject + name, list, data_rows, member.settings.device);
+      if (!copy.defined())
+        copy = checked_list(subject + name, list, data_rows, weights, member.settings.device);
       return copy;
     };
     if (patience > 0 && !member.validation_rows.defined())

@@ -41,7 +41,7 @@ struct Job {
 
 /// Throws, naming the member, for a list that cannot serve. Members that share a list share its copy.
 [[nodiscard]] std::vector<RowLists> checked_lists(const std::vector<MemberState>& members,
-                                                  std::int64_t data_rows, std::int64_t patience);
+                                                  const Dataset& data, std::int64_t patience);
 
 /// Gives each member an executor of its own: one a thread on the CPU, and one after another on a GPU.
 [[nodiscard]] PopulationFitResult train_separately(const Job& job, Executor executor);

@@ -88,8 +88,7 @@ PopulationFitResult Population::fit(const Dataset& data, const PopulationFitOpti
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   if (options.epochs > std::numeric_limits<std::int32_t>::max())
     throw ValueError(text("fit: epochs must be below 2^31, but is ", options.epochs));
-  const population::Job job{impl_->members,
-                            population::checked_lists(impl_->members, rows.rows(), options.patience),
+  const population::Job job{impl_->members, population::checked_lists(impl_->members, rows, options.patience),
                             rows.to(device()), options};
   for (MemberState& member : impl_->members) {
     member.result = {};

@@ -39,7 +39,7 @@ class Wave {
     MemberResult result{};
   };
 
-  [[nodiscard]] fused::Seat seat(std::size_t member, char* memory);
+  [[nodiscard]] fused::Seat seat(std::size_t index, char* memory);
   void count_crowd();
 
   const Job& job_;
