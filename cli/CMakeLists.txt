@@ -9,3 +9,4 @@ target_link_libraries(hotloop-cli PRIVATE hotloop_io_headers CLI11::CLI11 nlohma
 target_compile_definitions(hotloop-cli PRIVATE HOTLOOP_VERSION="${PROJECT_VERSION}")
 # No time is spent here, and CLI11 is slow to optimize.
 target_compile_options(hotloop-cli PRIVATE -O0)
+set_target_properties(hotloop-cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -9,7 +9,7 @@
 namespace hl::cli {
 namespace {
 
-Json json_of(const Column& column) {
+Json column_json(const Column& column) {
   Json entry{{"name", column.name()}, {"type", to_string(column.type())}, {"missing", column.missing()}};
   if (column.type() == ColumnType::Numeric) entry["mean"] = column.mean();
   if (column.type() == ColumnType::Categorical) entry["categories"] = column.categories();
@@ -58,7 +58,7 @@ int inspect(const Arguments& arguments) {
   Json columns = Json::array();
   for (const Column& column : table.columns()) {
     if (!column.problem().empty()) print_notes({"warning: " + column.problem()});
-    if (arguments.json) columns.push_back(json_of(column));
+    if (arguments.json) columns.push_back(column_json(column));
   }
   if (arguments.json) {
     print_json({{"rows", table.rows()}, {"columns", columns}, {"notes", table.notes()}});

@@ -19,7 +19,14 @@ if(NOT HOTLOOP_CUDA)
   return()
 endif()
 
-if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+# These are plain variables, so that a project that includes this one keeps its own choice.
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES $ENV{CUDAARCHS})
+endif()
+if(NOT CMAKE_CUDA_ARCHITECTURES AND HOTLOOP_REDISTRIBUTABLE)
+  # Code for 8.0 also runs on 8.6 and 8.9. The driver compiles the PTX of 9.0 for any other later GPU.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 120-real)
+elseif(NOT CMAKE_CUDA_ARCHITECTURES)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                   OUTPUT_VARIABLE capabilities RESULT_VARIABLE failed ERROR_QUIET)
   string(REGEX MATCHALL "[0-9]+\\.[0-9]" architectures "${capabilities}")
@@ -28,7 +35,10 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   endif()
   string(REPLACE "." "" architectures "${architectures}")
   list(REMOVE_DUPLICATES architectures)
-  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPUs to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures})
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES} CACHE STRING "GPUs to compile for")
 endif()
 
 enable_language(CUDA)

@@ -12,6 +12,33 @@ function(hotloop_warnings target)
   endif()
 endfunction()
 
+# hotloop_objects(TARGET file...): compiles files into the library.
+#
+# The C++ files of each folder are compiled as one, since most take less time than their standard headers do.
+# Helpers in one folder therefore need different names. Files in cpu/ stand alone, to keep their inlining.
+# The target's CUDA files are joined likewise, which CMake does itself only from 3.31.
+function(hotloop_objects target)
+  set(kernels ${ARGN})
+  list(FILTER kernels INCLUDE REGEX "\\.cu$")
+  if(kernels)
+    list(REMOVE_ITEM ARGN ${kernels})
+    list(TRANSFORM kernels REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"\n")
+    string(JOIN "" includes ${kernels})
+    file(CONFIGURE OUTPUT Unity/${target}.cu CONTENT "${includes}")
+    list(APPEND ARGN ${CMAKE_CURRENT_BINARY_DIR}/Unity/${target}.cu)
+  endif()
+  add_library(${target} OBJECT ${ARGN})
+  hotloop_warnings(${target})
+  target_sources(hotloop PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(file IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH file)
+    if(file MATCHES "([^/]+)/[^/]+\\.cpp$" AND NOT CMAKE_MATCH_1 STREQUAL "cpu")
+      set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+endfunction()
+
 # hotloop_level(NAME [BELOW level] [SOURCES file...] [CUDA_SOURCES file...] [LIBRARIES target...])
 #
 # Compiles src/NAME as the target hotloop_NAME and adds it to the library. Headers are included as
@@ -32,15 +59,15 @@ function(hotloop_level name)
     return()
   endif()
 
-  add_library(hotloop_${name} OBJECT ${ARG_SOURCES})
   if(HOTLOOP_CUDA AND ARG_CUDA_SOURCES)
-    target_sources(hotloop_${name} PRIVATE ${ARG_CUDA_SOURCES})
+    list(APPEND ARG_SOURCES ${ARG_CUDA_SOURCES})
     list(APPEND ARG_LIBRARIES CUDA::cudart_static)
   endif()
+  hotloop_objects(hotloop_${name} ${ARG_SOURCES})
   target_link_libraries(hotloop_${name} PRIVATE hotloop_${name}_headers ${ARG_LIBRARIES})
-  hotloop_warnings(hotloop_${name})
-  target_sources(hotloop PRIVATE $<TARGET_OBJECTS:hotloop_${name}>)
-  target_link_libraries(hotloop PRIVATE ${ARG_LIBRARIES})
+  foreach(library IN LISTS ARG_LIBRARIES)  # install.cmake names those of the installed library.
+    target_link_libraries(hotloop PRIVATE $<BUILD_INTERFACE:${library}>)
+  endforeach()
 endfunction()
 
 # hotloop_program(NAME file...): an executable in bin/ that uses the library.

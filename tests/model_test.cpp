@@ -61,8 +61,8 @@ TEST_P(InitializerTest, EachHasItsDistribution) {
 }
 
 TEST_P(InitializerTest, OrthogonalGivesOrthonormalRowsOrColumns) {
-  for (const Shape& shape :
-       {Shape{1, 1}, Shape{1, 9}, Shape{9, 1}, Shape{37, 37}, Shape{13, 67}, Shape{131, 64}}) {
+  for (const Shape& shape : {Shape{1, 1}, Shape{1, 9}, Shape{9, 1}, Shape{37, 37}, Shape{13, 67},
+                             Shape{131, 64}, Shape{150, 150}}) {
     const Array values = initialized(init::orthogonal(2), shape);
     const Array wide = shape[0] <= shape[1] ? values : transposed(values);
     EXPECT_TRUE(near(reference::matmul(wide, transposed(wide)), scaled(identity(wide.shape[0]), 4),

@@ -16,6 +16,7 @@ foreach(name IN LISTS sample ITEMS README.md)
 endforeach()
 
 file(GLOB model_sources CONFIGURE_DEPENDS export/*.cpp model/*.cpp table_model/*.cpp)
-target_sources(hotloop_io PRIVATE ${model_sources})
+hotloop_objects(hotloop_io_models ${model_sources})
+target_link_libraries(hotloop_io_models PRIVATE hotloop_io_headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # These handle text and JSON, and leave the long loops to others. Optimizing them more only slows the build.
-set_source_files_properties(${model_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+target_compile_options(hotloop_io_models PRIVATE $<$<CONFIG:Release>:-O1>)

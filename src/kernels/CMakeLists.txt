@@ -15,13 +15,15 @@ hotloop_level(kernels BELOW tensor
     cpu/elementwise.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
     custom/custom.cpp rows/work.cpp
   CUDA_SOURCES
-    cuda/activation_backward.cu cuda/cublas.cpp cuda/elementwise.cu cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
-    cuda/random.cu cuda/reduce.cu cuda/rows.cu cuda/update.cu rows/work.cu
+    cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
+    cuda/random.cu cuda/reduce.cu cuda/update.cu rows/work.cu
     fused/layout.cpp fused/population_layout.cpp fused/population_program.cpp fused/program.cpp fused/source.cpp
     jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
 if(HOTLOOP_CUDA)
+  # These stand alone: the first takes long, and the second would get other machine code beside the rest.
+  target_sources(hotloop_kernels PRIVATE cuda/elementwise.cu cuda/rows.cu)
   target_compile_definitions(hotloop_kernels PRIVATE HOTLOOP_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 endif()
 
@@ -29,12 +31,10 @@ endif()
 # namespace keeps the linker from mixing the copies.
 function(hotloop_eigen_product name)
   set(target hotloop_product_${name})
-  add_library(${target} OBJECT cpu/eigen_product.cpp)
+  hotloop_objects(${target} cpu/eigen_product.cpp)
   target_link_libraries(${target} PRIVATE hotloop_kernels_headers Eigen3::Eigen)
   target_compile_definitions(${target} PRIVATE HOTLOOP_PRODUCT=product_${name} Eigen=Eigen_${name})
-  hotloop_warnings(${target})
   target_compile_options(${target} PRIVATE ${ARGN})
-  target_sources(hotloop PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
 hotloop_eigen_product(baseline)

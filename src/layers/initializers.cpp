@@ -1,7 +1,8 @@
 #include "hotloop/initializers.hpp"
 
-#include <Eigen/QR>
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "hotloop/error.hpp"
 #include "hotloop/tensor_math.hpp"
@@ -24,6 +25,37 @@ Initializer by_widths(const char* name, double setting, Make make) {
     require_matrix(name, values);
     make(static_cast<double>(values.size(0)), static_cast<double>(values.size(1)))(values, seed);
   };
+}
+
+/// Gram-Schmidt on the rows of a packed matrix on the CPU.
+void orthonormalize_block(const Tensor& block) {
+  const std::int64_t width = block.size(1);
+  const auto dot = [width](const float* a, const float* b) {
+    return std::transform_reduce(a, a + width, b, 0.0);
+  };
+  for (std::int64_t i = 0; i < block.size(0); ++i) {
+    float* row = block.data<float>() + i * width;
+    for (const float* earlier = block.data<float>(); earlier != row; earlier += width) {
+      const auto along = static_cast<float>(dot(row, earlier));
+      for (std::int64_t j = 0; j < width; ++j) row[j] -= along * earlier[j];
+    }
+    const auto length = static_cast<float>(std::sqrt(dot(row, row)));
+    for (std::int64_t j = 0; j < width; ++j) row[j] /= length;
+  }
+}
+
+/// The same in blocks, so that matrix products do most of the work. From normal rows, every orthonormal set
+/// is as likely as any other.
+void orthonormalize(const Tensor& rows) {
+  constexpr std::int64_t kBlock = 64;
+  for (std::int64_t begin = 0; begin < rows.size(0); begin += kBlock) {
+    const Tensor done = rows.slice(0, 0, begin);
+    const Tensor block = rows.slice(0, begin, std::min(begin + kBlock, rows.size(0)));
+    for (int pass = 0; pass < 2; ++pass) {  // The second removes what rounding left in the first.
+      if (begin > 0) block.copy_from(block - matmul(matmul(block, done.transpose()), done));
+      orthonormalize_block(block);
+    }
+  }
 }
 
 }  // namespace
@@ -88,14 +120,8 @@ Initializer orthogonal(double gain) {
     require_matrix("init::orthogonal", values);
     const Tensor wide = values.size(0) <= values.size(1) ? values : values.transpose();
     const Tensor drawn = Tensor::normal(wide.shape(), seed, Device::cpu());
-    Eigen::Map<Eigen::MatrixXf> tall(drawn.data<float>(), wide.size(1), wide.size(0));
-    const Eigen::HouseholderQR<Eigen::MatrixXf> factors(tall);
-    Eigen::MatrixXf basis = Eigen::MatrixXf::Identity(tall.rows(), tall.cols());
-    factors.householderQ().applyThisOnTheLeft(basis);
-    // With the signs of R's diagonal, every orthonormal set is as likely as any other.
-    for (Eigen::Index i = 0; i < tall.cols(); ++i)
-      tall.col(i) = basis.col(i) * std::copysign(scale, factors.matrixQR()(i, i));
-    wide.copy_from(drawn);
+    orthonormalize(drawn);
+    wide.copy_from(drawn * scale);
   };
 }
 

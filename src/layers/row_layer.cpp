@@ -8,7 +8,7 @@
 namespace hl {
 namespace {
 
-enum Scratch : std::uint8_t { Values, Stats, Products };
+enum RowScratch : std::uint8_t { RowValues, Stats, Products };
 
 RowLayer::Function norm(const char* kind, std::int64_t width, double eps, bool centres) {
   require_setting(width >= 1, kind, "the width", "at least 1", static_cast<double>(width));
@@ -22,7 +22,7 @@ rows::RowMemory memory_of(const LayerContext& context) {
   const auto parameter = [&](std::size_t i) {
     return i < context.parameters.size() ? exact_parameter(context, i) : nullptr;
   };
-  return {parameter(0), parameter(1), context.scratch[Values].data<float>(),
+  return {parameter(0), parameter(1), context.scratch[RowValues].data<float>(),
           static_cast<math::RowStats*>(context.scratch[Stats].raw_data())};
 }
 

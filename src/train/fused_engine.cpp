@@ -9,7 +9,7 @@
 namespace hl {
 namespace {
 
-constexpr std::int64_t kLongestRun = 256;
+constexpr std::int64_t kLongestFusedRun = 256;
 /// `predict` has one layout for up to kFewRows and another for more, so that it compiles at most twice.
 constexpr std::int64_t kFewRows = 2048;
 
@@ -100,7 +100,7 @@ void FusedEngine::prepare(const Dataset& data, const math::Batching& batching) {
   const fused::Program& program = program_for(training_, data);
   if (ahead.valid()) ahead.get();
   // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
-  graphs_.emplace(device_, kLongestRun, [&](std::int64_t steps) {
+  graphs_.emplace(device_, kLongestFusedRun, [&](std::int64_t steps) {
     program.train(arguments_for(data, batching), static_cast<int>(steps));
   });
   recorded_on_ = DataKey(data, batching);

@@ -1,0 +1,15 @@
+// The names that the manual's C++ snippets use without declaring them.
+#pragma once
+
+#include <hotloop/hotloop.hpp>
+#include <iostream>
+
+extern hl::Sequential model;
+extern hl::Trainer trainer;
+extern hl::Dataset data, train, held_out;
+extern hl::Tensor outputs;
+extern std::vector<std::int64_t> training_rows;
+extern std::filesystem::path path;
+extern std::atomic<bool> interrupted;
+extern float *device_inputs, *device_targets;
+extern CUstream_st* stream;
