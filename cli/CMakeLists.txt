@@ -2,7 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 hotloop_program(hotloop-cli
-  arguments.cpp export.cpp info.cpp inspect.cpp main.cpp output.cpp predict.cpp train.cpp)
+  arguments.cpp export.cpp info.cpp inspect.cpp main.cpp mpi.cpp output.cpp predict.cpp sweep.cpp train.cpp
+  training.cpp)
 set_target_properties(hotloop-cli PROPERTIES OUTPUT_NAME hotloop)
 # It asks the library's inner levels about GPUs and files, to keep those questions out of the public API.
 target_link_libraries(hotloop-cli PRIVATE hotloop_io_headers CLI11::CLI11 nlohmann_json::nlohmann_json)

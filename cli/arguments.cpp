@@ -96,9 +96,17 @@ class Command {
       for (const std::string& word : split(words)) field.push_back(word);
     })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
+  void repeated(const char* name, const char* type, std::vector<std::string>& field, const char* help) {
+    add(name, type, help, [&field](const std::string& word) {
+      field.push_back(word);
+    })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
   template <class Field>
   CLI::Option* flag(const char* name, Field& field, const char* help, bool value = true) {
-    return own_->add_flag_callback(name, [&field, value] { field = value; }, help)->group(group_);
+    return own_
+        ->add_flag_callback(
+            name, [&field, value] { field = value; }, help)
+        ->group(group_);
   }
 
  private:
@@ -162,7 +170,6 @@ void add_settings(Command& command, TableSettings& own) {
   command.number("--batch", own.batch, "Rows a step");
   command.number("--lr", own.lr, "The highest learning rate");
   command.number("--seed", own.seed, "Seeds the split, the weights, the shuffle and dropout");
-  command.number("--validation", own.validation, "The fraction of the rows to hold out");
   command.number("--patience", own.patience,
                  "Epochs without a lower validation loss before stopping; 0 never");
   command.text("--optimizer", "NAME", own.optimizer, "adamw, adam, sgd or rmsprop");
@@ -188,9 +195,34 @@ void add_train(Command command, Arguments& own) {
   command.flag("--json", own.json, kJsonHelp);
   command.flag("--quiet", own.quiet, "Print no notes or progress");
   add_settings(command, own.settings);
+  command.number("--validation", own.settings.validation, "The fraction of the rows to hold out");
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
                  "GPU memory for the rows, such as 512M; more is streamed");
+  add_reading(command, own.reading);
+}
+
+void add_sweep(Command command, Arguments& own) {
+  command.text("DATA", "", own.data, kDataHelp)->required();
+  command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
+  command.text("--out", "MODEL", own.out, "Gets the model; MODEL.trials keeps the trials until then")
+      ->required();
+  command.repeated("--search", "NAME=VALUES", own.sweep.search,
+                   "A grid or a range, in place of the default space: dropout=0,0.2, hidden=64,256-256, "
+                   "lr=1e-4..1e-2, width=64..512, depth=1..3. Repeat it for each setting");
+  command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
+  command.option("--folds", "K", own.sweep.folds, parse_number<std::int64_t>, "Of the cross-validation (5)");
+  command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
+                 "Save the best K trials as one model (1)");
+  command.text("--test", "FILE", own.test, "Rows to score the model on, once it is chosen");
+  command.text("--report", "FILE", own.report, "Write an HTML page on the sweep");
+  command.flag("--resume", own.resume, "Go on from the trials of --out, finished or not");
+  command.flag("--json", own.json, kJsonHelp);
+  command.flag("--quiet", own.quiet, "Print no notes or progress");
+  add_settings(command, own.settings);
+  add_device(command, own);
+  command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
+                 "GPU memory for the models, such as 512M; more wait their turn");
   add_reading(command, own.reading);
 }
 
@@ -201,6 +233,7 @@ void add_commands(CLI::App& app, Arguments& own) {
   add_reading(inspecting, own.reading);
 
   add_train({app, own, "train", "Train a model to predict a column", train}, own);
+  add_sweep({app, own, "sweep", "Search settings by cross-validation, and keep the best", sweep}, own);
 
   Command scoring(app, own, "eval", "Score a model on rows that have the target", eval);
   Command predicting(app, own, "predict", "Write a prediction for every row, as CSV", predict);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "hotloop/table_training.hpp"
+#include "hotloop/sweep.hpp"
 
 namespace hl::cli {
 
@@ -23,6 +23,7 @@ struct Arguments {
 
   ReadOptions reading;
   TableSettings settings;
+  SweepSettings sweep;
   std::string device = "auto";
   Executor executor = Executor::Auto;
   std::optional<Precision> precision;
@@ -41,6 +42,7 @@ struct Arguments {
 // Each returns the exit code.
 int inspect(const Arguments& arguments);
 int train(const Arguments& arguments);
+int sweep(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int export_model(const Arguments& arguments);

@@ -44,10 +44,9 @@ int eval(const Arguments& arguments) {
 int predict(const Arguments& arguments) {
   check_outputs({{"--out", arguments.out}}, {{"the model", arguments.model}, {"the input", arguments.data}});
   const TableModel model = TableModel::load(arguments.model);
-  const Tensor outputs = model.outputs(read_for(model, arguments), options_from(arguments));
   std::ostringstream file;
-  write_predictions(arguments.out.empty() ? std::cout : file, model.encoder(), outputs,
-                    arguments.probabilities);
+  write_predictions(arguments.out.empty() ? std::cout : file, model, read_for(model, arguments),
+                    options_from(arguments), arguments.probabilities);
   if (!arguments.out.empty()) write_atomically(arguments.out, file.view());
   return Success;
 }

@@ -1,31 +1,15 @@
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <iomanip>
 #include <iostream>
 
 #include "arguments.hpp"
-#include "hotloop/error.hpp"
 #include "output.hpp"
 #include "tensor/text.hpp"
+#include "training.hpp"
 
 namespace hl::cli {
 namespace {
-
-std::atomic<bool> stop = false;
-std::atomic<int> stop_signal = 0;
-
-/// Until this is called there is nothing to save, and a signal ends the program at once.
-void stop_on_signals() {
-  const auto handler = [](int number) {
-    stop_signal = number;
-    stop = true;
-  };
-  std::signal(SIGINT, handler);
-  std::signal(SIGTERM, handler);
-  if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under nohup.
-  std::signal(SIGPIPE, SIG_IGN);  // The model matters more than the reader of the progress.
-}
 
 void print_plan(const TableTraining& training) {
   print_notes(training.notes);
@@ -63,25 +47,6 @@ ReadOptions reading_for(const Arguments& arguments) {
   if (!arguments.resume || !std::filesystem::is_regular_file(arguments.out, ignored))
     return arguments.reading;
   return TableModel::load(arguments.out).encoder().training_options(arguments.reading);
-}
-
-/// Whatever is wrong with it should come to light before training.
-Table read_test(const Encoder& encoder, const Table& trained_on, ReadOptions options,
-                const Arguments& arguments) {
-  // The encoder knows the columns' types, and the file may order them otherwise.
-  options.categorical = options.numeric = {};
-  Table test = encoder.read(arguments.test, options);
-  // The training file's titles need not be this one's, and skipping them may have cost its header.
-  if (options.skip_lines && trained_on.has_header() && !test.has_header()) {
-    options.skip_lines.reset();
-    Table whole = encoder.read(arguments.test, options);
-    if (whole.has_header()) test = whole;
-  }
-  if (!arguments.quiet) print_notes(test.notes());
-  static_cast<void>(encoder.encode_inputs(test, {}));
-  if (std::ssize(encoder.target_rows(test).missing) == test.rows())
-    throw DataError(arguments.test + ": no row has a target");
-  return test;
 }
 
 void print_result(const TableTraining& training, const Table& table, const std::optional<Table>& test,
@@ -123,7 +88,7 @@ int train(const Arguments& arguments) {
                .out = arguments.out,
                .resume = arguments.resume,
                .data_budget = arguments.memory_budget,
-               .stop = &stop};
+               .stop = &stop_flag()};
   run.save_every = arguments.save_every.value_or(run.save_every);
   const ReadOptions reading = reading_for(arguments);
   const Table table = read_table(arguments.data, reading);
@@ -138,7 +103,7 @@ int train(const Arguments& arguments) {
   const TableTraining training = train_table(table, arguments.settings, run);
   if (training.stopped) {
     print_notes({text("Interrupted. Saved a checkpoint to ", arguments.out, "; add --resume to go on.")});
-    return 128 + stop_signal;
+    return interrupted_exit_code();
   }
   print_result(training, table, test, arguments);
   if (!arguments.report.empty()) write_report(training, table, arguments.report, test);

@@ -16,6 +16,7 @@
 #include "hotloop/population.hpp"
 #include "hotloop/recipe.hpp"
 #include "hotloop/sequential.hpp"
+#include "hotloop/sweep.hpp"
 #include "hotloop/table.hpp"
 #include "hotloop/table_model.hpp"
 #include "hotloop/table_training.hpp"

@@ -31,21 +31,29 @@ struct Score {
   double mae = 0.0;
 };
 
-/// A handle, like Sequential. Read its tables with `encoder().read`.
+/// One network, or an ensemble of several whose answers are averaged, behind one encoder. It is a handle,
+/// like Sequential. Read its tables with `encoder().read`.
 class TableModel {
  public:
   /// Throws ShapeError unless the network takes the encoder's features and gives its outputs.
   TableModel(Encoder encoder, Sequential network);
+  /// Likewise. Throws ValueError unless there are 1 to 1,000 members.
+  TableModel(Encoder encoder, std::vector<Sequential> members);
 
   /// The file is a model file, as of `save_model`, that also holds the encoder.
   [[nodiscard]] static TableModel load(const std::filesystem::path& path);
   void save(const std::filesystem::path& path) const;
 
   [[nodiscard]] const Encoder& encoder() const noexcept { return encoder_; }
-  [[nodiscard]] const Sequential& network() const noexcept { return network_; }
+  [[nodiscard]] std::int64_t members() const noexcept { return std::ssize(networks_); }
+  [[nodiscard]] const Sequential& network(std::int64_t member = 0) const;
 
-  /// The network's outputs, fp32 [rows, outputs] on the CPU: logits, or the standardized target.
+  /// fp32 [rows, outputs] on the CPU: logits, or the standardized target. An ensemble's logits are the
+  /// logarithms of its members' mean probabilities.
   [[nodiscard]] Tensor outputs(const Table& table, const PredictOptions& options = {}) const;
+  /// The members' standard deviation, fp32 [rows] on the CPU: of their predictions in the target's units, or
+  /// of the probabilities that they give to the predicted class.
+  [[nodiscard]] Tensor spread(const Table& table, const PredictOptions& options = {}) const;
   /// A label or a number for every row.
   [[nodiscard]] std::vector<std::string> predict(const Table& table,
                                                  const PredictOptions& options = {}) const;
@@ -55,12 +63,12 @@ class TableModel {
 
  private:
   Encoder encoder_;
-  Sequential network_;
+  std::vector<Sequential> networks_;
 };
 
-/// Writes a model's outputs as CSV: "prediction", and then if wanted the probability of each class. A label
+/// Writes CSV: "prediction", an ensemble's "spread", and if wanted the probability of each class. A label
 /// that a spreadsheet would run as a formula gets an apostrophe in front.
-void write_predictions(std::ostream& out, const Encoder& encoder, const Tensor& outputs,
-                       bool probabilities = false);
+void write_predictions(std::ostream& out, const TableModel& model, const Table& table,
+                       const PredictOptions& options = {}, bool probabilities = false);
 
 }  // namespace hl

@@ -15,7 +15,7 @@ foreach(name IN LISTS sample ITEMS README.md)
   configure_file(${PROJECT_SOURCE_DIR}/data/${name} ${PROJECT_BINARY_DIR}/share/hotloop/${name} COPYONLY)
 endforeach()
 
-file(GLOB model_sources CONFIGURE_DEPENDS export/*.cpp model/*.cpp table_model/*.cpp)
+file(GLOB model_sources CONFIGURE_DEPENDS export/*.cpp model/*.cpp sweep/*.cpp table_model/*.cpp)
 hotloop_objects(hotloop_io_models ${model_sources})
 target_link_libraries(hotloop_io_models PRIVATE hotloop_io_headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # These handle text and JSON, and leave the long loops to others. Optimizing them more only slows the build.

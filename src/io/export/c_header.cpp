@@ -78,6 +78,50 @@ static inline double @_predict(const double *numbers, const char *const *categor
   @_forward(input, output);
   return (double)output[0] * )";
 
+constexpr const char* kJoin = R"(
+/* Averages the members' answers, and returns their standard deviation in the column of the largest mean. */
+static inline double @_join(const float *input, float *output) {
+  float answers[@_members][@_outputs];
+  double means[@_outputs] = {0}, squares = 0;
+  int best = 0;
+  for (int m = 0; m < @_members; ++m) {
+    @_networks[m](input, answers[m]);
+    if (@_outputs > 1) @_softmax(answers[m], @_outputs, 0);
+    for (int i = 0; i < @_outputs; ++i) means[i] += (double)answers[m][i] / (int)@_members;
+  }
+  for (int i = 0; i < @_outputs; ++i) {
+    output[i] = (float)(@_outputs > 1 ? log(means[i]) : means[i]);
+    best = output[i] > output[best] ? i : best;
+  }
+  for (int m = 0; m < @_members; ++m) squares += pow((double)answers[m][best] - means[best], 2);
+  return sqrt(squares / (int)@_members);
+}
+
+/* The ensemble as one network. A classifier gives the logarithms of the mean probabilities. */
+static inline void @_forward(const float *input, float *output) { @_join(input, output); }
+)";
+
+constexpr const char* kSpread = R"(
+/* The members' standard deviation: of their predictions, or of their probabilities of the predicted class. */
+static inline double @_spread(const double *numbers, const char *const *categories) {
+  float input[@_inputs], output[@_outputs];
+  @_encode(numbers, categories, input);
+  return @_join(input, output) * )";
+
+/// The weights, and the function @_forward.
+std::string forward(const TableModel& model) {
+  std::vector<Sequential> networks;
+  std::vector<std::string> functions;
+  for (std::int64_t member = 0; member < model.members(); ++member) {
+    networks.push_back(model.network(member));
+    functions.push_back(text("@_member", member));
+  }
+  if (networks.size() == 1) return io::c::networks(networks);
+  return text(io::c::networks(networks), "\nenum { @_members = ", networks.size(), " };\n",
+              "typedef void (*@_network)(const float *, float *);\n",
+              io::c::array("@_network @_networks", functions), kJoin);
+}
+
 /// It ends with NULL, because C has no empty arrays.
 std::string names(const std::string& name, const std::vector<std::string>& values) {
   std::vector<std::string> items;
@@ -117,7 +161,7 @@ void write_header(const std::string& body, const std::filesystem::path& path, co
 }  // namespace
 
 void export_c_header(const Sequential& model, const std::filesystem::path& path, const std::string& prefix) {
-  write_header(io::c::network(model), path, prefix);
+  write_header(io::c::networks({model}), path, prefix);
 }
 
 void export_c_header(const TableModel& model, const std::filesystem::path& path, const std::string& prefix) {
@@ -127,12 +171,13 @@ void export_c_header(const TableModel& model, const std::filesystem::path& path,
   const std::string predict =
       classifies ? kClassify
                  : text(kRegress, literal(target.deviation), " + ", literal(target.mean), ";\n}\n");
-  write_header(
-      text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(), " };\n",
-           names("@_number_names", raw.numbers), names("@_category_names", raw.categories),
-           classifies ? names("@_classes", target.classes) : "", "\n", io::c::network(model.network()),
-           kFeature, features(model.encoder(), raw), kEncode, predict),
-      path, prefix);
+  const std::string spread =
+      model.members() == 1 ? "" : text(kSpread, literal(classifies ? 1.0 : target.deviation), ";\n}\n");
+  write_header(text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(),
+                    " };\n", names("@_number_names", raw.numbers), names("@_category_names", raw.categories),
+                    classifies ? names("@_classes", target.classes) : "", "\n", forward(model), kFeature,
+                    features(model.encoder(), raw), kEncode, predict, spread),
+               path, prefix);
 }
 
 }  // namespace hl

@@ -70,17 +70,18 @@ static inline void @_softmax(float *x, int n, int logarithm) {
 /// Each layer works in place on the current buffer, or fills a new one.
 class NetworkWriter {
  public:
-  explicit NetworkWriter(const Sequential& model) {
+  void add_function(const std::string& name, const Sequential& model) {
+    buffers_ = 0;
+    body_ += text("\n/* A network alone: @_inputs values in, @_outputs out. */\nstatic inline void ", name,
+                  "(const float *input, float *output) {\n");
     std::string x = copy_of("input", model.input_width());
     for (const FrozenLayer& layer : freeze(model)) x = write(layer, x);
     line("memcpy(output, ", x, ", sizeof ", x, ");");
+    body_ += "}\n";
   }
 
   [[nodiscard]] std::string source() const {
-    return text(weights_, kLinear, normalizes_ ? kNormalize : "", kSoftmax,
-                "\n/* The network alone: @_inputs values in, @_outputs out. */\n"
-                "static inline void @_forward(const float *input, float *output) {\n",
-                body_, "}\n");
+    return text(weights_, kLinear, normalizes_ ? kNormalize : "", kSoftmax, body_);
   }
 
  private:
@@ -203,9 +204,12 @@ std::string array(std::string_view declaration, const std::vector<std::string>& 
   return source + "\n};\n";
 }
 
-std::string network(const Sequential& model) {
-  return text("enum { @_inputs = ", model.input_width(), ", @_outputs = ", model.output_width(), " };\n",
-              NetworkWriter(model).source());
+std::string networks(const std::vector<Sequential>& models) {
+  NetworkWriter writer;
+  for (std::size_t i = 0; i < models.size(); ++i)
+    writer.add_function(models.size() == 1 ? "@_forward" : text("@_member", i), models[i]);
+  return text("enum { @_inputs = ", models[0].input_width(), ", @_outputs = ", models[0].output_width(),
+              " };\n", writer.source());
 }
 
 }  // namespace hl::io::c

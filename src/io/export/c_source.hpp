@@ -26,7 +26,7 @@ template <class T>
   return array(declaration, items);
 }
 
-/// The weights, and the function @_forward.
-[[nodiscard]] std::string network(const Sequential& model);
+/// The weights, and the function @_forward; or for several models @_member0, @_member1 and so on.
+[[nodiscard]] std::string networks(const std::vector<Sequential>& models);
 
 }  // namespace hl::io::c

@@ -89,17 +89,52 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   return graph.columns(graph.node("Concat", parts, {attribute("axis", 1)}), order);
 }
 
-void add_answers(Graph& graph, const TargetColumn& target, const Value& outputs) {
+Value in_units(Graph& graph, const TargetColumn& target, const Value& standard) {
+  return graph.node("Mul",
+                    {graph.cast(standard, Type::Double), graph.constant(std::vector{target.deviation})});
+}
+
+/// The members' answers: probabilities, or the standardized target.
+struct Joined {
+  Value mean;
+  Value spread{};  ///< Of each column. A lone network has none.
+};
+
+Joined add_members(Graph& graph, const TableModel& model, const Value& features) {
+  std::vector<Value> answers;
+  for (std::int64_t member = 0; member < model.members(); ++member) {
+    const Value outputs = add_layers(graph, io::freeze(model.network(member)), features);
+    const bool classifies = model.encoder().target().task == Task::Classify;
+    answers.push_back(classifies ? graph.node("Softmax", {outputs}) : outputs);
+  }
+  if (answers.size() == 1) return {answers[0]};
+  const Value mean = graph.node("Mean", answers);
+  for (Value& answer : answers) {
+    const Value difference = graph.node("Sub", {answer, mean});
+    answer = graph.node("Mul", {difference, difference});
+  }
+  return {mean, graph.node("Sqrt", {graph.node("Mean", answers)})};
+}
+
+void add_answers(Graph& graph, const TargetColumn& target, const Joined& answers) {
+  const auto flat = [&](const Value& column) {
+    return graph.node("Squeeze", {column, graph.constant(Shape{1})});
+  };
   if (target.task == Task::Classify) {
-    const Value best = graph.node("ArgMax", {outputs}, {attribute("axis", 1), attribute("keepdims", 0)});
-    graph.output("prediction", graph.node("Gather", {graph.constant(target.classes), best}), Type::String, 0);
-    graph.output("probabilities", graph.node("Softmax", {outputs}), Type::Float, std::ssize(target.classes));
+    const Value best = graph.node("ArgMax", {answers.mean}, {attribute("axis", 1)});
+    graph.output("prediction", graph.node("Gather", {graph.constant(target.classes), flat(best)}),
+                 Type::String, 0);
+    graph.output("probabilities", answers.mean, Type::Float, std::ssize(target.classes));
+    if (answers.spread.empty()) return;
+    const Value spread = graph.node("GatherElements", {answers.spread, best}, {attribute("axis", 1)});
+    graph.output("spread", graph.cast(flat(spread), Type::Double), Type::Double, 0);
     return;
   }
-  const Value standard = graph.node("Squeeze", {graph.cast(outputs, Type::Double), graph.constant(Shape{1})});
-  const Value scaled = graph.node("Mul", {standard, graph.constant(std::vector{target.deviation})});
+  const Value scaled = in_units(graph, target, flat(answers.mean));
   graph.output("prediction", graph.node("Add", {scaled, graph.constant(std::vector{target.mean})}),
                Type::Double, 0);
+  if (!answers.spread.empty())
+    graph.output("spread", in_units(graph, target, flat(answers.spread)), Type::Double, 0);
 }
 
 }  // namespace
@@ -116,7 +151,7 @@ void export_onnx(const TableModel& model, const std::filesystem::path& path) {
   const io::RawColumns raw(encoder);
   Graph graph;
   const Value features = add_features(graph, encoder, raw);
-  add_answers(graph, encoder.target(), add_layers(graph, io::freeze(model.network()), features));
+  add_answers(graph, encoder.target(), add_members(graph, model, features));
   write_atomically(path, graph.model({{"numbers", io::Json(raw.numbers).dump()},
                                       {"categories", io::Json(raw.categories).dump()},
                                       {"classes", io::Json(encoder.target().classes).dump()},

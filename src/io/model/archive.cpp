@@ -112,15 +112,15 @@ Tensor Archive::get_flat(std::string_view prefix, const Sequential& model) const
   return flat;
 }
 
-Tensor Archive::get_parameters(const Sequential& model) const {
-  Tensor flat = get_flat("", model);
+Tensor Archive::get_parameters(const Sequential& model, std::string_view prefix) const {
+  Tensor flat = get_flat(prefix, model);
   std::set<std::string_view> known;
   for (const auto& slots : model.storage().slots) {
     for (const Sequential::Storage::Slot& slot : slots) known.insert(slot.name);
   }
   for (const auto& [name, tensor] : contents_.tensors) {
-    if (known.contains(name) || name.starts_with(kTrainingPrefix) || name.ends_with(".num_batches_tracked"))
-      continue;
+    if (!name.starts_with(prefix) || known.contains(std::string_view(name).substr(prefix.size()))) continue;
+    if (name.starts_with(kTrainingPrefix) || name.ends_with(".num_batches_tracked")) continue;
     throw file_error(path_, text("has a tensor '", name, "', for which the model has no place"));
   }
   return flat;

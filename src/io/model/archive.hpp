@@ -32,8 +32,8 @@ class Archive {
   void put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat);
   /// On the CPU. Throws DataError, before allocating, unless the file has each part in its shape.
   [[nodiscard]] Tensor get_flat(std::string_view prefix, const Sequential& model) const;
-  /// The model's parameters, as get_flat gives them, if the file has no others.
-  [[nodiscard]] Tensor get_parameters(const Sequential& model) const;
+  /// The model's parameters, as get_flat gives them, if the file has no others under that prefix.
+  [[nodiscard]] Tensor get_parameters(const Sequential& model, std::string_view prefix = "") const;
 
  private:
   std::filesystem::path path_;

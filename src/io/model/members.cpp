@@ -1,5 +1,6 @@
 #include "io/model/members.hpp"
 
+#include "io/model/limits.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/text.hpp"
 
@@ -67,6 +68,25 @@ void require_loadable(const Sequential& model, const Json& entries) {
   }
 }
 
+std::string prefix_of(std::size_t member, std::size_t members) {
+  return members == 1 ? "" : text("member", member, ".");
+}
+
+Sequential get_member(const Archive& archive, const Json& member, const std::string& prefix, Device device) {
+  Sequential model = blaming(archive.path(), [&] {
+    if (member.at("prefix") != prefix) throw ValueError(text("a member's prefix is not '", prefix, "'"));
+    const std::vector<LayerDescription> descriptions = DescriptionReader().read(member.at("layers"));
+    try {
+      return model_from(descriptions);
+    } catch (const ValueError& error) {
+      throw file_error(archive.path(), error.what());  // Most likely a layer that is not registered.
+    }
+  });
+  model.storage().values = archive.get_parameters(model, prefix);
+  model.storage().place(device, 0);
+  return model;
+}
+
 }  // namespace
 
 Json layers_of(const Sequential& model) {
@@ -75,41 +95,54 @@ Json layers_of(const Sequential& model) {
   return entries;
 }
 
-void put_model(Archive& archive, const Sequential& model, Json extras) {
-  extras["prefix"] = "";
-  require_loadable(model, extras["layers"] = layers_of(model));
-  if (!model.storage().values.defined()) model.initialize(0);
-  archive.put("members", Json::array({std::move(extras)}));
-  archive.put_flat("", model, model.storage().values);
+void put_models(Archive& archive, const std::vector<Sequential>& models, const Json& extras) {
+  Json members = Json::array();
+  for (const Sequential& model : models) {
+    const std::string prefix = prefix_of(members.size(), models.size());
+    Json member = members.empty() ? extras : Json::object();
+    member["prefix"] = prefix;
+    require_loadable(model, member["layers"] = layers_of(model));
+    if (!model.storage().values.defined()) model.initialize(0);
+    archive.put_flat(prefix, model, model.storage().values);
+    members.push_back(std::move(member));
+  }
+  archive.put("members", members);
 }
 
-Json only_member(const Archive& archive) {
+void put_model(Archive& archive, const Sequential& model) { put_models(archive, {model}); }
+
+Json members_in(const Archive& archive) {
   if (!archive.has("members")) {
     throw file_error(archive.path(),
                      "was not written by hotloop and does not list its layers; make the model "
                      "and fill it with load_parameters");
   }
-  const Json members = archive.get("members");
-  return blaming(archive.path(), [&] {
-    if (list_in(members).size() > 1)
-      throw file_error(archive.path(), text("holds an ensemble of ", members.size(), " models, not one"));
-    return members.at(0);
+  Json members = archive.get("members");
+  blaming(archive.path(), [&] {
+    const std::int64_t count = std::ssize(list_in(members));
+    if (count < 1 || count > kMaxMembers)
+      throw ValueError(text("it lists ", count, " models, and not 1 to ", kMaxMembers));
   });
+  return members;
+}
+
+std::vector<Sequential> get_models(const Archive& archive, Device device) {
+  const Json members = members_in(archive);
+  std::vector<Sequential> models;
+  for (const Json& member : members)
+    models.push_back(get_member(archive, member, prefix_of(models.size(), members.size()), device));
+  return models;
+}
+
+Json only_member(const Archive& archive) {
+  const Json members = members_in(archive);
+  if (members.size() > 1)
+    throw file_error(archive.path(), text("holds an ensemble of ", members.size(), " models, not one"));
+  return members[0];
 }
 
 Sequential get_model(const Archive& archive, Device device) {
-  const Json member = only_member(archive);
-  Sequential model = blaming(archive.path(), [&] {
-    const std::vector<LayerDescription> descriptions = DescriptionReader().read(member.at("layers"));
-    try {
-      return model_from(descriptions);
-    } catch (const ValueError& error) {
-      throw file_error(archive.path(), error.what());  // Most likely a layer that is not registered.
-    }
-  });
-  model.storage().values = archive.get_parameters(model);
-  model.storage().place(device, 0);
-  return model;
+  return get_member(archive, only_member(archive), "", device);
 }
 
 }  // namespace hl::io

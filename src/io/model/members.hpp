@@ -9,11 +9,16 @@ namespace hl::io {
 /// The model's layers, as a file lists them.
 [[nodiscard]] Json layers_of(const Sequential& model);
 
-/// Makes `model` the archive's only member; `extras` are further fields of it. Throws ValueError for layers
-/// that could not be made again.
-void put_model(Archive& archive, const Sequential& model, Json extras = Json::object());
+/// Makes `models` the archive's members; `extras` are further fields of the first. Throws ValueError for
+/// layers that could not be made again.
+void put_models(Archive& archive, const std::vector<Sequential>& models, const Json& extras = Json::object());
+void put_model(Archive& archive, const Sequential& model);
 
-/// Throws DataError unless the archive has just one.
+/// The list, of at least one.
+[[nodiscard]] Json members_in(const Archive& archive);
+[[nodiscard]] std::vector<Sequential> get_models(const Archive& archive, Device device);
+
+// These throw DataError unless the archive has just one.
 [[nodiscard]] Json only_member(const Archive& archive);
 [[nodiscard]] Sequential get_model(const Archive& archive, Device device);
 

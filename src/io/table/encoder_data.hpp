@@ -34,6 +34,7 @@ struct EncoderData {
 }
 
 [[nodiscard]] std::vector<std::int64_t> all_rows(const TableData& table);
+void check_encoder_options(const EncoderOptions& options);
 void check_rows(const TableData& table, Encoder::Rows rows);
 /// Throws the column's problem, if it has one.
 void require_sound(const ColumnData& column);

@@ -15,15 +15,6 @@ constexpr int kMaxBins = 1024;
 /// A table of pixels has hundreds of columns with the same thing to say.
 constexpr int kMaxRemarks = 10;
 
-void check_options(const EncoderOptions& options) {
-  if (options.target.empty()) throw ValueError("--target must name the column to predict");
-  if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
-    throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
-  }
-  if (options.max_categories < 1)
-    throw ValueError(text("max_categories must be positive, not ", options.max_categories));
-}
-
 Schema make_schema(const TableData& table, const EncoderOptions& options) {
   Schema schema{.entries = {}, .naming = table.naming, .padded = table.padded, .options = table.options};
   for (const ColumnData& column : table.columns)
@@ -119,7 +110,7 @@ bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows 
 }
 
 EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options) {
-  check_options(options);
+  check_encoder_options(options);
   check_rows(table, rows);
   const Schema asked = make_schema(table, options);
   const auto entry = std::ranges::find(asked.entries, Role::Target, &Schema::Entry::role);
@@ -148,6 +139,16 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
 }
 
 }  // namespace
+
+void check_encoder_options(const EncoderOptions& options) {
+  if (options.target.empty()) throw ValueError("--target must name the column to predict");
+  if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
+    throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
+  }
+  if (options.max_categories < 1)
+    throw ValueError(text("max_categories must be positive, not ", options.max_categories));
+}
+
 }  // namespace io
 
 Encoder Encoder::fit(const Table& table, Rows rows, const EncoderOptions& options) {

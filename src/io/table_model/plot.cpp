@@ -18,6 +18,8 @@ constexpr double kBottom = kHeight - 46;
 
 bool is_finite(Point point) { return std::isfinite(point.x) && std::isfinite(point.y); }
 
+std::string number(double value) { return text(std::setprecision(10), value); }
+
 std::string segment(std::string_view style, Point from, Point to) {
   return text("<path class='", style, "' d='M", from.x, " ", from.y, "L", to.x, " ", to.y, "'/>");
 }
@@ -64,13 +66,29 @@ Plot::Axis::Axis(const std::vector<Point>& points, double Point::* coordinate, d
   ticks = std::max(static_cast<int>(std::ceil(high / step) - first), 1);
 }
 
-Plot::Plot(const std::vector<Point>& extent, std::string_view x_title, std::string_view y_title, bool whole_x)
-    : x_(extent, &Point::x, whole_x ? 1.0 : 0.0), y_(extent, &Point::y, 0.0) {
-  const auto number = [](double value) { return text(std::setprecision(10), value); };
+Plot::Plot(const std::vector<Point>& extent, std::string_view x_title, std::string_view y_title, Scale scale)
+    : x_(extent, &Point::x, scale == Scale::Even ? 0.0 : 1.0), y_(extent, &Point::y, 0.0) {
   for (int tick = 0; tick <= x_.ticks; ++tick) {
     const double x = (x_.first + tick) * x_.step;
-    shapes_ += label({place({x, 0}).x, kBottom + 18}, "middle", number(x));
+    mark_x(x, number(scale == Scale::Powers ? std::pow(10.0, x) : x));
   }
+  frame(x_title, y_title);
+}
+
+Plot::Plot(const std::vector<Point>& extent, const std::vector<std::string>& x_names,
+           std::string_view x_title, std::string_view y_title)
+    : x_({}, &Point::x, 1.0), y_(extent, &Point::y, 0.0) {
+  x_.first = -0.5;
+  x_.ticks = static_cast<int>(x_names.size());
+  for (int i = 0; i < x_.ticks; ++i) mark_x(i, x_names[i]);
+  frame(x_title, y_title);
+}
+
+void Plot::mark_x(double x, std::string_view words) {
+  shapes_ += label({place({x, 0}).x, kBottom + 18}, "middle", escape_html(words));
+}
+
+void Plot::frame(std::string_view x_title, std::string_view y_title) {
   for (int tick = 0; tick <= y_.ticks; ++tick) {
     const double y = (y_.first + tick) * y_.step;
     const double height = place({0, y}).y;

@@ -19,9 +19,15 @@ struct Point {
 
 class Plot {
  public:
+  /// How x is marked. For Powers, it is the decimal logarithm of what is shown.
+  enum class Scale { Even, Whole, Powers };
+
   /// The axes span `extent`. Points that are not finite are ignored throughout.
   Plot(const std::vector<Point>& extent, std::string_view x_title, std::string_view y_title,
-       bool whole_x = false);
+       Scale scale = Scale::Even);
+  /// With the names at x = 0, 1, 2 and so on.
+  Plot(const std::vector<Point>& extent, const std::vector<std::string>& x_names, std::string_view x_title,
+       std::string_view y_title);
 
   // `style` is a class of the style sheet.
   void line(const std::vector<Point>& points, std::string_view style);
@@ -41,6 +47,8 @@ class Plot {
     int ticks = 1;
   };
 
+  void mark_x(double x, std::string_view words);
+  void frame(std::string_view x_title, std::string_view y_title);
   [[nodiscard]] Point place(Point point) const;
 
   Axis x_;

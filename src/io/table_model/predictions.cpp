@@ -6,6 +6,7 @@
 #include "hotloop/error.hpp"
 #include "hotloop/table_model.hpp"
 #include "hotloop/tensor_math.hpp"
+#include "io/table_model/runner.hpp"
 
 namespace hl {
 namespace {
@@ -28,26 +29,33 @@ void write_cell(std::ostream& out, const std::string& cell) {
   out << (quoted ? "\"" : "");
 }
 
+void write_number(std::ostream& out, float number) {
+  std::array<char, 32> digits{};
+  std::to_chars(digits.data(), digits.data() + digits.size() - 1, number);
+  out << digits.data();
+}
+
 }  // namespace
 
-void write_predictions(std::ostream& out, const Encoder& encoder, const Tensor& outputs, bool probabilities) {
+void write_predictions(std::ostream& out, const TableModel& model, const Table& table,
+                       const PredictOptions& options, bool probabilities) {
+  const Encoder& encoder = model.encoder();
   if (probabilities && encoder.target().task != Task::Classify)
     throw ValueError("--probabilities needs a model that classifies");
+  const auto [outputs, spread] = io::Runner(model, options).run(table);
+  const bool has_spread = model.members() > 1;
   const std::vector<std::string> predictions = encoder.decode(outputs);
   const std::size_t columns = probabilities ? encoder.target().classes.size() : 0;
   const std::vector<float> chances = probabilities ? softmax(outputs).to_vector() : std::vector<float>();
 
-  out << "prediction";
+  out << (has_spread ? "prediction,spread" : "prediction");
   for (std::size_t i = 0; i < columns; ++i)
     write_cell(out << ',', "probability_" + encoder.target().classes[i]);
   out << '\n';
   for (std::size_t row = 0; row < predictions.size(); ++row) {
     write_cell(out, predictions[row]);
-    for (std::size_t i = 0; i < columns; ++i) {
-      std::array<char, 32> digits{};
-      std::to_chars(digits.data(), digits.data() + digits.size() - 1, chances[row * columns + i]);
-      out << ',' << digits.data();
-    }
+    if (has_spread) write_number(out << ',', spread.data<float>()[row]);
+    for (std::size_t i = 0; i < columns; ++i) write_number(out << ',', chances[row * columns + i]);
     out << '\n';
   }
 }

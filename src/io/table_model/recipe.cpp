@@ -38,22 +38,23 @@ std::vector<AnyLayer> hidden_layer(const TableSettings& settings, std::int64_t i
   return layers;
 }
 
-std::vector<double> balancing_weights(const Dataset& data, std::int64_t classes) {
+std::vector<double> balancing_weights(const Tensor& targets, std::int64_t classes) {
   std::vector<double> weights(classes);
-  for (const std::int32_t label : data.targets.to_vector<std::int32_t>()) ++weights[label];
+  for (const std::int32_t label : targets.to_vector<std::int32_t>()) ++weights[label];
   for (double& weight : weights)
-    weight = static_cast<double>(data.rows()) / static_cast<double>(classes) / std::max(weight, 1.0);
+    weight = static_cast<double>(targets.numel()) / static_cast<double>(classes) / std::max(weight, 1.0);
   return weights;
 }
 
-Loss loss_for(const TableSettings& settings, const Encoder& encoder, const Dataset& data) {
+Loss loss_for(const TableSettings& settings, const Encoder& encoder, const Tensor& targets) {
   CrossEntropy entropy{chosen(settings.label_smoothing)};
   if (encoder.target().task == Task::Regress) {
     if (chosen(settings.balance) || entropy.label_smoothing != 0.0)
       throw ValueError("--balance and --label-smoothing are for classifying, but the task is to regress");
     return pick<Loss>("--loss to regress", settings.loss, {{"mse", MSE()}, {"l1", L1()}, {"huber", Huber()}});
   }
-  if (chosen(settings.balance)) entropy.class_weights = balancing_weights(data, encoder.outputs());
+  if (chosen(settings.balance) && targets.defined())
+    entropy.class_weights = balancing_weights(targets, encoder.outputs());
   return pick<Loss>("--loss to classify", settings.loss, {{"cross-entropy", entropy}});
 }
 
@@ -85,9 +86,17 @@ void require_within(std::string_view flag, std::int64_t value, std::int64_t leas
 
 }  // namespace
 
-Sequential network_for(const TableSettings& settings, const Encoder& encoder) {
+EncoderOptions encoder_options_for(const TableSettings& settings) {
+  const EncoderOptions usual;
+  return {.target = settings.target,
+          .drop = settings.drop,
+          .task = settings.task,
+          .numeric_bins = settings.numeric_bins.value_or(usual.numeric_bins),
+          .max_categories = settings.max_categories.value_or(usual.max_categories)};
+}
+
+Sequential network_for(const TableSettings& settings, std::int64_t inputs, std::int64_t outputs) {
   std::vector<AnyLayer> layers;
-  std::int64_t inputs = std::ssize(encoder.features());
   for (const std::int64_t width : chosen(settings.hidden)) {
     require_within("each width in --hidden", width, 1, 1 << 20);
     const std::vector<AnyLayer> own = hidden_layer(settings, inputs, width);
@@ -98,21 +107,24 @@ Sequential network_for(const TableSettings& settings, const Encoder& encoder) {
     }
     inputs = width;
   }
-  layers.emplace_back(Linear(inputs, encoder.outputs()));
+  layers.emplace_back(Linear(inputs, outputs));
   return Sequential(std::move(layers));
 }
 
-Trainer trainer_for(const TableSettings& settings, const TableRun& run, const TableModel& model,
-                    const Dataset& data) {
+Sequential network_for(const TableSettings& settings, const Encoder& encoder) {
+  return network_for(settings, std::ssize(encoder.features()), encoder.outputs());
+}
+
+Recipe recipe_for(const TableSettings& settings, const TableRun& run, const Encoder& encoder,
+                  const Tensor& targets, std::int64_t rows) {
   constexpr std::int64_t kMost = 1'000'000'000;
   require_within("--epochs", chosen(settings.epochs), 1, kMost);
   require_within("--batch", chosen(settings.batch), 1, kMost);
   require_within("--patience", chosen(settings.patience), 0, kMost);
-  return {model.network(),
-          loss_for(settings, model.encoder(), data),
+  return {loss_for(settings, encoder, targets),
           optimizer_for(settings),
           {.batch = chosen(settings.batch),
-           .schedule = schedule_for(settings, data.rows()),
+           .schedule = schedule_for(settings, rows),
            .seed = chosen(settings.seed),
            .device = run.device,
            .executor = run.executor,
@@ -120,6 +132,12 @@ Trainer trainer_for(const TableSettings& settings, const TableRun& run, const Ta
            .warmup = chosen(settings.warmup),
            .clip_norm = chosen(settings.clip_norm),
            .average_decay = chosen(settings.average_decay)}};
+}
+
+Trainer trainer_for(const TableSettings& settings, const TableRun& run, const TableModel& model,
+                    const Dataset& data) {
+  const Recipe recipe = recipe_for(settings, run, model.encoder(), data.targets, data.rows());
+  return {model.network(), recipe.loss, recipe.optimizer, recipe.options};
 }
 
 }  // namespace hl::io

@@ -1,4 +1,6 @@
 // The report's page. It has no script, and its policy would run none and load nothing.
+#include "io/table_model/report.hpp"
+
 #include <cmath>
 #include <map>
 
@@ -13,6 +15,7 @@ namespace {
 
 using io::escape_html;
 using io::rounded;
+using io::tile;
 
 constexpr const char* kHead = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -31,6 +34,7 @@ figure { margin: 0 } figcaption, dt, .soft { color: var(--soft) }
 svg text { fill: currentColor; font-size: 12px }
 polyline { fill: none; stroke: currentColor; stroke-width: 2 } circle { fill: currentColor; opacity: .5 }
 .first { color: #2f7dd1 } .second { color: #e07020 }
+.chosen circle { opacity: 1 }
 .grid { stroke: var(--faint) } .rule { stroke: var(--soft); stroke-width: 1; stroke-dasharray: 4 4 }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -42,18 +46,18 @@ dl { columns: 15em } dl div { display: flex; gap: .6em; break-inside: avoid } dd
 </style>
 )";
 
-std::string tile(const std::string& value, const std::string& meaning) {
-  return text("<div><b>", value, "</b>", meaning, "</div>");
-}
-
-std::string summary(const TableTraining& training, const Score& score, const char* judged_on) {
-  std::string html = "<div class='tiles'>";
+std::string summary(const TableTraining& training, const Score& score, const char* judged_on,
+                    const std::string& first_tiles) {
+  std::string html = "<div class='tiles'>" + first_tiles;
   const std::string rows = text(" on ", score.rows, " ", judged_on, " rows");
   if (!std::isnan(score.accuracy)) html += tile(rounded(100 * score.accuracy) + " %", "accuracy" + rows);
   if (!std::isnan(score.rmse))
     html += tile(rounded(score.rmse), "RMSE" + rows) + tile(rounded(score.mae), "mean absolute error");
   std::int64_t parameters = 0;
-  for (const Parameter& each : training.model.network().parameters()) parameters += each.value.numel();
+  for (std::int64_t member = 0; member < training.model.members(); ++member) {
+    for (const Parameter& each : training.model.network(member).parameters())
+      parameters += each.value.numel();
+  }
   html += tile(text(training.training_rows.size()), "training rows") + tile(text(parameters), "parameters") +
           tile(text(training.epochs.empty() ? 0 : training.epochs.back().number),
                training.stopped ? "epochs, until it was interrupted" : "epochs");
@@ -114,8 +118,12 @@ std::string settings(const TableTraining& training) {
 
 }  // namespace
 
-void write_report(const TableTraining& training, const Table& table, const std::filesystem::path& path,
-                  const std::optional<Table>& test) {
+std::string io::tile(const std::string& value, const std::string& meaning) {
+  return text("<div><b>", value, "</b>", meaning, "</div>");
+}
+
+void io::write_page(const TableTraining& training, const Table& table, const std::filesystem::path& path,
+                    const std::optional<Table>& test, const Additions& additions) {
   const Encoder& encoder = training.model.encoder();
   const bool validated = !training.validation_rows.empty();
   const char* judged_on = test ? "test" : validated ? "validation" : "training";
@@ -125,8 +133,8 @@ void write_report(const TableTraining& training, const Table& table, const std::
 
   const std::string title = text("Predicting “", escape_html(encoder.target().name), "”");
   std::string html = text(kHead, "<title>", title, "</title></head>\n<body><h1>", title, "</h1>\n",
-                          summary(training, answers.score(), judged_on), "<h2>Learning</h2>\n",
-                          io::learning_curves(training));
+                          summary(training, answers.score(), judged_on, additions.tiles), additions.sections,
+                          "<h2>Learning</h2>\n", io::learning_curves(training));
   if (!answers.right.empty()) {
     const bool classifies = answers.task == Task::Classify;
     html += text("<h2>", classifies ? "Confusion matrix" : "Residuals", " of the ", judged_on, " rows</h2>\n",
@@ -135,6 +143,11 @@ void write_report(const TableTraining& training, const Table& table, const std::
   html += text("<h2>Columns</h2>\n", columns(table, encoder), "<h2>Settings</h2>\n", settings(training),
                "</body></html>\n");
   write_atomically(path, html);
+}
+
+void write_report(const TableTraining& training, const Table& table, const std::filesystem::path& path,
+                  const std::optional<Table>& test) {
+  io::write_page(training, table, path, test, {});
 }
 
 }  // namespace hl

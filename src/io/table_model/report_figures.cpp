@@ -44,7 +44,7 @@ std::string learning_curves(const TableTraining& training) {
   const auto best = static_cast<double>(training.best_epoch);
   std::vector<Point> extent = trained;
   extent.insert(extent.end(), validated.begin(), validated.end());
-  Plot losses(extent, "epoch", "loss", /*whole_x=*/true);
+  Plot losses(extent, "epoch", "loss", Plot::Scale::Whole);
   if (best > 0) losses.vertical_rule(best);
   losses.line(thinned(trained), "first");
   losses.line(thinned(validated), "second");
@@ -53,7 +53,7 @@ std::string learning_curves(const TableTraining& training) {
                    validated.empty() ? "" : " and <b class='second'>validation</b>", " rows.",
                    best > 0 ? text(" The model has the weights of epoch ", training.best_epoch, ".") : ""));
   if (!accuracy.empty()) {
-    Plot hits(accuracy, "epoch", "accuracy", /*whole_x=*/true);
+    Plot hits(accuracy, "epoch", "accuracy", Plot::Scale::Whole);
     if (best > 0) hits.vertical_rule(best);
     hits.line(thinned(accuracy), "second");
     html += figure(hits, "Accuracy on the <b class='second'>validation</b> rows.");

@@ -13,18 +13,6 @@ namespace {
 
 constexpr const char* kRunSection = "run";
 
-/// Those that are set, by flag.
-Json json_of(const TableSettings& settings) {
-  Json entries = Json::object();
-  if (!settings.target.empty()) entries["target"] = settings.target;
-  if (!settings.drop.empty()) entries["drop"] = settings.drop;
-  if (settings.task != Task::Auto) entries["task"] = to_string(settings.task);
-  each_setting([&](const char* flag, auto member) {
-    if (const auto& value = settings.*member) entries[flag] = *value;
-  });
-  return entries;
-}
-
 TableSettings settings_in(const Json& entries) {
   TableSettings settings{entries.at("target").get<std::string>(),
                          entries.value("drop", std::vector<std::string>()),
@@ -52,6 +40,17 @@ TableSettings with_column_names(TableSettings settings, const Table& table) {
 }
 
 }  // namespace
+
+Json json_of(const TableSettings& settings) {
+  Json entries = Json::object();
+  if (!settings.target.empty()) entries["target"] = settings.target;
+  if (!settings.drop.empty()) entries["drop"] = settings.drop;
+  if (settings.task != Task::Auto) entries["task"] = to_string(settings.task);
+  each_setting([&](const char* flag, auto member) {
+    if (const auto& value = settings.*member) entries[flag] = *value;
+  });
+  return entries;
+}
 
 std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation) {
   uLong sum = 0;

@@ -6,6 +6,9 @@
 
 namespace hl::io {
 
+/// Those that are set, by flag.
+[[nodiscard]] Json json_of(const TableSettings& settings);
+
 /// A checksum of the encoded rows, which tells whether a run is resumed on the same ones.
 [[nodiscard]] std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation);
 

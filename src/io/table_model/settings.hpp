@@ -45,9 +45,24 @@ template <class T>
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns);
 void choose_training_defaults(TableSettings& settings, const Encoder& encoder, std::int64_t training_rows);
 
+/// What is unset gets the encoder's own default.
+[[nodiscard]] EncoderOptions encoder_options_for(const TableSettings& settings);
+
+/// What a Trainer or a Population takes beside the network.
+struct Recipe {
+  Loss loss;
+  Optimizer optimizer;
+  TrainerOptions options;
+};
+
 // These need all settings chosen, and throw ValueError for one that makes no sense.
 
+[[nodiscard]] Sequential network_for(const TableSettings& settings, std::int64_t inputs,
+                                     std::int64_t outputs);
 [[nodiscard]] Sequential network_for(const TableSettings& settings, const Encoder& encoder);
+/// For training on `rows` rows. The classes are balanced by their frequency in `targets`, if that is defined.
+[[nodiscard]] Recipe recipe_for(const TableSettings& settings, const TableRun& run, const Encoder& encoder,
+                                const Tensor& targets, std::int64_t rows);
 [[nodiscard]] Trainer trainer_for(const TableSettings& settings, const TableRun& run, const TableModel& model,
                                   const Dataset& data);
 

@@ -19,7 +19,6 @@ struct Entry {
   std::int64_t row;
 };
 
-/// The rows that have a target, by target, and at random among equals.
 std::vector<Entry> ordered_rows(const Column& target, std::int64_t rows, std::uint64_t seed) {
   std::unordered_map<std::string, double> codes{{"", NAN}};
   const auto key_of = [&](std::int64_t row) {
@@ -59,6 +58,12 @@ Split split_rows(const Column& target, std::int64_t rows, double fraction, std::
   std::ranges::sort(split.training);
   std::ranges::sort(split.validation);
   return split;
+}
+
+std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows, std::uint64_t seed) {
+  std::vector<std::int64_t> order;
+  for (const Entry& entry : ordered_rows(target, rows, seed)) order.push_back(entry.row);
+  return order;
 }
 
 }  // namespace hl::io

@@ -17,4 +17,8 @@ struct Split {
 /// Takes the same share of every class, or of every range of values, and leaves each class a training row.
 [[nodiscard]] Split split_rows(const Column& target, std::int64_t rows, double fraction, std::uint64_t seed);
 
+/// The rows that have a target: by target, and at random among equals.
+[[nodiscard]] std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows,
+                                                       std::uint64_t seed);
+
 }  // namespace hl::io

@@ -6,19 +6,25 @@ namespace hl {
 namespace io {
 
 void put_table_model(Archive& archive, const TableModel& model) {
-  put_model(archive, model.network(), {{"encoder", parse_json(model.encoder().to_json())}});
+  std::vector<Sequential> networks;
+  networks.reserve(model.members());
+  for (std::int64_t member = 0; member < model.members(); ++member) networks.push_back(model.network(member));
+  put_models(archive, networks, {{"encoder", parse_json(model.encoder().to_json())}});
 }
 
-bool has_encoder(const Archive& archive) { return only_member(archive).contains("encoder"); }
+bool has_encoder(const Archive& archive) { return members_in(archive)[0].contains("encoder"); }
 
 TableModel get_table_model(const Archive& archive) {
-  const Json member = only_member(archive);
-  if (!member.contains("encoder"))
+  const Json members = members_in(archive);
+  if (!members[0].contains("encoder"))
     throw file_error(archive.path(), "holds a network that was not trained on a table, and names no columns");
   return blaming(archive.path(), [&] {
-    const Sequential network = get_model(archive, Device::cpu());
+    for (std::size_t i = 1; i < members.size(); ++i) {
+      if (members[i].contains("encoder")) throw ValueError("more than one member has an encoder");
+    }
+    const std::vector<Sequential> networks = get_models(archive, Device::cpu());
     try {
-      return TableModel(Encoder::from_json(member["encoder"].dump()), network);
+      return TableModel(Encoder::from_json(members[0]["encoder"].dump()), networks);
     } catch (const DataError& error) {
       throw file_error(archive.path(), error.what());
     }

@@ -1,4 +1,4 @@
-// A table model in an archive: a member that has an encoder.
+// A table model in an archive: members of which the first has the encoder.
 #pragma once
 
 #include "hotloop/table_model.hpp"

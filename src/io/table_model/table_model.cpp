@@ -7,32 +7,12 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/tensor_math.hpp"
+#include "io/model/limits.hpp"
 #include "io/table_model/answers.hpp"
+#include "io/table_model/runner.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
-namespace {
-
-/// It has a copy of the network, because a Trainer moves its model to its device.
-Trainer runner_for(const Sequential& network, const PredictOptions& options) {
-  return {network.clone(),
-          MSE(),
-          SGD(),
-          {.device = options.device, .executor = options.executor, .precision = options.precision}};
-}
-
-/// Calls `use(block, first)` on few enough rows at a time that their features take little memory. No rows are
-/// one block too, so that the table's columns are still checked.
-template <class Use>
-void in_blocks(const Encoder& encoder, Encoder::Rows rows, Use use) {
-  constexpr std::size_t kBlockValues = std::size_t{1} << 22U;
-  const std::size_t size = 1 + kBlockValues / (encoder.features().size() + encoder.outputs());
-  for (std::size_t first = 0; first == 0 || first < rows.size(); first += size)
-    use(rows.subspan(first, std::min(size, rows.size() - first)), static_cast<std::int64_t>(first));
-}
-
-}  // namespace
-
 namespace io {
 
 std::vector<std::int64_t> every_row(const Table& table) {
@@ -52,13 +32,13 @@ Answers::Answers(const TableModel& model, const Table& table, Encoder::Rows rows
     for (const float value : values.to_vector())
       list.push_back(task == Task::Classify ? value : value * target.deviation + target.mean);
   };
-  Trainer runner = runner_for(model.network(), options);
-  in_blocks(encoder, sorted.usable, [&](Encoder::Rows block, std::int64_t /*first*/) {
+  Runner runner(model, options);
+  for (const Encoder::Rows block : blocks_of(sorted.usable, encoder, model.members())) {
     const Dataset data = encoder.encode(table, block);
-    const Tensor outputs = runner.predict(data);
+    const Tensor outputs = runner.run(data.inputs).values;
     append(right, data.targets);
     append(given, task == Task::Classify ? argmax(outputs, 1) : outputs);
-  });
+  }
 }
 
 Score Answers::score() const {
@@ -82,22 +62,33 @@ Score Answers::score() const {
 }  // namespace io
 
 TableModel::TableModel(Encoder encoder, Sequential network)
-    : encoder_(std::move(encoder)), network_(std::move(network)) {
+    : TableModel(std::move(encoder), std::vector{std::move(network)}) {}
+
+TableModel::TableModel(Encoder encoder, std::vector<Sequential> members)
+    : encoder_(std::move(encoder)), networks_(std::move(members)) {
+  if (networks_.empty() || std::ssize(networks_) > io::kMaxMembers)
+    throw ValueError(
+        text("TableModel: there must be 1 to ", io::kMaxMembers, " members, not ", networks_.size()));
   const std::int64_t features = std::ssize(encoder_.features());
-  if (network_.input_width() == features && network_.output_width() == encoder_.outputs()) return;
-  throw ShapeError(text("TableModel: the encoder has ", features, " features and ", encoder_.outputs(),
-                        " outputs, but the network has ", network_.input_width(), " and ",
-                        network_.output_width()));
+  for (const Sequential& own : networks_) {
+    if (own.input_width() == features && own.output_width() == encoder_.outputs()) continue;
+    throw ShapeError(text("TableModel: the encoder has ", features, " features and ", encoder_.outputs(),
+                          " outputs, but the network has ", own.input_width(), " and ", own.output_width()));
+  }
+}
+
+const Sequential& TableModel::network(std::int64_t member) const {
+  if (member < 0 || member >= members())
+    throw ShapeError(text("TableModel: there is no member ", member, " among ", members()));
+  return networks_[member];
 }
 
 Tensor TableModel::outputs(const Table& table, const PredictOptions& options) const {
-  Tensor result = Tensor::empty({table.rows(), encoder_.outputs()}, DType::F32, Device::cpu());
-  Trainer runner = runner_for(network_, options);
-  in_blocks(encoder_, io::every_row(table), [&](Encoder::Rows block, std::int64_t first) {
-    result.slice(0, first, first + std::ssize(block))
-        .copy_from(runner.predict(encoder_.encode_inputs(table, block)));
-  });
-  return result;
+  return io::Runner(*this, options).run(table).values;
+}
+
+Tensor TableModel::spread(const Table& table, const PredictOptions& options) const {
+  return io::Runner(*this, options).run(table).spread;
 }
 
 std::vector<std::string> TableModel::predict(const Table& table, const PredictOptions& options) const {

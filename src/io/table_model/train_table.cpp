@@ -27,13 +27,8 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   const Column target = table.column(settings.target);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   io::Split split = io::split_rows(target, table.rows(), chosen(settings.validation), chosen(settings.seed));
-  const Encoder encoder = saved ? saved->encoder()
-                                : Encoder::fit(table, split.training,
-                                               {.target = settings.target,
-                                                .drop = settings.drop,
-                                                .task = settings.task,
-                                                .numeric_bins = chosen(settings.numeric_bins),
-                                                .max_categories = chosen(settings.max_categories)});
+  const Encoder encoder =
+      saved ? saved->encoder() : Encoder::fit(table, split.training, io::encoder_options_for(settings));
   split.validation = encoder.target_rows(table, split.validation).usable;
   if (split.validation.empty()) {
     if (chosen(settings.patience) > 0 && settings.validation == 0.0)

@@ -1,0 +1,20 @@
+// What the commands that train share.
+#pragma once
+
+#include <atomic>
+
+#include "arguments.hpp"
+
+namespace hl::cli {
+
+/// Set by a signal, once `stop_on_signals` has been called. Until then there is nothing to save, and a signal
+/// ends the program at once.
+[[nodiscard]] const std::atomic<bool>& stop_flag();
+void stop_on_signals();
+[[nodiscard]] int interrupted_exit_code();
+
+/// Reads --test. Whatever is wrong with it should come to light before training.
+[[nodiscard]] Table read_test(const Encoder& encoder, const Table& trained_on, ReadOptions options,
+                              const Arguments& arguments);
+
+}  // namespace hl::cli

@@ -1,0 +1,19 @@
+// Trains the folds of many trials, as few populations.
+#pragma once
+
+#include "io/sweep/journal.hpp"
+#include "io/sweep/plan.hpp"
+
+namespace hl::io {
+
+/// Adds this rank's share of the trials that `journal` lacks to it, until done or stopped. Returns notes.
+[[nodiscard]] std::vector<std::string> cross_validate(const SweepPlan& plan, const SweepRun& run, int ranks,
+                                                      Journal& journal);
+
+/// The trial with its scores.
+[[nodiscard]] Trial scored(Trial trial, const TrialResult& result);
+
+/// Trials with equal keys are encoded alike.
+[[nodiscard]] std::pair<int, int> encoding_of(const Trial& trial);
+
+}  // namespace hl::io

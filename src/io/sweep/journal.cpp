@@ -1,0 +1,145 @@
+#include "io/sweep/journal.hpp"
+
+#include <cerrno>
+
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSection = "sweep";
+constexpr const char* kSuffix = ".trials";
+
+std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json lines_in(const fs::path& path) {
+  std::ifstream file(path);
+  if (!file) throw file_error(path, "cannot be read");
+  Json entries = Json::array();
+  for (std::string line; std::getline(file, line);) {
+    try {
+      entries.push_back(parse_json(line));
+    } catch (const ValueError&) {  // NOLINT(bugprone-empty-catch): a torn line costs its trial, and no more.
+    }
+  }
+  return entries;
+}
+
+std::string difference(const Json& theirs, const Json& ours) {
+  for (const Json* side : {&ours, &theirs}) {
+    for (const auto& [flag, value] : side->items()) {
+      const Json before = theirs.value(flag, Json());
+      if (flag == "rows_crc32" || before == ours.value(flag, Json())) continue;
+      return before.is_null() ? text("no --", flag) : text("--", flag, " ", line_of(before));
+    }
+  }
+  return "other data, or other reading flags";
+}
+
+}  // namespace
+
+Journal::Journal(const Json& description, std::int64_t folds, const SweepRun& run)
+    : description_(parse_json(line_of(description))),
+      described_(line_of(description_)),
+      folds_(folds),
+      run_(&run) {
+  if (run.out.empty()) return;
+  path_ = run.out.string() + kSuffix + (run.rank == 0 ? "" : text(".", run.rank));
+  require_writable(path_);
+  std::string refusal;
+  const auto take_from = [&](const fs::path& path, const Json& entries) {
+    const std::string differs = take(entries);
+    if (!differs.empty()) refusal = text(path.string(), ": cannot be resumed: that sweep had ", differs);
+  };
+  if (run.resume && fs::exists(run.out)) {
+    const Archive archive(run.out);
+    if (archive.has(kSection)) take_from(run.out, archive.get(kSection));
+  }
+  for (const fs::path& path : files()) take_from(path, lines_in(path));
+  if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
+}
+
+std::vector<fs::path> Journal::files() const {
+  const std::string stem = run_->out.filename().string() + kSuffix;
+  std::vector<fs::path> paths;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(run_->out).parent_path())) {
+    const std::string name = entry.path().filename().string();
+    const bool of_a_rank = name.starts_with(stem + ".") && name.size() > stem.size() + 1 &&
+                           name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
+    if (name == stem || of_a_rank) paths.push_back(run_->out.parent_path() / name);
+  }
+  return paths;
+}
+
+Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
+  Json entry{{"trial", trial}};
+  for (const double score : result.scores) entry["scores"].push_back(json_of(score));
+  for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
+  const std::string covered = described_ + line_of(entry);
+  entry["crc32"] = crc32_z(0, reinterpret_cast<const Bytef*>(covered.data()), covered.size());
+  return entry;
+}
+
+Json Journal::entries() const {
+  Json all = Json::array();
+  all.push_back({{kSection, description_}});
+  for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result));
+  return all;
+}
+
+std::string Journal::take(const Json& entries) {
+  std::string differs;
+  for (const Json& entry : entries) {
+    try {
+      if (entry.contains(kSection)) {
+        if (entry[kSection] != description_) differs = difference(entry[kSection], description_);
+        continue;
+      }
+      TrialResult result;
+      for (const Json& score : entry.at("scores")) result.scores.push_back(number_in(score));
+      for (const Json& loss : entry.at("losses")) result.losses.push_back(number_in(loss));
+      const auto trial = entry.at("trial").get<std::int64_t>();
+      const bool is_whole = std::ssize(result.scores) == folds_ && std::ssize(result.losses) == folds_;
+      if (is_whole && entry == entry_for(trial, result)) results_.emplace(trial, std::move(result));
+    } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): as for a torn line.
+    }
+  }
+  return differs;
+}
+
+void Journal::add(std::int64_t trial, const TrialResult& result) {
+  results_.emplace(trial, result);
+  if (path_.empty()) return;
+  if (!file_.is_open()) {
+    file_.open(path_, std::ios::app);
+    // The first line break ends a line that was torn.
+    file_ << '\n' << line_of({{kSection, description_}}) << '\n';
+  }
+  if (!(file_ << line_of(entry_for(trial, result)) << '\n' << std::flush))
+    throw file_error(path_, "cannot be written: " + std::generic_category().message(errno));
+}
+
+int Journal::share() {
+  if (!run_->all_gather) return 1;
+  const std::vector<std::string> messages = run_->all_gather(line_of(entries()));
+  for (std::size_t rank = 0; rank < messages.size(); ++rank) {
+    const std::string differs = take(parse_json(messages[rank]));
+    if (!differs.empty())
+      throw ValueError(text("the ranks run different sweeps: rank ", rank, " has ", differs));
+  }
+  return static_cast<int>(messages.size());
+}
+
+void Journal::put(Archive& archive) const { archive.put(kSection, entries()); }
+
+void Journal::remove() {
+  if (path_.empty()) return;
+  file_.close();
+  std::error_code ignored;  // Another rank may have been quicker.
+  for (const fs::path& path : files()) fs::remove(path, ignored);
+}
+
+}  // namespace hl::io

@@ -1,0 +1,57 @@
+// Keeps the results of the trials that have ended, so that none is repeated.
+//
+// A journal has a line of JSON for each result, and a line that describes the sweep wherever a run began. It
+// only grows, so a kill can tear no more than its last line. Each result has a checksum that also covers the
+// description: one that is damaged, or is another sweep's, is passed over.
+#pragma once
+
+#include <fstream>
+#include <map>
+
+#include "hotloop/sweep.hpp"
+#include "io/model/archive.hpp"
+
+namespace hl::io {
+
+/// For each fold. They are NaN where training diverged.
+struct TrialResult {
+  std::vector<double> scores;
+  std::vector<double> losses;
+};
+
+class Journal {
+ public:
+  /// `description` holds, by flag, all that decides the results. Reads what earlier runs left, and writes
+  /// nothing.
+  Journal(const Json& description, std::int64_t folds, const SweepRun& run);
+
+  /// By the trials' numbers.
+  [[nodiscard]] const std::map<std::int64_t, TrialResult>& results() const { return results_; }
+  /// On return it outlasts a kill.
+  void add(std::int64_t trial, const TrialResult& result);
+
+  /// Gives each rank what all have, and returns their number. Throws ValueError if they run different sweeps.
+  int share();
+  /// Lets a later sweep resume from the model's file.
+  void put(Archive& archive) const;
+  /// Deletes the journals of all ranks.
+  void remove();
+
+ private:
+  [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result) const;
+  /// The description and all results.
+  [[nodiscard]] Json entries() const;
+  /// Returns how the last other sweep that it came across differs from this one; empty if there was none.
+  std::string take(const Json& entries);
+  [[nodiscard]] std::vector<std::filesystem::path> files() const;
+
+  Json description_;
+  std::string described_;
+  std::int64_t folds_;
+  const SweepRun* run_;
+  std::map<std::int64_t, TrialResult> results_;
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace hl::io

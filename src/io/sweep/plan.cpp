@@ -1,0 +1,73 @@
+#include "io/sweep/plan.hpp"
+
+#include "io/model/limits.hpp"
+#include "io/sweep/space.hpp"
+#include "io/table_model/run_file.hpp"
+#include "io/table_model/settings.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+constexpr std::int64_t kUsualTrials = 100;
+/// Of trials times folds. The model's file keeps their results, within its limit.
+constexpr std::int64_t kMaxModels = 1'000'000;
+
+std::string measure_for(const TableSettings& fixed, Task task) {
+  if (task == Task::Classify) return chosen(fixed.balance) ? "loss" : "accuracy";
+  return fixed.loss.value_or("mse") == "mse" ? "rmse" : "loss";
+}
+
+std::int64_t count_trials(const Space& space, const SweepSettings& settings,
+                          std::vector<std::string>& notes) {
+  const std::optional<std::int64_t> size = space.size();
+  std::int64_t trials = settings.trials.value_or(size.value_or(kUsualTrials));
+  if (trials < 1) throw ValueError(text("--trials must be at least 1, but is ", trials));
+  if (size && *size < trials) {
+    trials = *size;
+    notes.push_back(text("The grid has only ", trials, " combinations, and each is tried once."));
+  }
+  if (trials > kMaxModels / settings.folds) {
+    throw ValueError(text(trials, " trials of ", settings.folds, " folds are more than the limit of ",
+                          kMaxModels, " models; ask for fewer with --trials"));
+  }
+  if (settings.ensemble < 1 || settings.ensemble > std::min(trials, kMaxMembers)) {
+    throw ValueError(text("--ensemble must be from 1 to ", std::min(trials, kMaxMembers),
+                          trials < kMaxMembers ? ", the number of trials," : ",", " but is ",
+                          settings.ensemble));
+  }
+  return trials;
+}
+
+}  // namespace
+
+SweepPlan plan_sweep(const Table& table, const TableSettings& fixed, const SweepSettings& settings,
+                     const SweepRun& run) {
+  const Encoder encoder = Encoder::fit(table, encoder_options_for(fixed));
+  const Folds folds = make_folds(table, encoder, settings.folds, chosen(fixed.seed));
+  const Space space(fixed, settings.search, table, encoder, folds.training_rows());
+
+  Sweep sweep{.measure = measure_for(fixed, encoder.target().task), .notes = table.notes()};
+  sweep.notes.insert(sweep.notes.end(), encoder.notes().begin(), encoder.notes().end());
+  const std::int64_t trials = count_trials(space, settings, sweep.notes);
+  for (std::int64_t number = 1; number <= trials; ++number) sweep.trials.push_back(space.trial(number));
+
+  Json description = json_of(fixed);
+  std::string searching = "Searching";
+  for (const Axis& axis : space.axes()) {
+    sweep.searched.push_back(axis.name());
+    description["search"].push_back(axis.words());
+    searching += " " + axis.words();
+  }
+  sweep.notes.push_back(searching + ".");
+  description["seed"] = chosen(fixed.seed);
+  description["folds"] = settings.folds;
+  if (run.precision != Precision::Auto) description["precision"] = to_string(run.precision);
+  // The features are standardized, and so would hide a change of units.
+  const std::string learned = encoder.to_json();
+  description["rows_crc32"] = crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
+                                      reinterpret_cast<const Bytef*>(learned.data()), learned.size());
+  return {table, encoder, folds, std::move(sweep), std::move(description)};
+}
+
+}  // namespace hl::io

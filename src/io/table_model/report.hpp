@@ -1,0 +1,20 @@
+// The report's page, for those who add to it.
+#pragma once
+
+#include "hotloop/table_training.hpp"
+
+namespace hl::io {
+
+/// HTML that goes before the page's own tiles, and before its own sections.
+struct Additions {
+  std::string tiles;
+  std::string sections;
+};
+
+[[nodiscard]] std::string tile(const std::string& value, const std::string& meaning);
+
+/// As write_report.
+void write_page(const TableTraining& training, const Table& table, const std::filesystem::path& path,
+                const std::optional<Table>& test, const Additions& additions);
+
+}  // namespace hl::io

@@ -1,0 +1,31 @@
+// Runs a table model's networks, and joins their answers.
+#pragma once
+
+#include "hotloop/table_model.hpp"
+
+namespace hl::io {
+
+/// As TableModel::outputs and TableModel::spread give them.
+struct Outputs {
+  Tensor values;
+  Tensor spread;
+};
+
+class Runner {
+ public:
+  Runner(const TableModel& model, const PredictOptions& options);
+
+  [[nodiscard]] Outputs run(const Tensor& inputs);
+  [[nodiscard]] Outputs run(const Table& table);
+
+ private:
+  Encoder encoder_;
+  std::vector<Trainer> members_;
+};
+
+/// Cuts `rows` into blocks whose features and outputs take little memory. No rows are one block too, so that
+/// the table's columns are still checked.
+[[nodiscard]] std::vector<Encoder::Rows> blocks_of(Encoder::Rows rows, const Encoder& encoder,
+                                                   std::int64_t members);
+
+}  // namespace hl::io
