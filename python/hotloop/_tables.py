@@ -135,6 +135,11 @@ class TableModel:
         """The names of the columns that the model reads."""
         return self._native.columns
 
+    @property
+    def members(self) -> int:
+        """The number of networks: more than one for an ensemble from `hotloop sweep`."""
+        return self._native.members
+
     def _read(self, table: Source, reading: ReadOptions | None) -> _core.Table:
         native = read(self._native.read, table, reading)
         for note in native.notes:
@@ -157,6 +162,13 @@ class TableModel:
             raise ValueError(f"the model regresses {self.target!r}, so it has no probabilities")
         with self._lock:
             return self._native.probabilities(self._read(table, reading), device)
+
+    def spread(
+        self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto"
+    ) -> NDArray[np.float32]:
+        """For every row, the members' standard deviation: of the number, or of the class's probability."""
+        with self._lock:
+            return self._native.spread(self._read(table, reading), device)
 
     def evaluate(self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto") -> Score:
         """Scores the model on the rows that have a target."""

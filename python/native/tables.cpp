@@ -156,6 +156,11 @@ void bind_tables(nb::module_& module) {
            [](const TableModel& self, const Table& table, const std::string& device) {
              return numpy_object(released([&] { return softmax(self.outputs(table, on(device))); }));
            })
+      .def_prop_ro("members", &TableModel::members)
+      .def("spread",
+           [](const TableModel& self, const Table& table, const std::string& device) {
+             return numpy_object(released([&] { return self.spread(table, on(device)); }));
+           })
       .def("evaluate",
            [](const TableModel& self, const Table& table, const std::string& device) {
              return score_object(released([&] { return self.evaluate(table, on(device)); }));

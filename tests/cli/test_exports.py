@@ -59,17 +59,23 @@ def test_every_layer(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("target", ["label", "price"])
-@pytest.mark.parametrize("dropped", ["stamp", "2", "size,day,stamp"], ids=["both", "numbers", "categories"])
-def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> None:
+@pytest.mark.parametrize(
+    ("dropped", "ensemble"),
+    [("stamp", False), ("2", False), ("size,day,stamp", False), ("stamp", True)],
+    ids=["both", "numbers", "categories", "ensemble"],
+)
+def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str, ensemble: bool) -> None:
     model = tmp_path / "model"
     other = "price" if target == "label" else "label"
     options = ("--drop", f"{dropped},{other}", "--numeric-bins", 3, *QUICK)
-    run("train", data, "--target", target, "--out", model, *options)
+    command = ("sweep", "--search", "lr=1e-3,3e-3,1e-2", "--ensemble", 3) if ensemble else ("train",)
+    run(*command, data, "--target", target, "--out", model, *options)
     header, *rows = [*shop_rows(40), ["1e9", "1999-12-31", "never seen", "", "", ""]]
     new = write_csv(tmp_path / "new.csv", [header, *rows])
     lines = parse_csv(run("predict", model, new, *(["--probabilities"] if target == "label" else [])).stdout)[
         1:
     ]
+    spread = [float(line.pop(1)) for line in lines if ensemble]
     expected = np.array([line[1:] or line for line in lines], float).ravel()
 
     session = session_for(model, tmp_path)
@@ -80,6 +86,10 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> N
     categories = [[row[header.index(name)] for name in names["categories"]] for row in rows]
     feeds = {"numbers": np.array(numbers), "categories": np.array(categories, object)}
     answers = session.run(None, {kind: feed for kind, feed in feeds.items() if names[kind]})
+    # A spread is a difference of the members' answers, and has the error of those.
+    spread_error = TOLERANCE * np.abs(expected).max()
+    if ensemble:
+        np.testing.assert_allclose(answers.pop(), spread, atol=spread_error)
     np.testing.assert_allclose(answers[-1].ravel(), expected, rtol=TOLERANCE)
 
     if target == "label":
@@ -96,6 +106,9 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str) -> N
         body += f"{{ const double n[] = {{{n}0}}; const char *c[] = {{{c}NULL}};\n"
         body += f"const char *label = {c_string(str(answer))};\n{call} }}\n"
     np.testing.assert_allclose(printed_by_c(model, tmp_path, body), expected, rtol=TOLERANCE)
+    if ensemble:
+        body = body.replace(call, '(void)label; printf("%.17g ", net_spread(n, c));')
+        np.testing.assert_allclose(printed_by_c(model, tmp_path, body), spread, atol=spread_error)
 
 
 def test_safetensors_reads_a_model_and_may_write_it_anew(model: Path, data: Path) -> None:

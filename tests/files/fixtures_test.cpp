@@ -44,5 +44,19 @@ TEST_P(Version1, ATableModelPredictsFromRawCells) {
   }
 }
 
+TEST_P(Version1, AnEnsembleGivesItsMeanAndSpread) {
+  const TableModel model = TableModel::load(fixture("version1-ensemble.safetensors"));
+  const Table table = model.encoder().read(fixture("version1-table.csv"));
+  const Table expected = read_table(fixture("version1-ensemble.csv"));
+  const std::vector<std::string> predictions = model.predict(table, {.device = device()});
+  const std::vector<float> spread = model.spread(table, {.device = device()}).to_vector();
+  ASSERT_EQ(predictions.size(), 6);
+  for (std::int64_t row = 0; row < table.rows(); ++row) {
+    const double mean = expected.column("prediction").number(row);
+    EXPECT_NEAR(std::stod(predictions[row]), mean, 1e-5 * mean);
+    EXPECT_NEAR(spread[row], expected.column("spread").number(row), 1e-5 * mean);
+  }
+}
+
 }  // namespace
 }  // namespace hl::test

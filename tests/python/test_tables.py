@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import hotloop as hl
 import numpy as np
@@ -83,6 +84,17 @@ def test_ctrl_c_leaves_a_checkpoint_to_resume(file):
         hl.train_table(file, "kind", on_epoch=lambda _: os.kill(os.getpid(), signal.SIGINT), **options)
     training = hl.train_table(file, "kind", on_epoch=lambda _: stop.set(), stop=stop, **options)
     assert (training.stopped, [epoch.number for epoch in training.epochs]) == (True, [1, 2])
+
+
+def test_an_ensemble_gives_its_mean_and_spread():
+    fixtures = Path(__file__).parents[1] / "files" / "fixtures"
+    model = pickle.loads(pickle.dumps(hl.TableModel.load(fixtures / "version1-ensemble.safetensors")))
+    expected = pd.read_csv(fixtures / "version1-ensemble.csv")
+    assert model.members == 2
+    with pytest.warns(UserWarning, match="elm"):
+        assert_allclose(model.predict(fixtures / "version1-table.csv"), expected.prediction, rtol=1e-5)
+    with pytest.warns(UserWarning, match="elm"):
+        assert_allclose(model.spread(fixtures / "version1-table.csv"), expected.spread, atol=1e-2)
 
 
 def test_errors_name_the_cause(file):

@@ -172,8 +172,8 @@ std::vector<Parser> parsers(const std::string& json) {
            {"\0\0\x08\2\0\0\0\3\0\0\0\2abcdef"s, "\0\0\x0E\2\0\0\0\1\0\0\0\2abcdefghijklmnop"s,
             gzipped("\0\0\x0B\1\0\0\0\2abcd"s)}},
           {"json", {json}},
-          {"safetensors", {layers_file(), table_model_file()}},
-          {"sections", {layers_file(), table_model_file()}}};
+          {"safetensors", model_files()},
+          {"sections", model_files()}};
 }
 
 void fuzz(std::uint64_t seed, std::int64_t runs, const std::filesystem::path& path) {

@@ -20,26 +20,31 @@ std::string fixture_bytes(const char* name) {
 
 }  // namespace
 
-std::string layers_file() { return fixture_bytes("version1-layers.safetensors"); }
-std::string table_model_file() { return fixture_bytes("version1-table.safetensors"); }
+std::vector<std::string> model_files() {
+  return {fixture_bytes("version1-layers.safetensors"), fixture_bytes("version1-table.safetensors"),
+          fixture_bytes("version1-ensemble.safetensors")};
+}
 
 void mutate_section(const std::filesystem::path& path, std::size_t which,
                     const std::function<std::string(std::string)>& mutate) {
   io::Archive archive(path);
-  const std::string section = which % 2 == 0 ? "members" : archive.has("run") ? "run" : "training";
+  std::string section = "members";
+  for (const char* other : {"training", "run"}) {
+    if (which % 2 == 1 && archive.has(other)) section = other;
+  }
   archive.put(section, io::parse_json(mutate(archive.get(section).dump())));
   archive.save(path);
 }
 
 void use_model_file(const std::filesystem::path& path) {
   const io::Archive archive(path);
-  const Sequential model = io::get_model(archive, Device::cpu());
   if (io::has_encoder(archive)) {
     static_cast<void>(io::get_table_model(archive));
     static const Table table = read_table(HOTLOOP_FIXTURES "/version1-table.csv");
-    static_cast<void>(io::SavedRun(path).settings_for({}, table));
+    if (archive.has("run")) static_cast<void>(io::SavedRun(path).settings_for({}, table));
     return;
   }
+  const Sequential model = io::get_model(archive, Device::cpu());
   Trainer trainer(model, MSE(), Adam(),
                   {.batch = 8, .schedule = Cosine(), .device = Device::cpu(), .average_decay = 0.9});
   io::get_training(archive, trainer);

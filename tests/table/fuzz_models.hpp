@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace hl::test {
 
-/// A checkpoint with every built-in layer, and a table model's.
-[[nodiscard]] std::string layers_file();
-[[nodiscard]] std::string table_model_file();
+/// A checkpoint with every built-in layer, a table model's, and an ensemble.
+[[nodiscard]] std::vector<std::string> model_files();
 
 /// Passes one section through `mutate` and renews the checksum, so that the checks behind that are reached.
 void mutate_section(const std::filesystem::path& path, std::size_t which,
