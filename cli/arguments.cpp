@@ -1,6 +1,7 @@
 #include "arguments.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -36,7 +37,9 @@ std::vector<std::string> split(const std::string& list) {
   return words;
 }
 
-std::vector<std::int64_t> parse_widths(const std::string& list) {
+/// With commas, or with dashes as a sweep prints them.
+std::vector<std::int64_t> parse_widths(std::string list) {
+  if (!list.starts_with('-')) std::ranges::replace(list, '-', ',');
   std::vector<std::int64_t> widths;
   if (list == "none") return widths;
   for (const std::string& word : split(list)) widths.push_back(parse_number<std::int64_t>(word));
@@ -170,8 +173,6 @@ void add_settings(Command& command, TableSettings& own) {
   command.number("--batch", own.batch, "Rows a step");
   command.number("--lr", own.lr, "The highest learning rate");
   command.number("--seed", own.seed, "Seeds the split, the weights, the shuffle and dropout");
-  command.number("--patience", own.patience,
-                 "Epochs without a lower validation loss before stopping; 0 never");
   command.text("--optimizer", "NAME", own.optimizer, "adamw, adam, sgd or rmsprop");
   command.number("--momentum", own.momentum, "For Adam, beta1");
   command.number("--weight-decay", own.weight_decay, "Decoupled for adamw; otherwise it joins the gradient");
@@ -195,6 +196,8 @@ void add_train(Command command, Arguments& own) {
   command.flag("--json", own.json, kJsonHelp);
   command.flag("--quiet", own.quiet, "Print no notes or progress");
   add_settings(command, own.settings);
+  command.number("--patience", own.settings.patience,
+                 "Epochs without a lower validation loss before stopping; 0 never");
   command.number("--validation", own.settings.validation, "The fraction of the rows to hold out");
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,

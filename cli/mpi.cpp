@@ -26,10 +26,10 @@ void Mpi::call(const char* name, Arguments... arguments) const {
 
 std::unique_ptr<Mpi> Mpi::join() {
   if (number_in("OMPI_COMM_WORLD_SIZE") > 1) return std::make_unique<Mpi>();
-  if (number_in("PMI_SIZE") > 1) {
+  if (number_in("PMI_SIZE") > 1 || number_in("PMIX_RANK") > 0) {
     throw ValueError(
         "ranks can share a sweep only under Open MPI's mpirun, and another launcher started this one; to run "
-        "a sweep of its own on each, unset PMI_SIZE");
+        "a sweep of its own on each, unset PMI_SIZE and PMIX_RANK");
   }
   return nullptr;
 }

@@ -49,7 +49,7 @@ class ProgressPrinter {
     std::string line = text(label_, static_cast<int>(100 * done_), " %: ", ended_,
                             ended_ == 1 ? " trial" : " trials", " ended");
     if (!std::isnan(best_)) line += text(", best ", measure_, " ", spelled(best_));
-    if (done_ > 0.0) line += text(", about ", std::llround(seconds() * (1 - done_) / done_), " s left");
+    if (done_ >= 0.05) line += text(", about ", std::llround(seconds() * (1 - done_) / done_), " s left");
     std::cerr << line + '\n';
   }
 
@@ -116,7 +116,7 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
   if (arguments.json) {
     Json result{{"model", arguments.out},
                 {"task", to_string(training.settings.task)},
-                {"rows", training.training_rows.size() + training.validation_rows.size()},
+                {"rows", training.training_rows.size()},
                 {"folds", sweep.trials[0].scores.size()},
                 {"trials", sweep.trials.size()},
                 {"resumed", sweep.resumed},

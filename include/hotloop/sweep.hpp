@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -19,7 +20,8 @@ struct SweepSettings {
   /// Grids such as "dropout=0,0.1" or "hidden=64,256-256", and ranges such as "lr=1e-4..1e-2". If there are
   /// none, the default space is searched, less what TableSettings fixes.
   std::vector<std::string> search{};
-  /// If unset, every combination of the grids in `search`, or 100 with a range or the default space.
+  /// If unset, every combination of the grids in `search`, or 100 if a range of lr, weight-decay or dropout
+  /// makes them endless.
   std::optional<std::int64_t> trials{};
   std::int64_t folds = 5;
   /// How many of the best trials are trained anew on all rows, to make the model.
@@ -34,14 +36,14 @@ struct Trial {
   std::vector<std::string> values{};
   /// Sweep::measure on each held-out fold; NaN where training diverged, and empty until the trial has ended.
   std::vector<double> scores{};
-  // Over the folds. They are NaN if any diverged.
-  double score = 0.0;
-  double deviation = 0.0;
-  double loss = 0.0;
+  // Over the folds. They are NaN if any diverged, and until the trial has ended.
+  double score = NAN;
+  double deviation = NAN;
+  double loss = NAN;
 };
 
 struct Sweep {
-  /// "accuracy", of which more is better, or else "rmse" or "loss".
+  /// "accuracy", of which more is better, or else "rmse", "mae" or "loss".
   std::string measure{};
   /// The names of the settings that vary.
   std::vector<std::string> searched{};

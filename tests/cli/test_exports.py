@@ -68,7 +68,7 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str, ense
     model = tmp_path / "model"
     other = "price" if target == "label" else "label"
     options = ("--drop", f"{dropped},{other}", "--numeric-bins", 3, *QUICK)
-    command = ("sweep", "--search", "lr=1e-3,3e-3,1e-2", "--ensemble", 3) if ensemble else ("train",)
+    command = ("sweep", "--search", "max-categories=1,2,3", "--ensemble", 3) if ensemble else ("train",)
     run(*command, data, "--target", target, "--out", model, *options)
     header, *rows = [*shop_rows(40), ["1e9", "1999-12-31", "never seen", "", "", ""]]
     new = write_csv(tmp_path / "new.csv", [header, *rows])

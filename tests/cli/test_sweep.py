@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from program import PROGRAM, parse_csv, run, shop_rows, write_csv
+from safetensors import safe_open
 
 
 def sweeping(data: Path, out: Path, *more: object) -> list[str]:
@@ -48,6 +49,15 @@ def test_the_default_space_varies_widths_and_depths(data: Path, tmp_path: Path) 
     numbers = np.array([row[1:] for row in rows], float)
     assert 0 < numbers[:, 0].max() <= 0.5
     np.testing.assert_allclose(numbers[:, 1:].sum(axis=1), 1, rtol=1e-5)
+
+
+def test_the_file_records_the_winner_and_train_takes_its_spelling(data: Path, tmp_path: Path) -> None:
+    out = tmp_path / "m"
+    result = json.loads(run(*sweeping(data, out)).stdout)
+    with safe_open(out, "numpy") as file:
+        (member,) = json.loads(file.metadata()["hotloop.sweep"])["members"]
+    assert member == {name: result["leaderboard"][0][name] for name in ("trial", "settings")}
+    assert "-8-4-1 network" in run("train", data, "--target", "price", "--out", out, "--hidden", "8-4").stderr
 
 
 def test_test_rows_steer_nothing(data: Path, tmp_path: Path) -> None:

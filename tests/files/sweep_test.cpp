@@ -4,6 +4,7 @@
 #include <set>
 
 #include "helpers.hpp"
+#include "io/sweep/ensemble.hpp"
 #include "io/sweep/folds.hpp"
 
 namespace hl::test {
@@ -137,6 +138,7 @@ TEST_P(SweepTest, AFinishedSweepIsExtendedButNotMistakenForAnother) {
   grid_.trials = 2;
   static_cast<void>(sweep_amounts(grid_, {.out = out_}));
   grid_.trials = 4;
+  amounts_.target = "3";
   EXPECT_EQ(sweep_amounts(grid_, {.out = out_, .resume = true}).resumed, 2);
 
   const std::string before = contents_of(out_);
@@ -146,6 +148,33 @@ TEST_P(SweepTest, AFinishedSweepIsExtendedButNotMistakenForAnother) {
   table_ = sides_and_amounts(folder_.path(), 0.3);
   EXPECT_ERROR(ValueError, sweep_amounts(grid_, {.out = out_, .resume = true}), "other data");
   EXPECT_EQ(contents_of(out_), before);
+}
+
+TEST_P(SweepTest, LeavesOtherFilesAloneAndTellsOfAnotherSweepsJournal) {
+  std::atomic<bool> stop = false;
+  static_cast<void>(
+      sweep_amounts(grid_, {.out = out_, .stop = &stop, .on_trial = [&](const Trial&) { stop = true; }}));
+  const fs::path own = folder_.path() / "model.trials.2024";
+  write_file(own, "notes\n");
+  amounts_.epochs = 2;
+  const Sweep other = sweep_amounts(grid_, {.out = out_});
+  EXPECT_EQ(other.resumed, 0);
+  EXPECT_TRUE(std::ranges::any_of(other.notes,
+                                  [](const std::string& note) { return mentions(note, {"--epochs 20"}); }));
+  EXPECT_EQ(contents_of(own), "notes\n");
+
+  fs::rename(own, journal_);
+  EXPECT_ERROR(DataError, sweep_amounts(grid_, {.out = out_}), "model.trials", "in the way");
+  fs::remove(journal_);
+  training_of(other).model.save(out_);
+  EXPECT_ERROR(ValueError, sweep_amounts(grid_, {.out = out_, .resume = true}), "no sweep made it");
+}
+
+TEST_P(SweepTest, MeasuresAbsoluteErrorsInTheTargetsUnits) {
+  amounts_.loss = "l1";
+  const Sweep sweep = sweep_amounts(grid_);
+  EXPECT_EQ(sweep.measure, "mae");
+  EXPECT_NEAR(sweep.trials.back().score, 58, 30);
 }
 
 TEST_P(SweepTest, RefusesSenselessSearchesBeforeTraining) {
@@ -160,6 +189,8 @@ TEST_P(SweepTest, RefusesSenselessSearchesBeforeTraining) {
       {{.search = {"lr"}}, "NAME=A,B,C"},
       {{.search = {"colour=1,2"}}, "cannot be searched"},
       {{.search = {"seed=1,2"}}, "cannot be searched"},
+      {{.search = {"patience=1,2"}}, "cannot be searched"},
+      {{.search = {"hidden=8,8"}}, "dashes"},
       {{.search = {"activation=relu,bent"}}, "bent"},
       {{.search = {"width=0,8"}}, "--hidden"},
       {{.search = {"width=8,16", "hidden=8"}}, "searches that setting too"},
@@ -170,6 +201,11 @@ TEST_P(SweepTest, RefusesSenselessSearchesBeforeTraining) {
       {{.trials = 3, .ensemble = 4}, "--ensemble"}};
   for (const auto& each : cases) EXPECT_ERROR(ValueError, sweep_amounts(each.first, run), each.second);
 
+  amounts_.hidden = Shape();
+  EXPECT_ERROR(ValueError, sweep_amounts({.search = {"norm=none,layer"}}, run), "changes nothing");
+  amounts_.patience = 3;
+  EXPECT_ERROR(ValueError, sweep_amounts({}, run), "--patience");
+
   write_file(folder_.path() / "rare.csv", contents_of(folder_.path() / "rows.csv") + "0,a,up,1\n0,b,up,2\n");
   EXPECT_ERROR(ValueError, sweep_table(read_table(folder_.path() / "rare.csv"), {.target = "side"}, {}, run),
                "'up' has only 2 rows");
@@ -179,8 +215,10 @@ TEST_P(SweepTest, RefusesSenselessSearchesBeforeTraining) {
 TEST_P(SweepTest, AnEnsembleAveragesItsMembersAndKeepsThemInItsFile) {
   grid_.ensemble = 3;
   const Sweep sweep = sweep_amounts(grid_, {.out = out_});
-  EXPECT_EQ(sweep.chosen,
-            (std::vector{sweep.trials[0].number, sweep.trials[1].number, sweep.trials[2].number}));
+  // The two trials that have hardly learned stay out.
+  EXPECT_EQ(sweep.chosen[0], sweep.trials[0].number);
+  for (const std::int64_t number : sweep.chosen)
+    EXPECT_TRUE(number == sweep.trials[0].number || number == sweep.trials[1].number);
   const TableModel model = TableModel::load(out_);
   ASSERT_EQ(model.members(), 3);
   const PredictOptions here{.device = device()};
@@ -200,6 +238,27 @@ TEST_P(SweepTest, AnEnsembleAveragesItsMembersAndKeepsThemInItsFile) {
     EXPECT_NEAR(spread[row], std::sqrt(variance), 1e-3);
   }
   EXPECT_ERROR(DataError, load_model(out_), "ensemble of 3");
+}
+
+TEST(Ensemble, MembersKeepTheirAnswersBehindOneEncoder) {
+  const ScratchFolder folder;
+  const Table table = sides_and_amounts(folder.path());
+  std::vector<io::EncodedNetwork> members;
+  for (const auto& [bins, categories] : {std::pair(4, 1), {0, 2}, {6, 2}}) {
+    const Encoder encoder =
+        Encoder::fit(table, {.target = "amount", .numeric_bins = bins, .max_categories = categories});
+    const Sequential network{Linear(std::ssize(encoder.features()), 5), BatchNorm(5), Tanh(), Linear(5, 1)};
+    network.initialize(bins, Device::cpu());
+    members.push_back({encoder, network});
+  }
+  const TableModel model = io::ensemble_of(members);
+  EXPECT_EQ(model.encoder().features().size(), 1 + 4 + 6 + 2 + 2);
+  const PredictOptions cpu{.device = Device::cpu()};
+  for (int i = 0; i < 3; ++i) {
+    const Tensor before = TableModel(members[i].encoder, members[i].network).outputs(table, cpu);
+    const Tensor after = TableModel(model.encoder(), model.network(i)).outputs(table, cpu);
+    EXPECT_LT(max((after - before) * (after - before)).item(), 1e-12);
+  }
 }
 
 TEST(Folds, ShareEachClassAndHoldEveryRowOutOnce) {

@@ -45,8 +45,9 @@ T parse_value(const std::string& word) {
   if constexpr (std::is_same_v<T, std::string>) {
     return word;
   } else if constexpr (std::is_same_v<T, bool>) {
-    if (word != "yes" && word != "no") throw ValueError(text("'", word, "' is not yes or no"));
-    return word == "yes";
+    if (word == "yes" || word == "true") return true;
+    if (word == "no" || word == "false") return false;
+    throw ValueError(text("'", word, "' is not yes or no"));
   } else if constexpr (std::is_same_v<T, Shape>) {
     Shape widths;
     if (word == "none") return widths;
@@ -61,7 +62,7 @@ T parse_value(const std::string& word) {
 
 /// Scores under different values of the others could not be compared.
 bool is_searchable(std::string_view flag) {
-  return flag != "seed" && flag != "validation" && flag != "loss" && flag != "balance";
+  return flag != "seed" && flag != "validation" && flag != "patience" && flag != "loss" && flag != "balance";
 }
 
 void require_searchable(const std::string& name) {
@@ -101,7 +102,10 @@ Axis::Axis(std::string words) : words_(std::move(words)) {
     const auto same = [&](const std::string& other) {
       return other == value || (number_spelled(value) && number_spelled(value) == number_spelled(other));
     };
-    if (std::ranges::any_of(values_, same)) throw ValueError(text("it lists '", value, "' twice"));
+    if (std::ranges::any_of(values_, same)) {
+      throw ValueError(text("it lists '", value, "' twice",
+                            name_ == "hidden" ? "; put dashes between the widths of one network" : ""));
+    }
     values_.push_back(value);
   }
 }

@@ -5,9 +5,8 @@
 #include <numeric>
 #include <set>
 
-#include "hotloop/population.hpp"
+#include "io/sweep/populations.hpp"
 #include "io/sweep/seeds.hpp"
-#include "io/table_model/run_file.hpp"
 #include "io/table_model/settings.hpp"
 #include "tensor/text.hpp"
 
@@ -16,22 +15,16 @@ namespace {
 
 /// A population keeps all its models in memory.
 constexpr std::int64_t kMostMembers = 1024;
+constexpr std::size_t kCompiledAhead = 3;
 
 /// Trials that can be members of one population.
 struct Group {
-  /// What they share.
+  /// Those of any one.
   TableSettings settings;
   std::vector<const Trial*> trials;
   /// Of each trial, in proportion to its time.
   double cost = 0.0;
 };
-
-TableSettings shared_part(TableSettings settings) {
-  settings.lr = 1.0;
-  settings.weight_decay = 0.0;
-  if (chosen(settings.dropout) > 0.0) settings.dropout = 0.5;
-  return settings;
-}
 
 double cost_of(const TableSettings& settings, const Encoder& encoder) {
   const std::int64_t numeric = std::ranges::count(encoder.columns(), ColumnType::Numeric, &InputColumn::type);
@@ -45,13 +38,11 @@ double cost_of(const TableSettings& settings, const Encoder& encoder) {
 
 /// Those that are encoded alike follow each other.
 std::vector<Group> groups_to_do(const SweepPlan& plan, const Journal& journal) {
-  std::map<std::pair<std::pair<int, int>, std::string>, Group> by_key;
+  std::map<PopulationKey, Group> by_key;
   for (const Trial& trial : plan.sweep.trials) {
     if (journal.results().contains(trial.number)) continue;
-    const TableSettings shared = shared_part(trial.settings);
-    Group& group =
-        by_key[{encoding_of(trial), json_of(shared).dump(-1, ' ', false, Json::error_handler_t::replace)}];
-    if (group.trials.empty()) group = {shared, {}, cost_of(shared, plan.encoder)};
+    Group& group = by_key[population_of(trial.settings)];
+    if (group.trials.empty()) group = {trial.settings, {}, cost_of(trial.settings, plan.encoder)};
     group.trials.push_back(&trial);
   }
   std::vector<Group> groups;
@@ -90,12 +81,9 @@ std::vector<Member> members_of(const Group& group, const FoldData& folds) {
   for (const Trial* trial : group.trials) {
     const TableSettings& own = trial->settings;
     for (std::int64_t fold = 0; fold < std::ssize(folds.each); ++fold) {
-      members.push_back({.seed = seed_for(chosen(own.seed), Purpose::Fold, trial->number, fold),
-                         .lr = own.lr,
-                         .weight_decay = own.weight_decay,
-                         .rows = folds.each[fold].training,
-                         .validation_rows = folds.each[fold].held_out});
-      if (chosen(own.dropout) > 0.0 && !chosen(own.hidden).empty()) members.back().dropout = own.dropout;
+      members.push_back(member_for(own, seed_for(chosen(own.seed), Purpose::Fold, trial->number, fold)));
+      members.back().rows = folds.each[fold].training;
+      members.back().validation_rows = folds.each[fold].held_out;
     }
   }
   return members;
@@ -107,24 +95,15 @@ TrialResult result_of(const Population& population, std::int64_t first_member, c
   for (const FoldData::Fold& fold : folds.each) {
     const MemberResult& member = population.result(first_member++);
     Metrics seen{0, NAN, NAN};
-    if (member.outcome != Outcome::Diverged)
-      seen = member.best.value_or(member.epochs.back()).validation.value_or(seen);
+    if (member.outcome != Outcome::Diverged) seen = member.epochs.back().validation.value_or(seen);
     if (!std::isfinite(seen.loss)) seen = {0, NAN, NAN};
     result.losses.push_back(seen.loss);
     result.scores.push_back(measure == "accuracy" ? seen.accuracy
                             : measure == "rmse"   ? std::sqrt(seen.loss) * fold.deviation
+                            : measure == "mae"    ? seen.loss * fold.deviation
                                                   : seen.loss);
   }
   return result;
-}
-
-Population population_for(const Group& group, const FoldData& folds, const SweepPlan& plan,
-                          const SweepRun& run) {
-  const Recipe recipe =
-      recipe_for(group.settings, {.device = run.device, .executor = run.executor, .precision = run.precision},
-                 plan.encoder, folds.data.targets, plan.folds.training_rows());
-  return {network_for(group.settings, folds.data.inputs.size(1), plan.encoder.outputs()), recipe.loss,
-          recipe.optimizer, members_of(group, folds), recipe.options};
 }
 
 double mean_of(const std::vector<double>& values) {
@@ -132,10 +111,6 @@ double mean_of(const std::vector<double>& values) {
 }
 
 }  // namespace
-
-std::pair<int, int> encoding_of(const Trial& trial) {
-  return {chosen(trial.settings.numeric_bins), chosen(trial.settings.max_categories)};
-}
 
 Trial scored(Trial trial, const TrialResult& result) {
   trial.scores = result.scores;
@@ -155,24 +130,32 @@ std::vector<std::string> cross_validate(const SweepPlan& plan, const SweepRun& r
   double done = 0.0;
   std::set<std::string> notes;
   std::optional<FoldData> folds;
-  std::pair<int, int> encoding;
-  for (const Group& group : groups) {
+  std::map<std::size_t, std::future<void>> compiling;
+  for (std::size_t index = 0; index < groups.size(); ++index) {
     if (run.stop != nullptr && run.stop->load()) break;
-    if (!folds || encoding != encoding_of(*group.trials[0])) {
-      encoding = encoding_of(*group.trials[0]);
+    const Group& group = groups[index];
+    const auto is_encoded_alike = [&](std::size_t other) {
+      return other < groups.size() && encoding_of(groups[other].settings) == encoding_of(group.settings);
+    };
+    if (!folds || !is_encoded_alike(index - 1)) {
+      compiling.clear();
       folds.emplace(plan.table, plan.folds, encoder_options_for(group.settings));
+      folds->data = folds->data.to(run.device);
     }
     const FoldData& data = *folds;
-    Population population = population_for(group, data, plan, run);
+    for (std::size_t next = index + 1; next <= index + kCompiledAhead && is_encoded_alike(next); ++next) {
+      if (!compiling.contains(next))
+        compiling[next] = compile_ahead(groups[next].settings, data.data, plan, run);
+    }
+    compiling.erase(index);
+    Population population = population_for(group.settings, members_of(group, data), data.data, plan, run);
     if (run.executor == Executor::Auto && run.device.is_cuda() && population.executor() != Executor::Fused)
       notes.insert(text("Some trials were not on the fused executor: ", population.executor_reason(), "."));
 
     const double cost = cost_of({group});
     std::vector<std::int64_t> ended(group.trials.size());
-    PopulationFitOptions options{.epochs = chosen(group.settings.epochs),
-                                 .patience = chosen(group.settings.patience),
-                                 .stop = run.stop,
-                                 .memory_budget = run.memory_budget};
+    PopulationFitOptions options{
+        .epochs = chosen(group.settings.epochs), .stop = run.stop, .memory_budget = run.memory_budget};
     options.on_member = [&](std::int64_t member) {
       const std::int64_t place = member / count;
       if (++ended[place] < count) return;

@@ -13,7 +13,4 @@ namespace hl::io {
 /// The trial with its scores.
 [[nodiscard]] Trial scored(Trial trial, const TrialResult& result);
 
-/// Trials with equal keys are encoded alike.
-[[nodiscard]] std::pair<int, int> encoding_of(const Trial& trial);
-
 }  // namespace hl::io

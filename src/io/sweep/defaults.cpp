@@ -10,10 +10,11 @@ namespace hl::io {
 void choose_sweep_defaults(TableSettings& settings, std::int64_t training_rows) {
   // An early stop on the held-out fold would flatter the score, and could not be repeated on all rows. The
   // search finds what holds a network back for the whole of a fixed run instead.
-  if (chosen(settings.patience) == 0) {
-    settings.patience = 0;
-    settings.validation = 0.0;
-  }
+  settings.patience = 0;
+  settings.validation = 0.0;
+  // Such a run ends calmly if its rate falls, and a moving average would cost a quarter of each step.
+  if (!settings.average_decay && settings.schedule.value_or("cosine") != "constant")
+    settings.average_decay = 0.0;
   if (!settings.epochs) settings.epochs = std::clamp<std::int64_t>(800'000 / training_rows, 10, 100);
 }
 

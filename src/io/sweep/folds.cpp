@@ -9,6 +9,7 @@
 #include "hotloop/error.hpp"
 #include "io/table_model/split.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "math/scalar.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -28,14 +29,14 @@ void require_rows_of_each_class(const Table& table, const Encoder& encoder, std:
                             : ""));
 }
 
-/// On the threads of the CPU. Throws the first fold's error, if there are any.
-void for_each_fold(std::int64_t folds, const std::function<void(std::int64_t)>& work) {
-  std::vector<std::exception_ptr> errors(folds);
-  cpu::parallel_rows(folds, cpu::kGrain, [&](std::int64_t fold) {
+/// On the threads of the CPU. Throws the first part's error, if there are any.
+void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& work) {
+  std::vector<std::exception_ptr> errors(parts);
+  cpu::parallel_rows(parts, cpu::kGrain, [&](std::int64_t part) {
     try {
-      work(fold);
+      work(part);
     } catch (...) {
-      errors[fold] = std::current_exception();
+      errors[part] = std::current_exception();
     }
   });
   for (const std::exception_ptr& error : errors) {
@@ -80,42 +81,55 @@ Folds make_folds(const Table& table, const Encoder& encoder, std::int64_t count,
   return folds;
 }
 
-FoldData::FoldData(const Table& table, const Folds& folds, const EncoderOptions& options)
-    : each(folds.count) {
-  std::vector<std::optional<Encoder>> fitted(folds.count);
-  for_each_fold(folds.count, [&](std::int64_t fold) {
+FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options) {
+  std::vector<std::optional<Encoder>> fitted(folds.count + 1);
+  for_each_part(folds.count + 1, [&](std::int64_t fold) {
     std::vector<std::int64_t> training;
     for (const std::int32_t i : positions(folds, fold, /*held_out=*/false, 0))
       training.push_back(folds.rows[i]);
     fitted[fold] = Encoder::fit(table, training, options);
   });
-  std::vector<Encoder> encoders;
-  std::int64_t width = 0;
   for (const std::optional<Encoder>& encoder : fitted) {
-    if (encoder) encoders.push_back(*encoder);
-    width = std::max(width, std::ssize(encoders.back().features()));
+    if (encoder) all.push_back(*encoder);
+    width = std::max(width, std::ssize(all.back().features()));
   }
+  // Whole tiles cost a GPU nothing more, are read faster, and let similar tables share their kernels.
+  if (width > 64) width = math::round_up<std::int64_t>(width, 16);
+}
 
+Dataset stack_encodings(const Table& table, const Folds& folds, const std::vector<Encoder>& encoders,
+                        std::int64_t width) {
   const std::int64_t rows = std::ssize(folds.rows);
-  const bool classifies = options.task == Task::Classify;
-  data.inputs = Tensor::empty({folds.count * rows, width}, DType::F32, Device::cpu());
-  data.targets = Tensor::empty({folds.count * rows}, classifies ? DType::I32 : DType::F32, Device::cpu());
-  for_each_fold(folds.count, [&](std::int64_t fold) {
-    // Blocks stay in the cache on their way into the stack.
-    constexpr std::int64_t kBlock = 1024;
-    for (std::int64_t first = 0; first < rows; first += kBlock) {
-      const std::int64_t count = std::min(kBlock, rows - first);
-      const Dataset own = encoders[fold].encode(table, Encoder::Rows(folds.rows).subspan(first, count));
-      const std::int64_t place = fold * rows + first;
-      const Tensor inputs = data.inputs.slice(0, place, place + count);
-      inputs.fill(0.0);
-      inputs.slice(1, 0, own.inputs.size(1)).copy_from(own.inputs);
-      data.targets.slice(0, place, place + count).copy_from(own.targets.reshape({count}));
-    }
-    each[fold] = {tensor_of(positions(folds, fold, /*held_out=*/false, fold * rows)),
-                  tensor_of(positions(folds, fold, /*held_out=*/true, fold * rows)),
-                  encoders[fold].target().deviation};
+  const std::int64_t copies = std::ssize(encoders);
+  const bool classifies = encoders[0].target().task == Task::Classify;
+  Dataset data{Tensor::empty({copies * rows, width}, DType::F32, Device::cpu()),
+               Tensor::empty({copies * rows}, classifies ? DType::I32 : DType::F32, Device::cpu())};
+  // Blocks stay in the cache on their way into the stack.
+  constexpr std::int64_t kBlock = 1024;
+  const std::int64_t blocks = math::ceil_div(rows, kBlock);
+  for_each_part(copies * blocks, [&](std::int64_t block) {
+    const std::int64_t first = block % blocks * kBlock;
+    const std::int64_t count = std::min(kBlock, rows - first);
+    const Dataset own =
+        encoders[block / blocks].encode(table, Encoder::Rows(folds.rows).subspan(first, count));
+    const std::int64_t place = block / blocks * rows + first;
+    const Tensor inputs = data.inputs.slice(0, place, place + count);
+    inputs.fill(0.0);
+    inputs.slice(1, 0, own.inputs.size(1)).copy_from(own.inputs);
+    data.targets.slice(0, place, place + count).copy_from(own.targets.reshape({count}));
   });
+  return data;
+}
+
+FoldData::FoldData(const Table& table, const Folds& folds, const EncoderOptions& options) {
+  const FoldEncoders encoders(table, folds, options);
+  data = stack_encodings(table, folds, {encoders.all.begin(), encoders.all.end() - 1}, encoders.width);
+  for (std::int64_t fold = 0; fold < folds.count; ++fold) {
+    const std::int64_t offset = fold * std::ssize(folds.rows);
+    each.push_back({tensor_of(positions(folds, fold, /*held_out=*/false, offset)),
+                    tensor_of(positions(folds, fold, /*held_out=*/true, offset)),
+                    encoders.all[fold].target().deviation});
+  }
 }
 
 }  // namespace hl::io

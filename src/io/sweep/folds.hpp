@@ -21,8 +21,23 @@ struct Folds {
 [[nodiscard]] Folds make_folds(const Table& table, const Encoder& encoder, std::int64_t count,
                                std::uint64_t seed);
 
-/// All rows once for each fold, as encoded by what that fold's training rows teach. Zeros pad the features to
-/// one width, so that one population can hold the models of all folds.
+/// An encoder for each fold, fitted on its training rows alone, and a last one that is fitted on all rows.
+struct FoldEncoders {
+  FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options);
+
+  [[nodiscard]] const Encoder& whole() const { return all.back(); }
+
+  std::vector<Encoder> all;
+  /// Has room for the features of each. With one width, the models of all folds can be one population, and
+  /// the final model needs no kernels of its own.
+  std::int64_t width = 0;
+};
+
+/// The rows of `folds` once for each encoder, padded with zeros to `width`.
+[[nodiscard]] Dataset stack_encodings(const Table& table, const Folds& folds,
+                                      const std::vector<Encoder>& encoders, std::int64_t width);
+
+/// All rows once for each fold, as encoded by what that fold's training rows teach.
 struct FoldData {
   FoldData(const Table& table, const Folds& folds, const EncoderOptions& options);
 

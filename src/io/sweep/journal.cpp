@@ -1,7 +1,9 @@
 #include "io/sweep/journal.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
+#include "io/table_model/run_file.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
@@ -17,7 +19,8 @@ std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json:
 
 Json lines_in(const fs::path& path) {
   std::ifstream file(path);
-  if (!file) throw file_error(path, "cannot be read");
+  // Another rank may have just removed it.
+  if (!file && fs::exists(path)) throw file_error(path, "cannot be read");
   Json entries = Json::array();
   for (std::string line; std::getline(file, line);) {
     try {
@@ -26,6 +29,13 @@ Json lines_in(const fs::path& path) {
     }
   }
   return entries;
+}
+
+bool is_journal(const fs::path& path) {
+  std::error_code gone;
+  if (!fs::is_regular_file(path, gone)) return false;
+  const auto describes = [](const Json& entry) { return entry.contains(kSection); };
+  return fs::is_empty(path, gone) || std::ranges::any_of(list_in(lines_in(path)), describes);
 }
 
 std::string difference(const Json& theirs, const Json& ours) {
@@ -41,24 +51,31 @@ std::string difference(const Json& theirs, const Json& ours) {
 
 }  // namespace
 
-Journal::Journal(const Json& description, std::int64_t folds, const SweepRun& run)
-    : description_(parse_json(line_of(description))),
-      described_(line_of(description_)),
-      folds_(folds),
-      run_(&run) {
+Journal::Journal(const SweepPlan& plan, const SweepRun& run)
+    : plan_(&plan),
+      run_(&run),
+      description_(parse_json(line_of(plan.description))),
+      described_(line_of(description_)) {
   if (run.out.empty()) return;
   path_ = run.out.string() + kSuffix + (run.rank == 0 ? "" : text(".", run.rank));
   require_writable(path_);
+  if (fs::exists(path_) && !is_journal(path_))
+    throw file_error(path_, "is in the way of the sweep's journal; move it, or choose another --out");
+
   std::string refusal;
-  const auto take_from = [&](const fs::path& path, const Json& entries) {
-    const std::string differs = take(entries);
-    if (!differs.empty()) refusal = text(path.string(), ": cannot be resumed: that sweep had ", differs);
-  };
   if (run.resume && fs::exists(run.out)) {
     const Archive archive(run.out);
-    if (archive.has(kSection)) take_from(run.out, archive.get(kSection));
+    if (!archive.has(kSection)) throw ValueError(run.out.string() + ": cannot be resumed: no sweep made it");
+    const std::string differs = blaming(run.out, [&] { return take(archive.get(kSection).at("journal")); });
+    if (!differs.empty()) refusal = text(run.out.string(), ": cannot be resumed: that sweep had ", differs);
   }
-  for (const fs::path& path : files()) take_from(path, lines_in(path));
+  for (const fs::path& path : files()) {
+    const std::string differs = take(lines_in(path));
+    if (differs.empty()) continue;
+    refusal = text(path.string(), ": cannot be resumed: that sweep had ", differs);
+    notes_ = {text(path.string(), " holds the trials of a sweep with ", differs,
+                   ". They are removed when this one ends.")};
+  }
   if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
 }
 
@@ -69,16 +86,19 @@ std::vector<fs::path> Journal::files() const {
     const std::string name = entry.path().filename().string();
     const bool of_a_rank = name.starts_with(stem + ".") && name.size() > stem.size() + 1 &&
                            name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
-    if (name == stem || of_a_rank) paths.push_back(run_->out.parent_path() / name);
+    if ((name == stem || of_a_rank) && is_journal(entry.path()))
+      paths.push_back(run_->out.parent_path() / name);
   }
   return paths;
 }
 
 Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
-  Json entry{{"trial", trial}};
+  const Trial drawn =
+      trial <= std::ssize(plan_->sweep.trials) ? plan_->sweep.trials[trial - 1] : plan_->space.trial(trial);
+  Json entry{{"trial", trial}, {"values", drawn.values}};
   for (const double score : result.scores) entry["scores"].push_back(json_of(score));
   for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
-  const std::string covered = described_ + line_of(entry);
+  const std::string covered = described_ + line_of(json_of(drawn.settings)) + line_of(entry);
   entry["crc32"] = crc32_z(0, reinterpret_cast<const Bytef*>(covered.data()), covered.size());
   return entry;
 }
@@ -92,19 +112,25 @@ Json Journal::entries() const {
 
 std::string Journal::take(const Json& entries) {
   std::string differs;
+  bool is_anothers = false;
   for (const Json& entry : entries) {
     try {
       if (entry.contains(kSection)) {
-        if (entry[kSection] != description_) differs = difference(entry[kSection], description_);
+        is_anothers = entry[kSection] != description_;
+        if (is_anothers) differs = difference(entry[kSection], description_);
         continue;
       }
       TrialResult result;
       for (const Json& score : entry.at("scores")) result.scores.push_back(number_in(score));
       for (const Json& loss : entry.at("losses")) result.losses.push_back(number_in(loss));
       const auto trial = entry.at("trial").get<std::int64_t>();
-      const bool is_whole = std::ssize(result.scores) == folds_ && std::ssize(result.losses) == folds_;
+      // Another sweep's number need not stand for any trial of this one.
+      if (is_anothers || trial < 1 || trial > kMaxModels) continue;
+      const std::int64_t folds = plan_->folds.count;
+      const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds;
       if (is_whole && entry == entry_for(trial, result)) results_.emplace(trial, std::move(result));
     } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): as for a torn line.
+    } catch (const ValueError&) {       // NOLINT(bugprone-empty-catch)
     }
   }
   return differs;
@@ -133,7 +159,15 @@ int Journal::share() {
   return static_cast<int>(messages.size());
 }
 
-void Journal::put(Archive& archive) const { archive.put(kSection, entries()); }
+void Journal::put(const Sweep& sweep, Archive& archive) const {
+  Json members = Json::array();
+  for (const std::int64_t trial : sweep.chosen)
+    members.push_back({{"trial", trial}, {"settings", json_of(plan_->sweep.trials[trial - 1].settings)}});
+  archive.put(kSection, {{"measure", sweep.measure},
+                         {"searched", sweep.searched},
+                         {"members", members},
+                         {"journal", entries()}});
+}
 
 void Journal::remove() {
   if (path_.empty()) return;

@@ -2,14 +2,15 @@
 //
 // A journal has a line of JSON for each result, and a line that describes the sweep wherever a run began. It
 // only grows, so a kill can tear no more than its last line. Each result has a checksum that also covers the
-// description: one that is damaged, or is another sweep's, is passed over.
+// description and all the trial's settings: one that is damaged, is another sweep's, or was trained under
+// other defaults is passed over.
 #pragma once
 
 #include <fstream>
 #include <map>
 
-#include "hotloop/sweep.hpp"
 #include "io/model/archive.hpp"
+#include "io/sweep/plan.hpp"
 
 namespace hl::io {
 
@@ -21,19 +22,20 @@ struct TrialResult {
 
 class Journal {
  public:
-  /// `description` holds, by flag, all that decides the results. Reads what earlier runs left, and writes
-  /// nothing.
-  Journal(const Json& description, std::int64_t folds, const SweepRun& run);
+  /// Reads what earlier runs left, and writes nothing.
+  Journal(const SweepPlan& plan, const SweepRun& run);
 
   /// By the trials' numbers.
   [[nodiscard]] const std::map<std::int64_t, TrialResult>& results() const { return results_; }
+  /// Tells of another sweep's journal, which this one will replace.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   /// On return it outlasts a kill.
   void add(std::int64_t trial, const TrialResult& result);
 
   /// Gives each rank what all have, and returns their number. Throws ValueError if they run different sweeps.
   int share();
-  /// Lets a later sweep resume from the model's file.
-  void put(Archive& archive) const;
+  /// Records how the model was found, which also lets a later sweep resume from its file.
+  void put(const Sweep& sweep, Archive& archive) const;
   /// Deletes the journals of all ranks.
   void remove();
 
@@ -43,13 +45,15 @@ class Journal {
   [[nodiscard]] Json entries() const;
   /// Returns how the last other sweep that it came across differs from this one; empty if there was none.
   std::string take(const Json& entries);
+  /// The journals of all ranks.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
+  const SweepPlan* plan_;
+  const SweepRun* run_;
   Json description_;
   std::string described_;
-  std::int64_t folds_;
-  const SweepRun* run_;
   std::map<std::int64_t, TrialResult> results_;
+  std::vector<std::string> notes_;
   std::filesystem::path path_;
   std::ofstream file_;
 };

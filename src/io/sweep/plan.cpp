@@ -1,20 +1,20 @@
 #include "io/sweep/plan.hpp"
 
+#include "hotloop/layers.hpp"
 #include "io/model/limits.hpp"
-#include "io/sweep/space.hpp"
 #include "io/table_model/run_file.hpp"
 #include "io/table_model/settings.hpp"
 #include "tensor/text.hpp"
+#include "train/settings.hpp"
 
 namespace hl::io {
 namespace {
 
 constexpr std::int64_t kUsualTrials = 100;
-/// Of trials times folds. The model's file keeps their results, within its limit.
-constexpr std::int64_t kMaxModels = 1'000'000;
 
 std::string measure_for(const TableSettings& fixed, Task task) {
   if (task == Task::Classify) return chosen(fixed.balance) ? "loss" : "accuracy";
+  if (fixed.loss == "l1") return "mae";
   return fixed.loss.value_or("mse") == "mse" ? "rmse" : "loss";
 }
 
@@ -41,9 +41,11 @@ std::int64_t count_trials(const Space& space, const SweepSettings& settings,
 
 }  // namespace
 
-SweepPlan plan_sweep(const Table& table, const TableSettings& fixed, const SweepSettings& settings,
+SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,
                      const SweepRun& run) {
   const Encoder encoder = Encoder::fit(table, encoder_options_for(fixed));
+  fixed.target = encoder.target().name;
+  fixed.task = encoder.target().task;
   const Folds folds = make_folds(table, encoder, settings.folds, chosen(fixed.seed));
   const Space space(fixed, settings.search, table, encoder, folds.training_rows());
 
@@ -62,12 +64,13 @@ SweepPlan plan_sweep(const Table& table, const TableSettings& fixed, const Sweep
   sweep.notes.push_back(searching + ".");
   description["seed"] = chosen(fixed.seed);
   description["folds"] = settings.folds;
-  if (run.precision != Precision::Auto) description["precision"] = to_string(run.precision);
+  const Settings placed({Linear(1, 1)}, MSE(), SGD(), {.device = run.device, .precision = run.precision});
+  description["precision"] = to_string(placed.precision);
   // The features are standardized, and so would hide a change of units.
   const std::string learned = encoder.to_json();
   description["rows_crc32"] = crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
                                       reinterpret_cast<const Bytef*>(learned.data()), learned.size());
-  return {table, encoder, folds, std::move(sweep), std::move(description)};
+  return {table, encoder, folds, space, std::move(sweep), std::move(description)};
 }
 
 }  // namespace hl::io

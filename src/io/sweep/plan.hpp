@@ -4,14 +4,19 @@
 #include "hotloop/sweep.hpp"
 #include "io/model/json.hpp"
 #include "io/sweep/folds.hpp"
+#include "io/sweep/space.hpp"
 
 namespace hl::io {
+
+/// Of trials times folds. The model's file keeps their results, within its limit.
+inline constexpr std::int64_t kMaxModels = 500'000;
 
 struct SweepPlan {
   Table table;
   /// Fitted on all rows, for the task, the classes and the notes. No trial sees its features.
   Encoder encoder;
   Folds folds;
+  Space space;
   /// With the trials in the order of their numbers, and no scores.
   Sweep sweep;
   /// By flag, all that decides a trial's result.
@@ -19,7 +24,7 @@ struct SweepPlan {
 };
 
 /// Throws ValueError for whatever makes no sense.
-[[nodiscard]] SweepPlan plan_sweep(const Table& table, const TableSettings& fixed,
-                                   const SweepSettings& settings, const SweepRun& run);
+[[nodiscard]] SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,
+                                   const SweepRun& run);
 
 }  // namespace hl::io

@@ -2,102 +2,121 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <map>
 
 #include "hotloop/error.hpp"
-#include "io/sweep/cross_validation.hpp"
+#include "io/sweep/ensemble.hpp"
+#include "io/sweep/populations.hpp"
 #include "io/sweep/seeds.hpp"
 #include "io/table_model/settings.hpp"
-#include "io/table_model/split.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
 
-std::deque<const Trial*> candidates_in(const Sweep& sweep) {
-  std::deque<const Trial*> candidates;
+/// A member of the model.
+struct Refit {
+  std::int64_t trial;
+  /// With the member's own seed.
+  TableSettings settings;
+  /// Absent if it diverged.
+  std::optional<EncodedNetwork> trained{};
+  std::vector<Epoch> epochs{};
+};
+
+struct Refitting {
+  bool stopped = false;
+  double seconds = 0.0;
+  Executor executor = Executor::Auto;
+  Precision precision = Precision::Auto;
+};
+
+/// The trials that are behind the best by no more than its folds' scores deviate. Others would drag it down.
+std::vector<const Trial*> contenders_in(const Sweep& sweep) {
+  const Trial& best = sweep.trials[0];
+  std::vector<const Trial*> contenders;
   for (const Trial& trial : sweep.trials) {
-    if (!std::isnan(trial.score) && encoding_of(trial) == encoding_of(sweep.trials[0]))
-      candidates.push_back(&trial);
+    if (std::abs(trial.score - best.score) <= best.deviation) contenders.push_back(&trial);
   }
-  return candidates;
+  return contenders;
 }
 
-/// Rows are held out only for members that stop early.
-Split split_for(const std::deque<const Trial*>& candidates, const Table& table) {
-  double validation = 0.0;
-  for (const Trial* trial : candidates) validation = std::max(validation, chosen(trial->settings.validation));
-  const TableSettings& best = candidates[0]->settings;
-  return split_rows(table.column(best.target), table.rows(), validation, chosen(best.seed));
+Refitting train_all(std::vector<Refit>& refits, const SweepPlan& plan, const SweepRun& run) {
+  std::map<PopulationKey, std::vector<Refit*>> groups;
+  for (Refit& refit : refits) groups[population_of(refit.settings)].push_back(&refit);
+  std::map<Encoding, std::pair<Encoder, Dataset>> encoded;
+  Refitting result;
+  for (const auto& [key, group] : groups) {
+    const TableSettings& settings = group[0]->settings;
+    if (!encoded.contains(key.first)) {
+      const FoldEncoders encoders(plan.table, plan.folds, encoder_options_for(settings));
+      encoded.try_emplace(
+          key.first, encoders.whole(),
+          stack_encodings(plan.table, plan.folds, {encoders.whole()}, encoders.width).to(run.device));
+    }
+    const auto& [encoder, data] = encoded.at(key.first);
+    std::vector<Member> members;
+    for (const Refit* refit : group)
+      members.push_back(member_for(refit->settings, chosen(refit->settings.seed)));
+    Population population = population_for(settings, members, data, plan, run);
+    const PopulationFitResult fit = population.fit(
+        data, {.epochs = chosen(settings.epochs), .stop = run.stop, .memory_budget = run.memory_budget});
+    result = {fit.stopped, result.seconds + fit.seconds, population.executor(), population.precision()};
+    if (fit.stopped) break;
+    for (std::int64_t i = 0; i < population.size(); ++i) {
+      if (population.result(i).outcome == Outcome::Diverged) continue;
+      group[i]->trained = {encoder, population.model(i)};
+      group[i]->epochs = population.result(i).epochs;
+    }
+  }
+  return result;
+}
+
+NonFiniteLoss all_diverged(const char* what) {
+  return {text(what, " diverged; search lower values of --lr"), 0};
 }
 
 }  // namespace
 
-void refit_best(Sweep& sweep, std::int64_t members, const Table& table, const SweepRun& run) {
-  const auto all_diverged = [](const char* what) {
-    return NonFiniteLoss(text(what, " diverged; search lower values of --lr"), 0);
-  };
-  std::deque<const Trial*> candidates = candidates_in(sweep);
-  if (candidates.empty()) throw all_diverged("every trial");
-  if (std::ssize(candidates) < members) {
-    sweep.notes.push_back(text("Only ", candidates.size(),
-                               " trials have a score and the best one's preprocessing, ",
-                               "so the ensemble repeats them with other seeds."));
+void refit_best(Sweep& sweep, std::int64_t members, const SweepPlan& plan, const SweepRun& run) {
+  const std::vector<const Trial*> contenders = contenders_in(sweep);
+  if (contenders.empty()) throw all_diverged("every trial");
+  if (std::ssize(contenders) < members) {
+    sweep.notes.push_back(text("The trials after rank ", contenders.size(),
+                               " are clearly behind, so the ensemble repeats the best with other seeds."));
   }
-  const Split split = split_for(candidates, table);
-  const Encoder encoder = Encoder::fit(table, split.training, encoder_options_for(candidates[0]->settings));
-  const Dataset data = encoder.encode(table, split.training);
-  const Dataset validation = encoder.encode(table, split.validation);
+  std::vector<Refit> refits;
+  for (std::size_t i = 0; std::ssize(refits) < members; ++i) {
+    const Trial& trial = *contenders[i % contenders.size()];
+    refits.push_back({trial.number, trial.settings});
+    refits.back().settings.seed = seed_for(chosen(trial.settings.seed), Purpose::Refit, std::ssize(refits));
+  }
+  const Refitting refitting = train_all(refits, plan, run);
+  sweep.stopped = refitting.stopped;
+  if (sweep.stopped) return;
 
-  std::vector<Sequential> networks;
-  std::optional<TableTraining> training;
-  while (std::ssize(networks) < members) {
-    if (candidates.empty()) throw all_diverged("on all rows, every one of the best trials");
-    const Trial& trial = *candidates.front();
-    candidates.pop_front();
-    TableSettings settings = trial.settings;
-    settings.seed = seed_for(chosen(settings.seed), Purpose::Refit, std::ssize(networks));
-    const TableModel model(encoder, network_for(settings, encoder));
-    Trainer trainer = trainer_for(
-        settings, {.device = run.device, .executor = run.executor, .precision = run.precision}, model, data);
-    FitOptions options{.epochs = chosen(settings.epochs), .stop = run.stop, .data_budget = run.memory_budget};
-    if (validation.rows() > 0) {
-      options.validation = validation;
-      options.patience = chosen(settings.patience);
+  std::vector<EncodedNetwork> networks;
+  for (const Refit& refit : refits) {
+    if (refit.trained) {
+      networks.push_back(*refit.trained);
+      sweep.chosen.push_back(refit.trial);
+    } else {
+      sweep.notes.push_back(
+          text("Trial ", refit.trial, " diverged on all rows, and is left out of the model."));
     }
-    FitResult result;
-    try {
-      result = trainer.fit(data, options);
-    } catch (const NonFiniteLoss&) {
-      sweep.notes.push_back(text("Trial ", trial.number, " diverged on all rows, and was passed over."));
-      continue;
-    }
-    if (result.stopped) {
-      sweep.stopped = true;
-      sweep.chosen.clear();
-      return;
-    }
-    // An early stop has already put the best epoch's average into the model.
-    networks.push_back(chosen(settings.average_decay) > 0.0 && !result.best ? trainer.average()
-                                                                            : model.network());
-    sweep.chosen.push_back(trial.number);
-    candidates.push_back(&trial);
-    if (!training) {
-      training = {.model = model,
-                  .settings = trial.settings,
-                  .training_rows = split.training,
-                  .validation_rows = split.validation,
-                  .epochs = result.epochs,
-                  .best_epoch = result.best ? result.best->number : 0,
-                  .device = trainer.device(),
-                  .executor = trainer.executor(),
-                  .precision = trainer.precision()};
-    }
-    training->seconds += result.seconds;
-    training->model = {encoder, networks};
-    training->notes = sweep.notes;
   }
-  sweep.training = std::move(training);
+  if (networks.empty()) throw all_diverged("on all rows, every chosen trial");
+  const Refit& first =
+      *std::ranges::find_if(refits, [](const Refit& own) { return own.trained.has_value(); });
+  sweep.training = {.model = ensemble_of(networks),
+                    .settings = first.settings,
+                    .notes = sweep.notes,
+                    .training_rows = plan.folds.rows,
+                    .epochs = first.epochs,
+                    .seconds = refitting.seconds,
+                    .device = run.device,
+                    .executor = refitting.executor,
+                    .precision = refitting.precision};
 }
 
 }  // namespace hl::io

@@ -71,7 +71,10 @@ std::string score_plot(const Sweep& sweep, const std::vector<const Trial*>& tria
   const std::optional<double> least = io::number_spelled(values.front());
   const std::optional<double> most = io::number_spelled(values.back());
   const bool is_named = values.size() <= 6 || !least || !most;
-  const bool logarithmic = !is_named && io::is_logarithmic(least.value_or(0), most.value_or(0));
+  // Values that were drawn evenly have their median near the middle, and the others well below it.
+  const double median = io::number_spelled(values[values.size() / 2]).value_or(0);
+  const bool logarithmic =
+      !is_named && io::is_logarithmic(least.value_or(0), most.value_or(0)) && median < most.value_or(0) / 3;
   std::vector<Point> all;
   std::vector<Point> chosen;
   std::vector<Point> others;
@@ -121,7 +124,10 @@ void write_report(const Sweep& sweep, const Table& table, const std::filesystem:
   if (!sweep.training) throw ValueError("write_report: the sweep has no model");
   const double best = sweep.trials.at(0).score;
   std::string tiles = io::tile(sweep.measure == "accuracy" ? rounded(100 * best) + " %" : rounded(best),
-                               text("cross-validated ", sweep.measure == "rmse" ? "RMSE" : sweep.measure,
+                               text("cross-validated ",
+                                    sweep.measure == "rmse"  ? "RMSE"
+                                    : sweep.measure == "mae" ? "MAE"
+                                                             : sweep.measure,
                                     ", best of ", sweep.trials.size(), " trials"));
   if (sweep.chosen.size() > 1) tiles += io::tile(text(sweep.chosen.size()), "members");
   io::write_page(*sweep.training, table, path, test, {tiles, section(sweep)});

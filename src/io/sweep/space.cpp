@@ -16,6 +16,12 @@ namespace {
 
 constexpr std::int64_t kMaxCombinations = 1'000'000'000'000;
 
+bool lacks_layers_for(const Axis& axis, const TableSettings& fixed) {
+  const std::string& name = axis.name();
+  return fixed.hidden == Shape() &&
+         (name == "dropout" || name == "activation" || name == "norm" || name == "residual");
+}
+
 }  // namespace
 
 Space::Space(TableSettings fixed, const std::vector<std::string>& search, const Table& table, Encoder encoder,
@@ -27,12 +33,15 @@ Space::Space(TableSettings fixed, const std::vector<std::string>& search, const 
       table_columns_(std::ssize(table.columns())),
       start_(fixed_) {
   if (fixed_.validation) throw ValueError("a sweep takes no --validation: it validates on its --folds");
+  if (fixed_.patience)
+    throw ValueError("a sweep takes no --patience: it does not stop early; search --epochs");
   const TableSettings usual = completed(fixed_);
   check(usual);
   start_.hidden = usual.hidden;
   for (const std::string& words : search.empty() ? default_search(usual, encoder_) : search) {
     try {
-      if (!search.empty() || !Axis(words).is_set_in(fixed_)) add(words);
+      const Axis axis(words);
+      if (!search.empty() || !(axis.is_set_in(fixed_) || lacks_layers_for(axis, fixed_))) add(axis);
     } catch (const ValueError& error) {
       throw ValueError(text("--search '", words, "': ", error.what()));
     }
@@ -44,8 +53,8 @@ Space::Space(TableSettings fixed, const std::vector<std::string>& search, const 
   }
 }
 
-void Space::add(const std::string& words) {
-  const Axis axis(words);
+void Space::add(const Axis& axis) {
+  if (lacks_layers_for(axis, fixed_)) throw ValueError("it changes nothing, as there are no hidden layers");
   if (axis.is_set_in(fixed_)) throw ValueError(text("--", axis.flag(), " fixes that setting; leave one out"));
   for (const Axis& other : axes_) {
     if (other.name() == axis.name() || other.name() == axis.flag() || other.flag() == axis.name())

@@ -21,7 +21,7 @@ class Space {
   [[nodiscard]] Trial trial(std::int64_t number) const;
 
  private:
-  void add(const std::string& words);
+  void add(const Axis& axis);
   [[nodiscard]] TableSettings completed(TableSettings settings) const;
   void check(const TableSettings& settings) const;
 

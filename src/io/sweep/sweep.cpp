@@ -28,15 +28,16 @@ std::int64_t take_scores(Sweep& sweep, const io::Journal& journal) {
 void rank_trials(Sweep& sweep) {
   const double sign = sweep.measure == "accuracy" ? -1.0 : 1.0;
   std::ranges::sort(sweep.trials, {}, [&](const Trial& trial) {
-    const bool has_score = !trial.scores.empty() && !std::isnan(trial.score);
+    const bool has_score = !std::isnan(trial.score);
     return std::tuple(has_score ? sign * trial.score : HUGE_VAL, has_score ? trial.loss : 0.0, trial.number);
   });
 }
 
-void save(const TableModel& model, const io::Journal& journal, const std::filesystem::path& path) {
+void save(const Sweep& sweep, const TableModel& model, const io::Journal& journal,
+          const std::filesystem::path& path) {
   io::Archive archive;
   io::put_table_model(archive, model);
-  journal.put(archive);
+  journal.put(sweep, archive);
   archive.save(path);
 }
 
@@ -47,12 +48,13 @@ Sweep sweep_table(const Table& table, const TableSettings& fixed, const SweepSet
   if (run.resume && run.out.empty()) throw ValueError("--resume needs --out");
   if (!run.out.empty()) require_writable(run.out);
   const io::SweepPlan plan = io::plan_sweep(table, fixed, settings, run);
-  io::Journal journal(plan.description, plan.folds.count, run);
+  io::Journal journal(plan, run);
   const int ranks = journal.share();
   if (run.rank < 0 || run.rank >= ranks)
     throw ValueError(text("sweep_table: the rank must be from 0 to ", ranks - 1, ", but is ", run.rank));
 
   Sweep sweep = plan.sweep;
+  for (const std::string& note : journal.notes()) sweep.notes.push_back(note);
   sweep.resumed = take_scores(sweep, journal);
   if (sweep.resumed > 0)
     sweep.notes.push_back(
@@ -67,8 +69,8 @@ Sweep sweep_table(const Table& table, const TableSettings& fixed, const SweepSet
   journal.share();
   sweep.stopped = take_scores(sweep, journal) < std::ssize(sweep.trials);
   rank_trials(sweep);
-  if (run.rank == 0 && !sweep.stopped) io::refit_best(sweep, settings.ensemble, table, run);
-  if (sweep.training && !run.out.empty()) save(sweep.training->model, journal, run.out);
+  if (run.rank == 0 && !sweep.stopped) io::refit_best(sweep, settings.ensemble, plan, run);
+  if (sweep.training && !run.out.empty()) save(sweep, sweep.training->model, journal, run.out);
 
   // No rank lets go of its results until rank 0 has saved them all.
   if (run.all_gather) sweep.stopped = run.all_gather(sweep.stopped ? "stopped" : "saved").at(0) == "stopped";

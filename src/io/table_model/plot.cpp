@@ -49,7 +49,7 @@ std::string rounded(double value) {
   return text(std::setprecision(4), value);
 }
 
-Plot::Axis::Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step) {
+Plot::Axis::Axis(const std::vector<Point>& points, double Point::*coordinate, double least_step) {
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
   for (const Point& point : points) {
@@ -70,7 +70,8 @@ Plot::Plot(const std::vector<Point>& extent, std::string_view x_title, std::stri
     : x_(extent, &Point::x, scale == Scale::Even ? 0.0 : 1.0), y_(extent, &Point::y, 0.0) {
   for (int tick = 0; tick <= x_.ticks; ++tick) {
     const double x = (x_.first + tick) * x_.step;
-    mark_x(x, number(scale == Scale::Powers ? std::pow(10.0, x) : x));
+    shapes_ += label({place({x, 0}).x, kBottom + 18}, "middle",
+                     number(scale == Scale::Powers ? std::pow(10.0, x) : x));
   }
   frame(x_title, y_title);
 }
@@ -80,12 +81,18 @@ Plot::Plot(const std::vector<Point>& extent, const std::vector<std::string>& x_n
     : x_({}, &Point::x, 1.0), y_(extent, &Point::y, 0.0) {
   x_.first = -0.5;
   x_.ticks = static_cast<int>(x_names.size());
-  for (int i = 0; i < x_.ticks; ++i) mark_x(i, x_names[i]);
+  // Names that would run into each other take two lines in turn, and shrink if that is not enough.
+  constexpr double kLetterWidth = 7;
+  std::size_t letters = 1;
+  for (const std::string& name : x_names) letters = std::max(letters, name.size() + 1);
+  const double room = (kRight - kLeft) / x_.ticks / (kLetterWidth * static_cast<double>(letters));
+  const int lines = room < 1 ? 2 : 1;
+  const std::string size = text(" style='font-size:", std::min(12.0, 12 * room * lines), "px'");
+  for (int i = 0; i < x_.ticks; ++i) {
+    const Point at{place({static_cast<double>(i), 0}).x, kBottom + (lines == 1 ? 18 : 14 + 12 * (i % 2))};
+    shapes_ += label(at, "middle", escape_html(x_names[i]), size);
+  }
   frame(x_title, y_title);
-}
-
-void Plot::mark_x(double x, std::string_view words) {
-  shapes_ += label({place({x, 0}).x, kBottom + 18}, "middle", escape_html(words));
 }
 
 void Plot::frame(std::string_view x_title, std::string_view y_title) {

@@ -38,7 +38,7 @@ class Plot {
 
  private:
   struct Axis {
-    Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step);
+    Axis(const std::vector<Point>& points, double Point::*coordinate, double least_step);
     /// From 0 to 1.
     [[nodiscard]] double share(double value) const { return (value - first * step) / (ticks * step); }
 
@@ -47,7 +47,6 @@ class Plot {
     int ticks = 1;
   };
 
-  void mark_x(double x, std::string_view words);
   void frame(std::string_view x_title, std::string_view y_title);
   [[nodiscard]] Point place(Point point) const;
 
