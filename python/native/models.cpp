@@ -69,7 +69,6 @@ nb::object mnist(const path& directory, const path& sample) {
 }  // namespace
 
 void bind_models(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<AnyLayer>(module, "Layer");  // NOLINT(bugprone-unused-raii)
   module.def("linear", linear);
   module.def("residual",

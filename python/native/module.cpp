@@ -43,7 +43,7 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = HOTLOOP_VERSION;
-  module.def("gpu_count", &Device::gpu_count, nb::call_guard<nb::gil_scoped_release>());
+  module.def("gpu_count", &Device::gpu_count, Released());
   module.def("prefer_libraries_in", &SharedLibrary::prefer_folders);
   bind_tensors(module);
   bind_models(module);

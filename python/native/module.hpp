@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "gil.hpp"
 #include "hotloop/error.hpp"
 
 namespace hl::python {
@@ -25,7 +26,7 @@ void bind_tables(nb::module_& module);
 /// Calls a class of the public package.
 template <class... Arguments>
 nb::object make(const char* name, Arguments&&... arguments) {
-  return nb::module_::import_("hotloop").attr(name)(std::forward<Arguments>(arguments)...);
+  return call_python(nb::getattr(nb::module_::import_("hotloop"), name), std::forward<Arguments>(arguments)...);
 }
 
 /// Survives bytes that are not UTF-8, as a path may hold.
@@ -64,12 +65,5 @@ class Fields {
  private:
   nb::dict values_;
 };
-
-/// Runs `work` without the GIL.
-template <class Work>
-auto released(Work work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
 
 }  // namespace hl::python

@@ -45,7 +45,7 @@ nb::object fit(Population& population, const nb::tuple& data, const nb::dict& se
   fields.read("memory_budget", options.memory_budget);
   const nb::object on_member = fields["on_member"];
   if (!on_member.is_none())
-    options.on_member = [&](std::int64_t member) { supervisor.call([&] { on_member(member); }); };
+    options.on_member = [&](std::int64_t member) { supervisor.call([&] { call_python(on_member, member); }); };
 
   const PopulationFitResult result = finished(population.device(), [&] {
     require_finite(training.rows);
@@ -76,7 +76,7 @@ void bind_population(nb::module_& module) {
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("fit", fit)
       .def_prop_ro("size", &Population::size)
-      .def("model", &Population::model, nb::call_guard<nb::gil_scoped_release>())
+      .def("model", &Population::model, Released())
       .def("result", [](const Population& self, std::int64_t member) {
         const MemberResult& result = self.result(member);
         return make("MemberResult", to_string(result.outcome), object_of(result.epochs), result.steps,

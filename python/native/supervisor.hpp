@@ -15,25 +15,24 @@ class Supervisor {
  public:
   /// `event` may be None.
   explicit Supervisor(nb::object event) : event_(std::move(event)) {
-    call([] {});
+    look();
   }
 
   [[nodiscard]] const std::atomic<bool>* stop() const { return &stop_; }
 
-  /// Runs Python code, and then looks for signals and at the event.
+  /// Runs Python code, and then looks for signals and at the event. The thread that made the supervisor
+  /// calls it, without the GIL.
   template <class Callback>
   void call(Callback callback) {
     if (error_) return;
-    const nb::gil_scoped_acquire acquire;
+    const WithGil acquire(thread_);
     try {
       callback();
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (!event_.is_none() && nb::cast<bool>(event_.attr("is_set")())) stop_ = true;
+      look();
     } catch (...) {
       error_ = std::current_exception();
       stop_ = true;
     }
-    looked_ = Clock::now();
   }
 
   /// Looks now and then. Taking the GIL from a busy thread costs 5 ms.
@@ -49,6 +48,13 @@ class Supervisor {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void look() {
+    if (or_park(PyErr_CheckSignals) != 0) throw nb::python_error();
+    if (!event_.is_none() && nb::cast<bool>(call_python(nb::getattr(event_, "is_set")))) stop_ = true;
+    looked_ = Clock::now();
+  }
+
+  PyThreadState* thread_ = PyThreadState_Get();
   nb::object event_;
   std::atomic<bool> stop_ = false;
   std::exception_ptr error_;

@@ -89,7 +89,7 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   run.on_progress = [&] { supervisor.poll(); };
   const nb::object on_epoch = fields["on_epoch"];
   if (!on_epoch.is_none())
-    run.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { on_epoch(object_of(epoch)); }); };
+    run.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { call_python(on_epoch, object_of(epoch)); }); };
   path report;
   fields.read("report", report);
 
@@ -118,7 +118,6 @@ PredictOptions on(const std::string& device) { return {.device = Device::parse(d
 }  // namespace
 
 void bind_tables(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Table>(module, "Table").def_prop_ro("notes", [](const Table& self) {
     return strings_of(self.notes());
   });

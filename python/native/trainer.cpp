@@ -23,7 +23,7 @@ nb::object fit(Trainer& trainer, const nb::tuple& data, const nb::dict& settings
     options.validation = validation.emplace(nb::borrow<nb::tuple>(parts)).rows;
   const nb::object on_epoch = fields["on_epoch"];
   if (!on_epoch.is_none())
-    options.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { on_epoch(object_of(epoch)); }); };
+    options.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { call_python(on_epoch, object_of(epoch)); }); };
 
   const FitResult result = finished(trainer.device(), [&] {
     require_finite(training.rows);
@@ -41,7 +41,7 @@ void step(Trainer& trainer, const nb::tuple& data, std::optional<std::uintptr_t>
   const Dataset rows = batch->rows;
   nb::capsule owner(batch.release(), [](void* own) noexcept { delete static_cast<BorrowedRows*>(own); });
   try {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     free_retired();
     // A look at rows on a GPU would wait for it. There, the step itself notices a loss that is not finite.
     if (rows.inputs.device().is_cpu()) require_finite(rows);
@@ -78,7 +78,6 @@ auto waiting(Result (Trainer::*method)()) {
 }  // namespace
 
 void bind_trainer(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Trainer> bound(module, "Trainer");
   bind_placement(bound);
   bound

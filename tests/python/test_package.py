@@ -38,3 +38,39 @@ def test_the_sample_digits_come_with_the_package(monkeypatch, tmp_path):
     trainer = hl.Trainer(hl.Sequential(hl.Linear(784, 10)), hl.CrossEntropy(), hl.Adam(1e-2))
     trainer.fit(digits.train, epochs=5)
     assert (digits.source, trainer.evaluate(digits.test).accuracy > 0.8) == ("sample", True)
+
+
+DAEMON = """
+    import sys, threading, time
+    import hotloop as hl, numpy as np
+    x = np.random.default_rng(0).random((200, 16), np.float32)
+    model = hl.Sequential(hl.Linear(16, 32), hl.ReLU(), hl.Linear(32, 1))
+    trainer = hl.Trainer(model, hl.MSE(), hl.Adam(), device=sys.argv[1])
+    trainer.fit(x, x[:, 0])
+
+    def work():
+        while True:
+            eval(sys.argv[2])
+
+    class SlowExit:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.2)  # The thread asks for the GIL while the interpreter is exiting.
+
+    sys.modules["slow_exit"] = SlowExit()
+    threading.Thread(target=work, daemon=True).start()
+    time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "trainer.fit(x, x[:, 0], epochs=10**9)",
+        "trainer.fit(x, x[:, 0], epochs=10**9, on_epoch=lambda _: time.sleep(0.01))",
+        "trainer.step(x, x[:, 0])",
+        "trainer.predict(x)",
+        "model.clone()",
+    ],
+)
+def test_the_process_exits_cleanly_while_a_daemon_thread_works(call, device):
+    run_python(DAEMON, device, call)

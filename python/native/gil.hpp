@@ -1,0 +1,72 @@
+// Guards for the GIL that are safe in a daemon thread while the interpreter exits.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <type_traits>
+#include <utility>
+
+namespace hl::python {
+
+/// Calls a function of Python's C API that may take the GIL. Once the interpreter is exiting, Python before
+/// 3.14 ends any other thread there with pthread_exit, whose unwinding would abort the process at the first
+/// noexcept frame. The thread sleeps for good instead. Inlined into such a frame, the guard might not run.
+template <class Result, class... Arguments>
+[[gnu::noinline]] Result or_park(Result (*function)(Arguments...), Arguments... arguments) {
+  struct Guard {
+    bool has_returned = false;
+    ~Guard() {
+      while (!has_returned) pause();
+    }
+  } guard;
+  if constexpr (std::is_void_v<Result>) {
+    function(arguments...);
+    guard.has_returned = true;
+  } else {
+    const Result result = function(arguments...);
+    guard.has_returned = true;
+    return result;
+  }
+}
+
+class WithoutGil {
+ public:
+  WithoutGil() : thread_(PyEval_SaveThread()) {}
+  ~WithoutGil() { or_park(PyEval_RestoreThread, thread_); }
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+
+ private:
+  PyThreadState* thread_;
+};
+
+/// For the thread that released it, inside a WithoutGil.
+class WithGil {
+ public:
+  explicit WithGil(PyThreadState* thread) { or_park(PyEval_RestoreThread, thread); }
+  ~WithGil() { PyEval_SaveThread(); }
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+};
+
+/// For a binding that runs wholly without the GIL.
+using Released = nanobind::call_guard<WithoutGil>;
+
+/// Runs `work` without the GIL.
+template <class Work>
+auto released(Work work) {
+  const WithoutGil release;
+  return work();
+}
+
+/// Calls Python code, which may hand the GIL to another thread and take it back.
+template <class... Arguments>
+nanobind::object call_python(nanobind::handle callable, Arguments&&... arguments) {
+  const nanobind::tuple packed = nanobind::make_tuple(std::forward<Arguments>(arguments)...);
+  PyObject* const result = or_park(PyObject_CallObject, callable.ptr(), packed.ptr());
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
+}
+
+}  // namespace hl::python
