@@ -141,9 +141,13 @@ def as_numpy(values: Any) -> NDArray[Any]:
     return array if is_plain else array.astype(array.dtype.newbyteorder("="))
 
 
+def goes_through_numpy(values: Any) -> bool:
+    return isinstance(values, np.ndarray) or not hasattr(type(values), "__dlpack__")
+
+
 def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object:
     """What _core can read. Types in `kept` stay, other integers become `whole`, the rest float32."""
-    is_numpy = isinstance(values, np.ndarray) or not hasattr(type(values), "__dlpack__")
+    is_numpy = goes_through_numpy(values)
     array = as_numpy(values) if is_numpy else values
     name = type_name(array)
     if name.startswith("complex"):
@@ -162,6 +166,20 @@ def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object
         return array.__dlpack__(stream=stream)
 
 
+def borrow_labels(values: Any) -> object:
+    """Whole numbers serve in any type, unless the array is another library's: a look might wait for a GPU."""
+    labels = as_numpy(values) if goes_through_numpy(values) else values
+    if "float" in (name := type_name(labels)):
+        if not isinstance(labels, np.ndarray):
+            raise TypeError(f"CrossEntropy needs class labels of an integer type, but got {name}")
+        if not np.isfinite(labels).all():
+            return borrow(labels, FLOATS)  # The check for NaN names the row.
+        if (fractions := labels[labels != labels.round()]).size > 0:
+            raise TypeError(f"CrossEntropy needs whole numbers as class labels, but got {fractions[0]}")
+        labels = labels.astype(np.float64).clip(-(2**31), 2**31 - 1).astype(np.int32)
+    return borrow(labels, INTEGERS, "int32")
+
+
 def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
     if isinstance(data, Dataset):
         if targets is not None:
@@ -175,7 +193,7 @@ def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
 def borrow_rows(data: Dataset, has_labels: bool) -> _core.Rows:
     return (
         borrow(data.inputs, FLOATS + INTEGERS),
-        borrow(data.targets, INTEGERS, "int32") if has_labels else borrow(data.targets, FLOATS),
+        borrow_labels(data.targets) if has_labels else borrow(data.targets, FLOATS),
         data.input_scale,
         None if data.weights is None else borrow(data.weights, FLOATS),
     )

@@ -185,8 +185,10 @@ class Trainer(Placed):
             data_budget: The bytes of GPU memory that rows from the host may take; more are streamed. 0 stands
                 for what the GPU can spare.
         """
-        if isinstance(validation, tuple):
+        if isinstance(validation, tuple | list) and len(validation) == 2:
             validation = Dataset(*validation)
+        if not isinstance(validation, Dataset | None):
+            raise TypeError("validation must be a Dataset, or a pair of inputs and targets")
         options = {
             "epochs": epochs,
             "shuffle": shuffle,

@@ -39,6 +39,8 @@ template <class T>
 T convert(nb::handle value, const char* name) {
   T converted{};
   if (nb::try_cast(value, converted)) return converted;
+  const bool is_numpy_bool = nb::isinstance(value, nb::module_::import_("numpy").attr("bool_"));
+  if (is_numpy_bool && nb::try_cast(nb::bool_(value), converted)) return converted;
   throw TypeError(std::string(name) + " cannot be " + nb::repr(value).c_str());
 }
 

@@ -15,6 +15,8 @@ class Supervisor {
  public:
   /// `event` may be None.
   explicit Supervisor(nb::object event) : event_(std::move(event)) {
+    if (!event_.is_none() && !nb::hasattr(event_, "is_set"))
+      throw TypeError(std::string("stop must be a threading.Event, but is ") + nb::repr(event_).c_str());
     look();
   }
 

@@ -27,6 +27,11 @@ def test_fit_learns(device):
     assert trainer.evaluate(X, Y).accuracy == np.mean(logits.numpy().argmax(axis=1) == Y)
 
 
+def test_a_list_a_numpy_bool_and_whole_floats_serve_as_arguments():
+    loose = classifier().fit(X, Y.astype(float), validation=[X, Y.astype(np.float16)], shuffle=np.False_)
+    assert loose.epochs == classifier().fit(X, Y, validation=(X, Y), shuffle=False).epochs
+
+
 LOSSES = {
     hl.MSE(): lambda out, y: np.mean((out - y) ** 2),
     hl.L1(): lambda out, y: np.mean(abs(out - y)),
@@ -182,7 +187,12 @@ def test_divergence_names_the_step(device):
     ("error", "words", "call"),
     [
         (ValueError, r"needs \[rows, 8\]", lambda: classifier().fit(X[:, :5], Y)),
-        (TypeError, "labels", lambda: classifier().fit(X, Y * 0.5)),
+        (TypeError, "whole numbers as class labels, but got 0.5", lambda: classifier().fit(X, Y * 0.5)),
+        (TypeError, "integer type, but got float32", lambda: classifier().fit(X, classifier().predict(X))),
+        (hl.DataError, "row 2, .* targets is NaN", lambda: classifier().fit(X, np.where(Y == 2, np.nan, Y))),
+        (hl.DataError, "row 0 has label", lambda: classifier().fit(X, Y + 2.0**32)),
+        (TypeError, "validation must be", lambda: classifier().fit(X, Y, validation=X)),
+        (TypeError, "stop must be a threading.Event", lambda: classifier().fit(X, Y, stop=True)),
         (hl.DataError, "row 2 has label 3", lambda: classifier().fit(X, Y + 1)),
         (TypeError, "both inputs and targets", lambda: classifier().fit(X)),
         (TypeError, "epochs cannot be 1.5", lambda: classifier().fit(X, Y, epochs=1.5)),
