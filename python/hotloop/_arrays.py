@@ -90,8 +90,11 @@ class Dataset:
 
     inputs: Array
     """[rows, features]. Further axes count as features."""
-    targets: Array
-    """Class labels [rows] for CrossEntropy. Otherwise values: [rows, outputs], or [rows] for one output."""
+    targets: Array | None = None
+    """Class labels [rows] for CrossEntropy. Otherwise values: [rows, outputs], or [rows] for one output.
+
+    Only what computes the loss needs them.
+    """
     input_scale: float = 1.0
     """Multiplies the inputs as a batch is gathered, so that pixels can stay one byte each."""
     weights: Array | None = None
@@ -184,6 +187,8 @@ def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
     if isinstance(data, Dataset):
         if targets is not None:
             raise TypeError("a Dataset has its own targets, so none may be given beside it")
+        if data.targets is None:
+            raise TypeError("the loss needs targets, but the Dataset has none")
         return data
     if targets is None:
         raise TypeError("give a Dataset, or both inputs and targets")
@@ -199,6 +204,7 @@ def borrow_rows(data: Dataset, has_labels: bool) -> _core.Rows:
     )
 
 
-def borrow_inputs(data: Dataset | Array) -> _core.Rows:
+def borrow_inputs(data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
     inputs, scale = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
-    return borrow(inputs, FLOATS + INTEGERS), None, scale, None
+    gradient = None if output_gradient is None else borrow(output_gradient, FLOATS)
+    return borrow(inputs, FLOATS + INTEGERS), gradient, scale, None

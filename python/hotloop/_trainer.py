@@ -7,16 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from hotloop import _core, _files
-from hotloop._arrays import (
-    FLOATS,
-    Dataset,
-    Tensor,
-    as_dataset,
-    borrow,
-    borrow_inputs,
-    borrow_rows,
-    stream_handle,
-)
+from hotloop._arrays import Dataset, Tensor, as_dataset, borrow_inputs, borrow_rows, stream_handle
 from hotloop._files import PathLike
 from hotloop._model import Sequential, native_of
 from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
@@ -239,10 +230,10 @@ class Trainer(Placed):
         with self._model._lock:
             return self._native.predict(borrow_inputs(inputs))
 
-    def forward(self, inputs: Array) -> Tensor:
+    def forward(self, inputs: Dataset | Array) -> Tensor:
         """The outputs in training mode, as the next `step` on these inputs will see them."""
         with self._model._lock:
-            return self._native.forward((borrow(inputs, FLOATS), None, 1.0, None))
+            return self._native.forward(borrow_inputs(inputs))
 
     def input_gradient(
         self, data: Dataset | Array, targets: Array | None = None, *, output_gradient: Array | None = None
@@ -254,9 +245,9 @@ class Trainer(Placed):
         with self._model._lock:
             if output_gradient is None:
                 return self._native.loss_input_gradient(self._rows(data, targets))
-            if targets is not None or isinstance(data, Dataset):
-                raise TypeError("output_gradient goes with inputs alone")
-            return self._native.input_gradient(borrow_rows(Dataset(data, output_gradient), False))
+            if targets is not None:
+                raise TypeError("give targets or output_gradient, but not both")
+            return self._native.input_gradient(borrow_inputs(data, output_gradient))
 
     def average(self) -> Sequential:
         """A new model with the moving average of the weights. It needs `average_decay`."""

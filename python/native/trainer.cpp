@@ -1,5 +1,8 @@
 // Trainer.
+#include <cmath>
+
 #include "hotloop/model_file.hpp"
+#include "hotloop/tensor_math.hpp"
 #include "recipe.hpp"
 #include "streams.hpp"
 #include "supervisor.hpp"
@@ -56,6 +59,13 @@ void step(Trainer& trainer, const nb::tuple& data, std::optional<std::uintptr_t>
   hold_while_queued(std::move(owner), device);
 }
 
+/// For the methods that take no input scale.
+Tensor scaled_inputs(const Trainer& trainer, const Dataset& rows) {
+  if (!std::isfinite(rows.input_scale)) throw ValueError("input_scale must be finite");
+  if (rows.input_scale == 1.0F) return rows.inputs;
+  return rows.inputs.to(trainer.device()).to(DType::F32) * rows.input_scale;
+}
+
 /// Binds a method that takes rows and gives a tensor.
 template <class Method>
 auto on_rows(Method method) {
@@ -106,11 +116,12 @@ void bind_trainer(nb::module_& module) {
              }));
            })
       .def("predict", on_rows([](Trainer& self, const Dataset& rows) { return self.predict(rows); }))
-      .def("forward", on_rows([](Trainer& self, const Dataset& rows) { return self.forward(rows.inputs); }))
+      .def("forward",
+           on_rows([](Trainer& self, const Dataset& rows) { return self.forward(scaled_inputs(self, rows)); }))
       .def("loss_input_gradient",
            on_rows([](Trainer& self, const Dataset& rows) { return self.input_gradient(rows); }))
       .def("input_gradient", on_rows([](Trainer& self, const Dataset& rows) {
-             return self.input_gradient(rows.inputs, rows.targets);
+             return self.input_gradient(scaled_inputs(self, rows), rows.targets) * rows.input_scale;
            }))
       .def("save_checkpoint", &save_checkpoint, Released())
       .def("load_checkpoint", &load_checkpoint, Released());

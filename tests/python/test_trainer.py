@@ -120,6 +120,24 @@ def test_gradients_of_the_inputs(device):
     assert_allclose(trainer.input_gradient(X, 0 * outputs), outputs @ weight * 2 / outputs.size, atol=1e-7)
 
 
+def test_every_method_takes_a_dataset_with_a_scale(device):
+    trainer = hl.Trainer(network(), hl.MSE(), hl.SGD(), device=device, precision="fp32")
+    pixels = (X * 16 + 100).astype(np.uint8)
+    scaled = hl.Dataset(pixels, input_scale=1 / 256)
+    for method in (trainer.predict, trainer.forward):
+        assert_array_equal(method(scaled), method(pixels / 256))
+    outputs = trainer.predict(scaled).numpy()
+    assert_allclose(
+        trainer.input_gradient(scaled, output_gradient=2 * outputs / outputs.size),
+        trainer.input_gradient(hl.Dataset(pixels, 0 * outputs, input_scale=1 / 256)),
+        atol=1e-10,
+    )
+    with pytest.raises(TypeError, match="the Dataset has none"):
+        trainer.fit(scaled)
+    with pytest.raises(ValueError, match="input_scale must be finite"):
+        trainer.forward(hl.Dataset(pixels, input_scale=math.nan))
+
+
 @pytest.mark.parametrize("through", ["pickle", "deepcopy", "checkpoint"])
 def test_a_restored_trainer_goes_on_exactly(device, through, tmp_path):
     trainer = classifier(device, seed=3)
