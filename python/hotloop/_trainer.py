@@ -193,9 +193,11 @@ class Trainer(Placed):
             return self._native.fit(self._rows(data, targets), options)
 
     def step(self, data: Dataset | Array, targets: Array | None = None, *, stream: object = None) -> None:
-        """Queues one step on 1 to `batch` rows, and returns without waiting for the GPU.
+        """Queues one step on 1 to `batch` rows. On a GPU, it may return before the step has run.
 
-        An error found there is raised by a later call; `last_loss` always finds it.
+        It waits for earlier work if the rows are not on that GPU, if another library has dropped a Tensor
+        that it shared, or if 32 steps are queued. An error found on the GPU is raised by a later call;
+        `last_loss` always finds it.
 
         Args:
             stream: A CUDA stream, or its handle, in whose order the step runs. Give it if you overwrite the

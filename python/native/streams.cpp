@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #if HOTLOOP_CUDA
@@ -80,7 +81,10 @@ void free_retired() {
     tensors.swap(retired().tensors);
   }
   // The other library's stream may no longer exist, so there is nothing narrower to wait for.
-  for (const auto& tensor : tensors) gpu::synchronize_all(tensor->device());
+  std::set<int> waited;
+  for (const auto& tensor : tensors) {
+    if (waited.insert(tensor->device().index()).second) gpu::synchronize_all(tensor->device());
+  }
 }
 
 #else

@@ -310,6 +310,25 @@ def test_a_dropped_prediction_lasts_until_pytorch_has_read_it(torch):
     assert_array_equal(seen.cpu(), np.full((4, 1), 8.0))
 
 
+def test_a_step_on_rows_of_the_gpu_does_not_wait(torch):
+    trainer, ones = adder(), ones_for(torch)
+    for delay in (1, DELAY):
+        trainer.last_loss()
+        late_step(torch, trainer, ones, delay)
+    assert not torch.cuda.default_stream().query()
+
+
+def test_a_step_waits_before_it_frees_dropped_predictions(torch):
+    trainer, ones, side = adder(), ones_for(torch), torch.cuda.Stream()
+    shared = [torch.from_dlpack(trainer.predict(ones[0])) for _ in range(3)]
+    trainer.step(*ones)
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(DELAY)
+    del shared
+    trainer.step(*ones)
+    assert side.query()
+
+
 def test_trainers_in_threads_do_not_disturb_each_other():
     results = {}
     threads = [threading.Thread(target=lambda i=i: results.update({i: trained_on(X, Y)})) for i in range(3)]
