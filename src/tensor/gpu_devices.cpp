@@ -7,12 +7,20 @@
 #include "tensor/text.hpp"
 
 namespace hl::gpu {
+namespace {
+
+const char* advice_for(cudaError_t status) {
+  if (status != cudaErrorInitializationError) return "";
+  return "; if this process was forked from one that had used CUDA, start it with spawn instead";
+}
+
+}  // namespace
 
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   discard(status);
   const std::string message =
-      text(what, ": ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
+      text(what, ": ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")", advice_for(status));
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
   throw DeviceError(message);
 }
@@ -40,7 +48,7 @@ const Census& census() {
     if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
       return {0, text("no NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " was found")};
     }
-    return {0, cudaGetErrorString(status)};
+    return {0, text(cudaGetErrorString(status), advice_for(status))};
   }();
   return found;
 }

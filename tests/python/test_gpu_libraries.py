@@ -339,6 +339,26 @@ def test_trainers_in_threads_do_not_disturb_each_other():
     assert_array_equal([results[i] for i in range(3)], [trained_on(X, Y)] * 3)
 
 
+def test_a_forked_child_is_told_to_use_spawn():
+    source = """
+        import os
+        import hotloop as hl
+
+        def train():
+            hl.Trainer(hl.Sequential(hl.Linear(1, 1)), hl.MSE(), hl.SGD(), device="cuda").fit([[1.0]], [1.0])
+
+        train()
+        if os.fork() == 0:
+            try:
+                train()
+            except hl.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run_python(source)
+
+
 HOTLOOP_PART = """
 import hotloop as hl, numpy as np
 x = np.random.default_rng(0).normal(size=(256, 32)).astype(np.float32)
