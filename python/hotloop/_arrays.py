@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -148,10 +149,17 @@ def goes_through_numpy(values: Any) -> bool:
     return isinstance(values, np.ndarray) or not hasattr(type(values), "__dlpack__")
 
 
-def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object:
-    """What _core can read. Types in `kept` stay, other integers become `whole`, the rest float32."""
-    is_numpy = goes_through_numpy(values)
-    array = as_numpy(values) if is_numpy else values
+def own_device(array: Any) -> Any:
+    """A context in which the array's GPU is its library's current one. PyTorch exports from no other."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(array, torch.Tensor) and array.is_cuda:
+        return torch.cuda.device(array.device)
+    if cupy and isinstance(array, cupy.ndarray):
+        return cupy.cuda.Device(array.device.id)
+    return nullcontext()
+
+
+def readable(array: Any, kept: tuple[str, ...], whole: str) -> Any:
     name = type_name(array)
     if name.startswith("complex"):
         raise TypeError(f"expected an array of real numbers, but its type is {name}")
@@ -159,14 +167,21 @@ def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object
         array = converted(array, whole if name.startswith(("int", "uint", "bool")) else "float32")
     if any(stride < 0 for stride in getattr(array, "strides", None) or ()):
         array = array.copy()
-    if is_numpy:
-        return array
-    # The array's library makes our stream wait for the work that it has queued.
-    stream = LEGACY_STREAM if array.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED) else None
-    try:
-        return array.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:  # A library from before DLPack 1.0.
-        return array.__dlpack__(stream=stream)
+    return array
+
+
+def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object:
+    """What _core can read. Types in `kept` stay, other integers become `whole`, the rest float32."""
+    if goes_through_numpy(values):
+        return readable(as_numpy(values), kept, whole)
+    with own_device(values):
+        array = readable(values, kept, whole)
+        # The array's library makes our stream wait for the work that it has queued.
+        stream = LEGACY_STREAM if array.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED) else None
+        try:
+            return array.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:  # A library from before DLPack 1.0.
+            return array.__dlpack__(stream=stream)
 
 
 def borrow_labels(values: Any) -> object:

@@ -1,6 +1,9 @@
 """Arrays on the host."""
 
+import contextlib
 import gc
+import sys
+from types import SimpleNamespace
 
 import hotloop as hl
 import numpy as np
@@ -111,6 +114,34 @@ def test_tensors_are_shared_and_outlive_their_model():
     gc.collect()
     classifier().fit(X, Y)
     assert shared.tolist() == [7, 2, 3]
+
+
+def test_a_tensor_is_exported_while_its_gpu_is_current(monkeypatch):
+    current = ["cuda:0"]
+
+    @contextlib.contextmanager
+    def select(device):
+        current.append(device)
+        yield
+        current.pop()
+
+    class Tensor:
+        """Refuses as PyTorch's does."""
+
+        is_cuda, device = True, "cuda:1"
+
+        def __dlpack_device__(self):
+            return X.__dlpack_device__()
+
+        def __dlpack__(self, **options):
+            if current[-1] != self.device:
+                raise BufferError
+            return X.__dlpack__(**options)
+
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=select))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert_array_equal(classifier().predict(Tensor()), classifier().predict(X))
+    assert current == ["cuda:0"]
 
 
 def test_pytorch_tensors_on_the_cpu():

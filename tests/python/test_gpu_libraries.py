@@ -87,6 +87,20 @@ def test_their_arrays_train_as_numpy_arrays_do(library, real, whole):
     assert_array_equal(trained_on(inputs, labels), trained_on(X, Y))
 
 
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_their_arrays_on_a_gpu_that_is_not_the_current_one(name):
+    if hl.gpu_count() < 2:
+        pytest.skip("there is no second GPU")
+    own = need(name)
+    if name == "torch":
+        inputs = own.tensor(X, dtype=own.float64, device="cuda:1")
+    else:
+        with own.cuda.Device(1):
+            inputs = own.asarray(X, dtype="float64")
+    trainer = classifier("cuda:1")
+    assert_array_equal(trainer.predict(inputs), trainer.predict(X))
+
+
 def test_their_strided_arrays(library):
     inputs = library.upload(np.repeat(X, 2, axis=1))[:, 1::2]
     assert_array_equal(trained_on(inputs, library.upload(Y)), trained_on(X, Y))
