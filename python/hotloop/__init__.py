@@ -88,4 +88,9 @@ if not TYPE_CHECKING:
         return [*__all__, "__version__"]
 
 
+# Pickles name a class by its module, and the private modules may be renamed.
+for _name in __all__:
+    if isinstance(_public := globals().get(_name), type):
+        _public.__module__ = __name__
+
 _nvidia.prefer_pip_libraries()

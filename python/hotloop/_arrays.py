@@ -31,6 +31,7 @@ class Tensor:
     """An array in hotloop's memory: a prediction, or a view of a parameter.
 
     `torch.from_dlpack`, `jax.numpy.from_dlpack` and `cupy.from_dlpack` share it without a copy.
+    A pickled tensor comes back on the CPU; a deep copy stays on its device.
     """
 
     def __init__(self, native: _core.Tensor) -> None:
@@ -40,6 +41,11 @@ class Tensor:
     def shape(self) -> tuple[int, ...]:
         """The extents, outermost first."""
         return tuple(self._native.shape)
+
+    @property
+    def dtype(self) -> np.dtype[np.float32]:
+        """Always NumPy's float32."""
+        return np.dtype(np.float32)
 
     @property
     def device(self) -> str:
@@ -53,6 +59,18 @@ class Tensor:
     def copy_from(self, values: Array) -> None:
         """Overwrites the elements. `values` is broadcast, converted and transferred as needed."""
         self._native.copy_from(borrow(values, FLOATS))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getstate__(self) -> dict[str, NDArray[np.float32]]:
+        return {"values": self.numpy()}
+
+    def __setstate__(self, state: dict[str, NDArray[np.float32]]) -> None:
+        self._native = _core.tensor_from(borrow(state["values"], FLOATS))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return Tensor(self._native.copy(False))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and (self.device != "cpu" or np.dtype(dtype or np.float32) != np.float32):

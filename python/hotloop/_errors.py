@@ -9,7 +9,7 @@ class DeviceError(RuntimeError):
     """A device that is absent or cannot serve, or a failed CUDA call."""
 
 
-class NonFiniteLossError(ArithmeticError):
+class NonFiniteLossError(ArithmeticError, ValueError):
     """The loss became NaN or infinite. That step was not applied, and the trainer can go on."""
 
     def __init__(self, message: str, step: int) -> None:

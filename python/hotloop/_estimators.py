@@ -193,6 +193,9 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
         return tags
 
 
+MLPClassifier.__module__ = MLPRegressor.__module__ = "hotloop"  # As for every public class.
+
+
 def require_same_shape(predicted: NDArray[Any], truth: NDArray[Any]) -> None:
     if predicted.shape != truth.shape:
         raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}")

@@ -91,6 +91,7 @@ class Population(Placed):
     """Trains many models at once. Each reaches, up to rounding, what a Trainer with its settings would.
 
     It takes the layers of `architecture` and leaves its parameters alone. The options are Trainer's.
+    A population does not pickle; the models that `model` gives do.
     """
 
     _native: _core.Population

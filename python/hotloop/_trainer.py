@@ -93,7 +93,8 @@ class Trainer(Placed):
     Args:
         batch: The rows of a step.
         schedule: Changes the optimizer's rate. None keeps it.
-        seed: Seeds the shuffle, dropout, and the parameters of a model that has none yet.
+        seed: Seeds the shuffle and dropout. It draws the parameters only if the model has none yet: any
+            earlier use, even `parameters()`, has drawn them. `Sequential.initialize` draws them anew.
         device: "auto", "cpu", "cuda" or "cuda:N".
         executor: How a step runs. All do the same training, up to rounding.
         precision: How matrix products round. "auto" is bf16 on a GPU that has it, and otherwise fp32.
@@ -172,7 +173,8 @@ class Trainer(Placed):
             validation: Evaluated after each epoch, with the moving average of the weights if there is one.
             patience: If above 0, training ends after this many epochs without a lower validation loss, and
                 the model gets back the weights that had the lowest.
-            on_epoch: May call `evaluate` and `predict`, and set `stop`.
+            on_epoch: May call `evaluate` and `predict`, and set `stop`. It may not train, save or load a
+                checkpoint, or pickle the trainer.
             data_budget: The bytes of GPU memory that rows from the host may take; more are streamed. 0 stands
                 for what the GPU can spare.
         """
@@ -257,7 +259,10 @@ class Trainer(Placed):
             return Sequential._of(self._native.average(), self._model._layers)
 
     def save_checkpoint(self, path: PathLike) -> None:
-        """Writes the model, and all else that the trainer has come to."""
+        """Writes the model, and all else that the trainer has come to.
+
+        It is refused inside `on_epoch`: set `stop`, save, and call `fit` again for the epochs that are left.
+        """
         with self._model._lock:
             self._native.save_checkpoint(path)
 

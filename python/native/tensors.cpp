@@ -124,6 +124,7 @@ void bind_tensors(nb::module_& module) {
              stream_of(stream, self.device()).wait_for(Stream::current(self.device()));
            })
       .def("shared", &shared<nb::array_api>);
+  module.def("tensor_from", [](nb::handle source) { return Borrowed(source).tensor.clone(); });
 }
 
 }  // namespace hl::python

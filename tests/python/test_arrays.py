@@ -1,7 +1,9 @@
 """Arrays on the host."""
 
 import contextlib
+import copy
 import gc
+import pickle
 import sys
 from types import SimpleNamespace
 
@@ -114,6 +116,16 @@ def test_tensors_are_shared_and_outlive_their_model():
     gc.collect()
     classifier().fit(X, Y)
     assert shared.tolist() == [7, 2, 3]
+
+
+def test_a_tensor_has_a_type_and_a_length_and_can_be_copied(device):
+    weight = classifier(device).model.parameters()["0.weight"]
+    assert (weight.dtype, len(weight)) == (np.float32, 32)
+    before, pickled, copied = np.array(weight), pickle.loads(pickle.dumps(weight)), copy.deepcopy(weight)
+    weight.copy_from(0)
+    assert (pickled.device, copied.device) == ("cpu", weight.device)
+    assert_array_equal([pickled.numpy(), copied.numpy()], [before, before])
+    assert pickle.loads(pickle.dumps(classifier(device).predict(X[:0]))).shape == (0, 3)
 
 
 def test_a_tensor_is_exported_while_its_gpu_is_current(monkeypatch):

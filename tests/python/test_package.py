@@ -1,8 +1,9 @@
 import inspect
+import pickle
 
 import hotloop as hl
 import pytest
-from support import run_python
+from support import blobs, run_python
 
 
 def test_importing_and_training_on_the_cpu_load_nothing_heavy():
@@ -27,6 +28,13 @@ def test_all_that_is_public_has_a_docstring(name):
         key: own for key, own in members if key[0] != "_" and isinstance(own, property | type(run_python))
     }
     assert [key for key, own in methods.items() if not own.__doc__] == []
+
+
+def test_pickles_name_no_private_module():
+    classes = [value for name in hl.__all__ if inspect.isclass(value := getattr(hl, name))]
+    assert {own.__module__ for own in classes} == {"hotloop"}
+    estimator = hl.MLPRegressor().partial_fit(*blobs())
+    assert b"hotloop._" not in pickle.dumps([classes, estimator, estimator.model_.parameters()])
 
 
 def test_the_sample_digits_come_with_the_package(monkeypatch, tmp_path):

@@ -199,6 +199,15 @@ def test_divergence_names_the_step(device):
     with pytest.raises(hl.NonFiniteLossError, match="not finite") as caught:
         trainer.fit(X, Y, epochs=100)
     assert pickle.loads(pickle.dumps(caught.value)).step == trainer.steps() + 1
+    assert isinstance(caught.value, ValueError)
+    assert isinstance(caught.value, ArithmeticError)
+
+
+def test_a_callback_may_save_the_model_but_no_checkpoint(tmp_path):
+    trainer = classifier()
+    trainer.fit(X, Y, on_epoch=lambda _: trainer.model.save(tmp_path / "model"))
+    with pytest.raises(ValueError, match="save_checkpoint: cannot be called from a callback"):
+        trainer.fit(X, Y, on_epoch=lambda _: trainer.save_checkpoint(tmp_path / "state"))
 
 
 @pytest.mark.parametrize(
