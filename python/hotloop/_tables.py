@@ -7,7 +7,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict
 
@@ -85,18 +85,51 @@ class Settings(TypedDict, total=False):
     validation: float
 
 
+def is_frame(table: Source) -> bool:
+    return hasattr(table, "to_csv") and hasattr(table, "columns")
+
+
+def without_point(cell: object) -> object:
+    if isinstance(cell, float | np.floating) and (number := float(cell)).is_integer() and abs(number) < 2**63:
+        return int(number)
+    return cell
+
+
+def write_csv(frame: Any, path: Path) -> None:
+    """Writes 7.0 as 7. A missing cell turns integers into floats, which must stay the same categories."""
+    frame = frame.copy(deep=False)
+    for index, dtype in enumerate(frame.dtypes):
+        column = frame.iloc[:, index]
+        if dtype.kind == "O" or (dtype.kind == "f" and (column == column.round()).any()):
+            frame.isetitem(index, np.fromiter(map(without_point, column.array), dtype=object))
+    frame.to_csv(path, index=False)
+
+
+def with_categories(options: ReadOptions, frame: Any, target: str) -> ReadOptions:
+    """Adds the inputs of pandas' category type to `categorical`, unless they are in `numeric`."""
+    names = [str(name) for name in frame.columns]
+    others = {str(names.index(own)) if own in names else own for own in (target, *options.numeric)}
+    found = [
+        # The reader renames a column whose name is padded, empty or repeated.
+        name if name == name.strip() != "" and names.count(name) == 1 else str(index)
+        for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
+        if dtype.name == "category" and str(index) not in others
+    ]
+    return replace(options, categorical=[*options.categorical, *found]) if found else options
+
+
 def read(
     reader: Callable[[PathLike, dict[str, Any]], _core.Table], table: Source, options: ReadOptions | None
 ) -> _core.Table:
     given = vars(options or ReadOptions())
     if isinstance(table, str | os.PathLike):
         return reader(_files.existing(table), given)
-    if not hasattr(table, "to_csv"):
+    if not is_frame(table):
         raise TypeError(f"a table is a path or a pandas DataFrame, but got {type(table).__name__}")
     # Through CSV, so that a frame and its file give the same model.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "DataFrame")
-        table.to_csv(path, index=False)
+        write_csv(table, path)
         return reader(path, given | {"separator": ",", "decimal": ".", "header": True, "skip_lines": 0})
 
 
@@ -237,7 +270,8 @@ def train_table(
     """Does what `hotloop train` does. The settings are its flags, and follow from the table where unset.
 
     Args:
-        table: The path of a CSV, NPY, NPZ or IDX file, or a pandas DataFrame.
+        table: The path of a CSV, NPY, NPZ or IDX file, or a pandas DataFrame. A frame's input columns of
+            the category type count as `categorical`.
         target: The column to predict, by name or index.
         out: Gets the model at the end, and before that a checkpoint at intervals and at Ctrl-C.
         resume: Goes on from `out`, if that exists.
@@ -256,5 +290,7 @@ def train_table(
         "on_epoch": on_epoch,
         "stop": stop,
     }
+    if is_frame(table):
+        reading = with_categories(reading or ReadOptions(), table, str(target))
     native, *rest = _core.train_table(read(_core.read_table, table, reading), {**options, **settings})
     return TableTraining(TableModel(native), *rest)

@@ -38,6 +38,31 @@ def test_a_frame_gives_labels_and_probabilities(device):
     assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-5)
 
 
+CODES = pd.DataFrame({"zip": 7 + 1000 * (np.arange(300) % 20), "odd": np.arange(300) % 2})
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Float64", "Int64", "object", "category"])
+def test_a_missing_cell_leaves_the_other_categories_alone(dtype):
+    model = hl.train_table(CODES, "odd", reading=hl.ReadOptions(categorical=["zip"]), **QUICK).model
+    holed = CODES.mask(CODES.index.to_series() == 0, axis=0).astype(dtype)
+    before = holed.copy()
+    assert_array_equal(model.predict_proba(holed)[1:], model.predict_proba(CODES)[1:])
+    assert model.evaluate(holed).accuracy == 1
+    pd.testing.assert_frame_equal(holed, before)
+
+
+@pytest.mark.parametrize("name", ["zip", " zip", 1])
+def test_inputs_of_the_category_type_are_categorical(name):
+    def predictions(frame, **reading):
+        frame = frame.rename(columns={"zip": name})
+        training = hl.train_table(frame, "odd", task="regress", epochs=2, reading=hl.ReadOptions(**reading))
+        return training.model.predict(frame)
+
+    typed = CODES.astype("category")
+    assert_array_equal(predictions(typed), predictions(CODES, categorical=["0"]))
+    assert_array_equal(predictions(typed, numeric=["0"]), predictions(CODES, numeric=["0"]))
+
+
 def test_the_command_makes_the_same_model(file):
     flags = ["--hidden", "16", "--epochs", "200", "--batch", "32", "--lr", "0.01", "--dropout", "0"]
     out = file.with_name("model.safetensors")
