@@ -97,7 +97,7 @@ class MLPClassifier(scikit.ClassifierMixin, MLP):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Self:
-        """Trains one epoch on these rows. The first call needs all `classes`, and fixes the settings."""
+        """Trains one epoch on these rows. The first call needs all `classes`, and fixes the optimizer."""
         if classes is None and not self.__sklearn_is_fitted__():
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return self._partial_fit(X, y, sample_weight, classes)
@@ -107,17 +107,17 @@ class MLPClassifier(scikit.ClassifierMixin, MLP):
         decided = self._decide(self._outputs(X))
         return decided if self._is_multilabel else np.asarray(self.classes_[decided])
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float32]:
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each of `classes_`: [rows, classes]."""
-        logits = self._outputs(X)
+        logits = self._outputs(X).astype(np.float64)
         if self.out_activation_ == "softmax":
             powers = np.exp(logits - logits.max(axis=1, keepdims=True))
             return np.asarray(powers / powers.sum(axis=1, keepdims=True))
         if not self._is_multilabel:
             logits = np.hstack([-logits, logits])
-        return np.asarray(np.exp(-np.logaddexp(np.float32(0), -logits)))
+        return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
-    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float32]:
+    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -126,7 +126,13 @@ class MLPClassifier(scikit.ClassifierMixin, MLP):
         """The share of the rows that are wholly right."""
         predicted = self.predict(X)
         rows = len(predicted)
-        return accuracy(predicted, checked_targets(y, rows), checked_weights(sample_weight, rows))
+        truth = checked_targets(y, rows)
+        if isinstance(truth.flat[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"Mix of label input types (string and number): y holds {truth.flat[0]!r}, "
+                f"but the classes are {self.classes_.tolist()}"
+            )
+        return accuracy(predicted, truth, checked_weights(sample_weight, rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -172,7 +178,7 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
         return float(np.mean(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0)))
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Trains one epoch on these rows. The first call fixes the settings."""
+        """Trains one epoch on these rows. The first call fixes the optimizer."""
         return self._partial_fit(X, y, sample_weight, None)
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:

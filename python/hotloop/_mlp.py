@@ -7,13 +7,15 @@ import math
 import numbers
 import threading
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hotloop import init
-from hotloop._arrays import Dataset
+from hotloop._arrays import Dataset, Tensor
 from hotloop._errors import DataError
 from hotloop._layers import Layer, Linear, ReLU, Sigmoid, Tanh
 from hotloop._model import Sequential
@@ -35,6 +37,8 @@ ACTIVATIONS: dict[str, tuple[Layer, ...]] = {
     "relu": (ReLU(),),
 }
 AUTOMATIC_BATCH = 200
+# A new weight decay takes a new trainer, so partial_fit lets it be off by this share.
+DECAY_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -179,9 +183,17 @@ class MLP(scikit.BaseEstimator):
             layers.append(Linear(before, after, weight_init=glorot, bias_init=glorot))
         return Sequential(*layers)
 
-    def _optimizer(self, factor: float, batch_weight: float) -> Optimizer:
+    def _batch(self) -> int:
+        return AUTOMATIC_BATCH if self.batch_size == "auto" else int(self.batch_size)
+
+    def _decay(self, factor: float, rows: int, weights: NDArray[Any] | None) -> float:
+        """scikit-learn divides the penalty by the weight of a batch."""
+        batch_weight = min(self._batch(), rows) * (1.0 if weights is None else float(weights.mean()))
+        return self.alpha / batch_weight / factor
+
+    def _optimizer(self, factor: float, decay: float) -> Optimizer:
         """Takes scikit-learn's steps, from a gradient that is `factor` times smaller than its."""
-        rate, decay = self.learning_rate_init, self.alpha / batch_weight / factor
+        rate = self.learning_rate_init
         if self.solver == "adam":
             return Adam(
                 rate, beta1=self.beta_1, beta2=self.beta_2, eps=self.epsilon / factor, weight_decay=decay
@@ -214,39 +226,99 @@ class MLP(scikit.BaseEstimator):
         if model is None:
             model = self._network(features, objective.outputs)
             self.loss_curve_: list[float] = []
-            self.t_ = self.n_iter_ = 0
-        wanted = AUTOMATIC_BATCH if self.batch_size == "auto" else int(self.batch_size)
-        batch_weight = min(wanted, len(targets)) * (1.0 if weights is None else float(weights.mean()))
-        self._trainer = Trainer(
+            self.t_ = 0
+        decay = self._decay(objective.gradient_factor, len(targets), weights)
+        trainer = Trainer(
             model,
             objective.loss,
-            self._optimizer(objective.gradient_factor, batch_weight),
-            batch=min(wanted, max(len(targets), AUTOMATIC_BATCH)),
+            self._optimizer(objective.gradient_factor, decay),
+            batch=min(self._batch(), max(len(targets), AUTOMATIC_BATCH)),
             seed=seed,
             device=self.device,
             precision=self.precision,
         )
+        self._adopt(trainer)
         self._loss_factor = objective.loss_factor
-        self._make_predictor()
         self.n_outputs_ = objective.outputs
         self.n_layers_ = len(self._widths()) + 2
 
-    def _make_predictor(self) -> None:
+    def _adopt(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self._placement = {"device": self.device, "precision": self.precision}
+        self._predictor: Trainer | None = None
+
+    def _follow_placement(self) -> None:
+        """Applies a `device` or a `precision` that was set after the trainer was made."""
+        changes = {name: new for name, old in self._placement.items() if (new := getattr(self, name)) != old}
+        if changes:
+            self._adopt(self._trainer._continued(self._trainer._optimizer, **changes))
+
+    def _follow_rows(self, targets: NDArray[Any], weights: NDArray[Any] | None) -> None:
+        """Fits the batch and the weight decay to the rows of a call of partial_fit."""
+        trainer, rows = self._trainer, len(targets)
+        decay = self._decay(self._objective(targets).gradient_factor, rows, weights)
+        has_batch = min(trainer._options["batch"], rows) == min(self._batch(), rows)
+        if has_batch and math.isclose(decay, trainer._optimizer.weight_decay, rel_tol=DECAY_TOLERANCE):
+            return
+        batch = min(self._batch(), max(rows, trainer._options["batch"]))
+        self._adopt(trainer._continued(replace(trainer._optimizer, weight_decay=decay), batch=batch))
+
+    def _predict(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
         """Predictions are in fp32, so that they agree on every device."""
         trainer = self._trainer
-        self._predictor = (
-            trainer
-            if trainer.precision == "fp32"
-            else Trainer(trainer.model, MSE(), SGD(), device=trainer.device, precision="fp32")
-        )
+        if trainer.precision != "fp32" and self._predictor is None:
+            self._predictor = Trainer(trainer.model, MSE(), SGD(), device=trainer.device, precision="fp32")
+        return (self._predictor or trainer).predict(inputs).numpy()
 
-    def _record(self, epoch: Epoch, rows: int) -> None:
+    def _forget(self) -> None:
+        private = ("_trainer", "_predictor", "_placement", "_loss_factor", "_best", "_stalled")
+        for name in list(vars(self)):
+            if name.endswith("_") or name in private:
+                delattr(self, name)
+
+    @contextmanager
+    def _fitting(self, is_first: bool) -> Iterator[None]:
+        """A first fit that fails leaves no model, neither its own nor an earlier one."""
+        if is_first:
+            self._forget()
+        try:
+            yield
+        except Exception:
+            if is_first:
+                self._forget()
+            raise
+
+    def _begin_record(self) -> None:
+        """As in scikit-learn, the best score and the count of epochs without progress outlast a call."""
+        self.n_iter_ = 0
+        validates = bool(self.early_stopping)
+        if self.loss_curve_ and validates == (self.validation_scores_ is not None):
+            return
+        self.validation_scores_: list[float] | None = [] if validates else None
+        self.best_validation_score_ = -math.inf if validates else None
+        self.best_loss_ = None if validates else math.inf
+        self._best, self._stalled = -math.inf, 0
+
+    def _record(self, epoch: Epoch, rows: int, validation_score: float | None = None) -> bool:
+        """Says whether the epoch is the best so far."""
         self.loss_ = epoch.loss * self._loss_factor
         self.loss_curve_.append(self.loss_)
         self.n_iter_ += 1
         self.t_ += rows
         if self.verbose:
             print(f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}")
+        score = -self.loss_ if validation_score is None else validation_score
+        is_best = score > self._best
+        self._stalled = self._stalled + 1 if score < self._best + self.tol else 0
+        self._best = max(self._best, score)
+        if self.validation_scores_ is None:
+            self.best_loss_ = -self._best
+        else:
+            self.validation_scores_.append(score)
+            self.best_validation_score_ = self._best
+            if self.verbose:
+                print(f"Validation score: {score:f}")
+        return is_best
 
     def _split(self, targets: NDArray[Any], seed: int) -> NDArray[np.bool_]:
         """Marks the validation rows, evenly over the strata."""
@@ -263,26 +335,25 @@ class MLP(scikit.BaseEstimator):
         """Trains for up to `max_iter` epochs: from new weights, or with `warm_start` from the present."""
         self._check_settings()
         model = self.model_ if self.warm_start and self.__sklearn_is_fitted__() else None
-        if model is None:
-            vars(self).pop("_trainer", None)  # A fit that fails must not leave the old model behind.
-        inputs = self._inputs(X, reset=model is None)
-        targets = self._encode(y, len(inputs), model is None, None)
-        weights = checked_weights(sample_weight, len(inputs))
-        seed = self._draw_seed()
-        held_out = None
-        if self.early_stopping:
-            require_finite(inputs, "X")  # While the rows still have their numbers.
-            is_held = self._split(targets, seed)
-            held_out = (inputs[is_held], targets[is_held], None if weights is None else weights[is_held])
-            inputs, targets = inputs[~is_held], targets[~is_held]
-            weights = None if weights is None else weights[~is_held]
-        self._make_trainer(model, targets, weights, inputs.shape[1], seed)
-        try:
-            self._train(Dataset(inputs, targets, weights=weights), len(inputs), held_out)
-        except DataError:
-            if model is None:
-                del self._trainer
-            raise
+        with self._fitting(model is None):
+            inputs = self._inputs(X, reset=model is None)
+            targets = self._encode(y, len(inputs), model is None, None)
+            weights = checked_weights(sample_weight, len(inputs))
+            seed = self._draw_seed()
+            held_out = None
+            if self.early_stopping:
+                require_finite(inputs, "X")  # While the rows still have their numbers.
+                is_held = self._split(targets, seed)
+                held_out = (inputs[is_held], targets[is_held], None if weights is None else weights[is_held])
+                inputs, targets = inputs[~is_held], targets[~is_held]
+                weights = None if weights is None else weights[~is_held]
+            self._make_trainer(model, targets, weights, inputs.shape[1], seed)
+            has_converged = self._train(Dataset(inputs, targets, weights=weights), len(inputs), held_out)
+        if not has_converged:
+            message = (
+                f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't converged yet."
+            )
+            warnings.warn(message, scikit.ConvergenceWarning, stacklevel=2)
         return self
 
     def _train(
@@ -290,42 +361,30 @@ class MLP(scikit.BaseEstimator):
         data: Dataset,
         rows: int,
         held_out: tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None] | None,
-    ) -> None:
-        scores: list[float] = []  # The higher, the better.
-        best, best_model, stalled, stop = -math.inf, None, 0, threading.Event()
+    ) -> bool:
+        """Says whether the stopping rule ended training."""
+        self._begin_record()
+        best_model, stop = None if held_out is None else self.model_.clone(), threading.Event()
 
         def on_epoch(epoch: Epoch) -> None:
-            nonlocal best, best_model, stalled
-            self._record(epoch, rows)
+            nonlocal best_model
             if held_out is None:
-                scores.append(-self.loss_)
-            else:
-                scores.append(
-                    self._score_outputs(self._predictor.predict(held_out[0]).numpy(), *held_out[1:])
-                )
-            stalled = stalled + 1 if scores[-1] < best + self.tol else 0
-            if scores[-1] > best:
-                best, best_model = scores[-1], None if held_out is None else self.model_.clone()
-            if stalled > self.n_iter_no_change:
+                self._record(epoch, rows)
+            elif self._record(epoch, rows, self._score_outputs(self._predict(held_out[0]), *held_out[1:])):
+                best_model = self.model_.clone()
+            if self._stalled > self.n_iter_no_change:
                 stop.set()
 
-        self.n_iter_ = 0
-        self._trainer.fit(
-            data, epochs=int(self.max_iter), shuffle=bool(self.shuffle), on_epoch=on_epoch, stop=stop
-        )
-        self.best_loss_ = -best if held_out is None else None
-        self.validation_scores_ = None if held_out is None else scores
-        self.best_validation_score_ = None if held_out is None else best
-        if best_model is not None:
-            for own, kept in zip(
-                self.model_.parameters().values(), best_model.parameters().values(), strict=True
-            ):
-                own.copy_from(kept)
-        if not stop.is_set():
-            message = (
-                f"Maximum iterations ({self.max_iter}) reached and the optimization hasn't converged yet."
+        try:
+            self._trainer.fit(
+                data, epochs=int(self.max_iter), shuffle=bool(self.shuffle), on_epoch=on_epoch, stop=stop
             )
-            warnings.warn(message, scikit.ConvergenceWarning, stacklevel=3)
+        finally:
+            if best_model is not None:
+                own = self.model_.parameters()
+                for name, kept in best_model.parameters().items():
+                    own[name].copy_from(kept)
+        return stop.is_set()
 
     def _partial_fit(
         self, given: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, classes: ArrayLike | None
@@ -333,14 +392,17 @@ class MLP(scikit.BaseEstimator):
         self._check_settings()
         self._require("early_stopping", not self.early_stopping, "partial_fit has no validation rows")
         is_first = not self.__sklearn_is_fitted__()
-        inputs = self._inputs(given, reset=is_first)
-        targets = self._encode(y, len(inputs), is_first, classes)
-        weights = checked_weights(sample_weight, len(inputs))
-        if is_first:
-            self._make_trainer(None, targets, weights, inputs.shape[1], self._draw_seed())
-        result = self._trainer.fit(Dataset(inputs, targets, weights=weights), shuffle=bool(self.shuffle))
-        self._record(result.epochs[0], len(inputs))
-        self.best_loss_ = min(self.loss_curve_)
+        with self._fitting(is_first):
+            inputs = self._inputs(given, reset=is_first)
+            targets = self._encode(y, len(inputs), is_first, classes)
+            weights = checked_weights(sample_weight, len(inputs))
+            if is_first:
+                self._make_trainer(None, targets, weights, inputs.shape[1], self._draw_seed())
+            self._follow_placement()
+            self._follow_rows(targets, weights)
+            self._begin_record()
+            result = self._trainer.fit(Dataset(inputs, targets, weights=weights), shuffle=bool(self.shuffle))
+            self._record(result.epochs[0], len(inputs))
         return self
 
     # The fitted model.
@@ -359,15 +421,26 @@ class MLP(scikit.BaseEstimator):
 
     def _outputs(self, given: ArrayLike) -> NDArray[np.float32]:
         self._require_fitted()
-        return self._predictor.predict(self._inputs(given)).numpy()
+        self._follow_placement()
+        return self._predict(self._inputs(given))
 
-    def _copies(self, suffix: str) -> list[NDArray[np.float32]]:
-        copies = [
-            np.array(value).T for name, value in self.model_.parameters().items() if name.endswith(suffix)
-        ]
+    def _views(self, suffix: str) -> list[Tensor]:
+        return [value for name, value in self.model_.parameters().items() if name.endswith(suffix)]
+
+    def _copies(self, suffix: str) -> tuple[NDArray[np.float32], ...]:
+        """Read-only arrays in a tuple, since a write to either would be lost without a word."""
+        copies = tuple(np.array(view).T for view in self._views(suffix))
         for copy in copies:
-            copy.flags.writeable = False  # A write would be lost without a word.
+            copy.flags.writeable = False
         return copies
+
+    def _assign(self, suffix: str, values: Sequence[ArrayLike]) -> None:
+        views, arrays = self._views(suffix), [np.asarray(value, dtype=np.float32) for value in values]
+        wanted, given = [view.shape[::-1] for view in views], [array.shape for array in arrays]
+        if given != wanted:
+            raise ValueError(f"expected arrays of the shapes {wanted}, but got {given}")
+        for view, array in zip(views, arrays, strict=True):
+            view.copy_from(array.T)
 
     @property
     def model_(self) -> Sequential:
@@ -376,19 +449,25 @@ class MLP(scikit.BaseEstimator):
         return self._trainer.model
 
     @property
-    def coefs_(self) -> list[NDArray[np.float32]]:
-        """Read-only copies of the weights, each [inputs, outputs]."""
+    def coefs_(self) -> Sequence[NDArray[np.float32]]:
+        """Read-only copies of the weights, each [inputs, outputs]. To change them, assign all at once."""
         return self._copies(".weight")
 
+    @coefs_.setter
+    def coefs_(self, values: Sequence[ArrayLike]) -> None:
+        self._assign(".weight", values)
+
     @property
-    def intercepts_(self) -> list[NDArray[np.float32]]:
-        """Read-only copies of the biases."""
+    def intercepts_(self) -> Sequence[NDArray[np.float32]]:
+        """Read-only copies of the biases. To change them, assign all at once."""
         return self._copies(".bias")
 
+    @intercepts_.setter
+    def intercepts_(self, values: Sequence[ArrayLike]) -> None:
+        self._assign(".bias", values)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_predictor"}
+        return vars(self) | {"_predictor": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self.__sklearn_is_fitted__():
-            self._make_predictor()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from hotloop import _core, _files
 from hotloop._arrays import Dataset, Tensor, as_dataset, borrow_inputs, borrow_rows, stream_handle
+from hotloop._errors import DeviceError
 from hotloop._files import PathLike
 from hotloop._model import Sequential, native_of
 from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
@@ -89,6 +91,7 @@ class Trainer(Placed):
     """Trains, evaluates and runs a model. It shares the model's parameters, and moves them to `device`.
 
     Methods that take rows take a Dataset, or inputs and targets. Calls from several threads take turns.
+    Unpickled where its GPU is absent, a trainer warns and runs on the CPU.
 
     Args:
         batch: The rows of a step.
@@ -142,6 +145,13 @@ class Trainer(Placed):
         self._model, self._loss, self._optimizer, self._options = model, loss, optimizer, options
         with model._lock:
             self._native = _core.Trainer(native, loss, optimizer, options)
+
+    def _continued(self, optimizer: Optimizer, **changes: Any) -> Trainer:
+        """A trainer with other settings, which takes over the model and the optimizer's state."""
+        with self._model._lock:
+            trainer = Trainer(self._model, self._loss, optimizer, **self._options | changes)
+            trainer._native.take_over(self._native)
+        return trainer
 
     def _rows(self, data: Dataset | Array, targets: Array | None) -> _core.Rows:
         return borrow_rows(as_dataset(data, targets), isinstance(self._loss, CrossEntropy))
@@ -278,5 +288,12 @@ class Trainer(Placed):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._build(*state["arguments"])
+        model, loss, optimizer, options = state["arguments"]
+        try:
+            if options["executor"] in ("graph", "fused") and _core.gpu_count() == 0:
+                raise DeviceError(f"the {options['executor']} executor needs a GPU")
+            self._build(model, loss, optimizer, options)
+        except DeviceError as error:
+            warnings.warn(f"{error}; the unpickled trainer runs on the CPU", stacklevel=2)
+            self._build(model, loss, optimizer, options | {"device": "cpu", "executor": "auto"})
         _files.from_bytes(self.load_checkpoint, state["checkpoint"])

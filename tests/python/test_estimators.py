@@ -118,7 +118,8 @@ def test_partial_fit_goes_on_exactly_after_a_pickle(device):
         model.partial_fit(X, NAMES)
         restored.partial_fit(X, NAMES)
     assert_array_equal(restored.predict_proba(X), model.predict_proba(X))
-    assert (model.score(X, NAMES) > 0.95, model.n_iter_) == (True, 11)
+    assert (model.score(X, NAMES) > 0.95, model.n_iter_) == (True, 1)
+    assert (len(model.loss_curve_), model.validation_scores_) == (11, None)
     with pytest.raises(ValueError, match="pink"):
         model.partial_fit(X[:1], ["pink"])
 
@@ -131,6 +132,133 @@ def test_early_stopping_restores_the_best_weights(device):
     assert best < model.n_iter_ < 200
     assert model.best_validation_score_ == max(model.validation_scores_)
     assert_array_equal(model.predict(X), hl.MLPRegressor(**settings, max_iter=best).fit(X, noise).predict(X))
+
+
+def test_partial_fit_recovers_from_a_tiny_first_chunk(device):
+    inputs, labels = load_digits(return_X_y=True)
+    model = hl.MLPClassifier(alpha=1, random_state=0, device=device)
+    model.partial_fit(inputs[:1] / 16, labels[:1], classes=range(10))
+    for _ in range(30):
+        model.partial_fit(inputs / 16, labels)
+    assert model.score(inputs / 16, labels) > 0.9
+
+
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_partial_fit_follows_scikit_learns_over_chunks_of_any_size(solver, device):
+    settings = {"hidden_layer_sizes": (16,), "activation": "tanh", "solver": solver, "epsilon": 1e-15}
+    settings |= {"alpha": 0, "batch_size": 250, "shuffle": False, "max_iter": 1, "warm_start": True}
+    ours = hl.MLPClassifier(**settings, random_state=0, device=device, precision="fp32").fit(X, Y)
+    theirs = neural_network.MLPClassifier(**settings, random_state=0).fit(X.astype(float), Y)
+    ours.coefs_, ours.intercepts_ = theirs.coefs_, theirs.intercepts_
+    for model in (ours, theirs):
+        model.set_params(batch_size=10).fit(X[:10].astype(float), Y[:10])
+        for rows, batch in [(300, 250), (30, 250), (300, 40), (300, 300)]:
+            model.set_params(batch_size=min(rows, batch)).partial_fit(X[:rows].astype(float), Y[:rows])
+    for own, other in zip(ours.coefs_, theirs.coefs_, strict=True):
+        assert_allclose(own, other, atol=1e-5)
+
+
+def test_partial_fit_rarely_builds_a_trainer():
+    model = hl.MLPRegressor(batch_size=50).partial_fit(X, Y)
+    trainer = model._trainer
+    for rows, weight in [(50, 1), (299, 1.05), (77, 0.95)]:
+        assert model.partial_fit(X[:rows], Y[:rows], sample_weight=weight)._trainer is trainer
+    model.partial_fit(X, Y, sample_weight=4)
+    assert model._trainer._optimizer.weight_decay == trainer._optimizer.weight_decay / 4
+
+
+def test_a_fitted_estimator_follows_its_device_and_precision(device):
+    model = hl.MLPRegressor(random_state=0, device="cpu").partial_fit(X, Y)
+    unmoved = pickle.loads(pickle.dumps(model))
+    with pytest.raises(hl.DeviceError, match="cuda:99"):
+        model.set_params(device="cuda:99").predict(X)
+    assert_allclose(model.set_params(device=device, precision="bf16").predict(X), unmoved.predict(X), atol=1e-5)
+    assert model.model_.parameters()["0.bias"].device.startswith(device)
+    assert model._trainer.precision == "bf16"
+    model.set_params(device="cpu", precision="fp32")
+    assert_array_equal(model.partial_fit(X, Y).predict(X), unmoved.partial_fit(X, Y).predict(X))
+
+
+def test_an_estimator_from_a_gpu_predicts_without_one(device, tmp_path, monkeypatch):
+    model = hl.MLPClassifier(max_iter=5, device=device).fit(X, Y)
+    expected = model.predict_proba(X)
+    model.device = model._placement["device"] = model._trainer._options["device"] = "cuda"  # If it was not.
+    (tmp_path / "pickle").write_bytes(pickle.dumps((model, X, Y, expected)))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    source = """
+        import pickle, sys
+        import numpy as np, pytest
+        with pytest.warns(UserWarning, match="runs on the CPU"):
+            model, x, y, expected = pickle.load(open(sys.argv[1], "rb"))
+        np.testing.assert_allclose(model.predict_proba(x), expected, atol=1e-5)
+        model.partial_fit(x[:9], y[:9])
+    """
+    run_python(source, tmp_path / "pickle")
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("inputs", [X * 1e30, np.where(X > 3, np.nan, X)], ids=["diverges", "nan"])
+def test_a_failed_first_fit_leaves_no_model(method, inputs):
+    model = hl.MLPRegressor()
+    with pytest.raises(ValueError, match="NaN"):
+        getattr(model, method)(inputs, Y)
+    assert vars(model) == vars(hl.MLPRegressor())
+    model.partial_fit(X[:, :2], Y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(inputs[:, :2], Y)
+    assert np.isfinite(model.predict(X[:, :2])).all()
+
+
+@pytest.mark.parametrize("labels", [NAMES, Y == 0], ids=["classes", "binary"])
+def test_probabilities_sum_to_one_in_float64(labels):
+    probabilities = hl.MLPClassifier(max_iter=20).fit(X, labels).predict_proba(X)
+    assert probabilities.dtype == np.float64
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-14)
+
+
+def test_weights_are_assigned_whole_or_not_at_all(device):
+    model = hl.MLPRegressor((4,), device=device).partial_fit(X, Y)
+    with pytest.raises(TypeError, match="item assignment"):
+        model.coefs_[0] = np.zeros((8, 4))
+    with pytest.raises(ValueError, match="read-only"):
+        model.intercepts_[0][0] = 1
+    model.coefs_, model.intercepts_ = [np.eye(8, 4), np.ones((4, 1))], [np.zeros(4), [2]]
+    with pytest.raises(ValueError, match="shapes"):
+        model.coefs_ = [np.zeros((8, 4)), np.ones((1, 4))]
+    assert_array_equal(model.predict(X), X[:, :4].clip(0).sum(axis=1) + 2)
+
+
+@pytest.mark.parametrize(("fitted", "scored"), [(NAMES, Y), (Y, NAMES), (NAMES.astype(object), Y)])
+def test_score_refuses_labels_of_the_other_kind(fitted, scored):
+    with pytest.raises(ValueError, match="string and number"):
+        hl.MLPClassifier(max_iter=1).fit(X, fitted).score(X, scored)
+
+
+def test_a_warm_start_goes_on_with_the_validation_scores(capsys):
+    model = hl.MLPRegressor(max_iter=5, early_stopping=True, warm_start=True, random_state=0).fit(X, Y)
+    scores, predictions = list(model.validation_scores_), model.predict(X)
+    model.set_params(max_iter=1, learning_rate_init=10, verbose=True).fit(X, Y)
+    assert (model.validation_scores_[:-1], model.best_validation_score_) == (scores, max(scores))
+    assert_array_equal(model.predict(X), predictions)
+    assert f"Validation score: {model.validation_scores_[-1]:f}\n" in capsys.readouterr().out
+    assert model.set_params(early_stopping=False).fit(X, Y).best_loss_ == model.loss_
+
+
+def test_ctrl_c_leaves_the_scores_and_the_best_weights(monkeypatch):
+    noise = np.random.default_rng(0).normal(size=300)
+    settings = {"early_stopping": True, "learning_rate_init": 0.01, "random_state": 0, "device": "cpu"}
+    whole = hl.MLPRegressor(**settings).fit(X, noise)
+    model = hl.MLPRegressor(**settings, verbose=True)
+
+    def interrupt(line):
+        if line.startswith(f"Iteration {whole.n_iter_},"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("hotloop._mlp.print", interrupt, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, noise)
+    assert model.validation_scores_ == whole.validation_scores_[:-1]
+    assert_array_equal(model.predict(X), whole.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,17 @@ def test_a_restored_trainer_goes_on_exactly(device, through, tmp_path):
     assert_array_equal(weights_of(restored.model), weights_of(trainer.model))
 
 
+@pytest.mark.parametrize("options", [{"device": "cuda:99"}, {"device": "auto", "executor": "fused"}])
+def test_a_trainer_unpickles_on_the_cpu_where_its_gpu_is_absent(options, monkeypatch):
+    monkeypatch.setattr(hl._core, "gpu_count", lambda: 0)
+    trainer = classifier()
+    trainer.fit(X, Y)
+    trainer._options |= options
+    with pytest.warns(UserWarning, match="runs on the CPU"):
+        restored = pickle.loads(pickle.dumps(trainer))
+    assert (restored.device, restored.fit(X, Y).epochs) == ("cpu", trainer.fit(X, Y).epochs)
+
+
 def test_stop_and_a_failing_callback_end_training_cleanly(device):
     trainer, stop = classifier(device), threading.Event()
     result = trainer.fit(X, Y, epochs=9, stop=stop, on_epoch=lambda epoch: epoch.number == 2 and stop.set())
