@@ -26,7 +26,8 @@ void bind_tables(nb::module_& module);
 /// Calls a class of the public package.
 template <class... Arguments>
 nb::object make(const char* name, Arguments&&... arguments) {
-  return call_python(nb::getattr(nb::module_::import_("hotloop"), name), std::forward<Arguments>(arguments)...);
+  return call_python(nb::getattr(nb::module_::import_("hotloop"), name),
+                     std::forward<Arguments>(arguments)...);
 }
 
 /// Survives bytes that are not UTF-8, as a path may hold.

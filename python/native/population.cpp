@@ -45,7 +45,9 @@ nb::object fit(Population& population, const nb::tuple& data, const nb::dict& se
   fields.read("memory_budget", options.memory_budget);
   const nb::object on_member = fields["on_member"];
   if (!on_member.is_none())
-    options.on_member = [&](std::int64_t member) { supervisor.call([&] { call_python(on_member, member); }); };
+    options.on_member = [&](std::int64_t member) {
+      supervisor.call([&] { call_python(on_member, member); });
+    };
 
   const PopulationFitResult result = finished(population.device(), [&] {
     require_finite(training.rows);

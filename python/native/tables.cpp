@@ -89,7 +89,9 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   run.on_progress = [&] { supervisor.poll(); };
   const nb::object on_epoch = fields["on_epoch"];
   if (!on_epoch.is_none())
-    run.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { call_python(on_epoch, object_of(epoch)); }); };
+    run.on_epoch = [&](const Epoch& epoch) {
+      supervisor.call([&] { call_python(on_epoch, object_of(epoch)); });
+    };
   path report;
   fields.read("report", report);
 

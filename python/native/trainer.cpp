@@ -27,7 +27,9 @@ nb::object fit(Trainer& trainer, const nb::tuple& data, const nb::dict& settings
     options.validation = validation.emplace(nb::borrow<nb::tuple>(parts)).rows;
   const nb::object on_epoch = fields["on_epoch"];
   if (!on_epoch.is_none())
-    options.on_epoch = [&](const Epoch& epoch) { supervisor.call([&] { call_python(on_epoch, object_of(epoch)); }); };
+    options.on_epoch = [&](const Epoch& epoch) {
+      supervisor.call([&] { call_python(on_epoch, object_of(epoch)); });
+    };
 
   const FitResult result = finished(trainer.device(), [&] {
     require_finite(training.rows);
@@ -128,8 +130,9 @@ void bind_trainer(nb::module_& module) {
              }));
            })
       .def("predict", on_rows([](Trainer& self, const Dataset& rows) { return self.predict(rows); }))
-      .def("forward",
-           on_rows([](Trainer& self, const Dataset& rows) { return self.forward(scaled_inputs(self, rows)); }))
+      .def("forward", on_rows([](Trainer& self, const Dataset& rows) {
+             return self.forward(scaled_inputs(self, rows));
+           }))
       .def("loss_input_gradient",
            on_rows([](Trainer& self, const Dataset& rows) { return self.input_gradient(rows); }))
       .def("input_gradient", on_rows([](Trainer& self, const Dataset& rows) {

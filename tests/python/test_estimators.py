@@ -172,7 +172,9 @@ def test_a_fitted_estimator_follows_its_device_and_precision(device):
     unmoved = pickle.loads(pickle.dumps(model))
     with pytest.raises(hl.DeviceError, match="cuda:99"):
         model.set_params(device="cuda:99").predict(X)
-    assert_allclose(model.set_params(device=device, precision="bf16").predict(X), unmoved.predict(X), atol=1e-5)
+    assert_allclose(
+        model.set_params(device=device, precision="bf16").predict(X), unmoved.predict(X), atol=1e-5
+    )
     assert model.model_.parameters()["0.bias"].device.startswith(device)
     assert model._trainer.precision == "bf16"
     model.set_params(device="cpu", precision="fp32")
