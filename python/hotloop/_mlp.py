@@ -364,7 +364,7 @@ class MLP(scikit.BaseEstimator):
     ) -> bool:
         """Says whether the stopping rule ended training."""
         self._begin_record()
-        best_model, stop = None if held_out is None else self.model_.clone(), threading.Event()
+        best_model, stop = None, threading.Event()
 
         def on_epoch(epoch: Epoch) -> None:
             nonlocal best_model

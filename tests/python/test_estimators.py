@@ -241,7 +241,7 @@ def test_a_warm_start_goes_on_with_the_validation_scores(capsys):
     scores, predictions = list(model.validation_scores_), model.predict(X)
     model.set_params(max_iter=1, learning_rate_init=10, verbose=True).fit(X, Y)
     assert (model.validation_scores_[:-1], model.best_validation_score_) == (scores, max(scores))
-    assert_array_equal(model.predict(X), predictions)
+    assert (model.predict(X) != predictions).any()  # Only this call's epochs can be restored.
     assert f"Validation score: {model.validation_scores_[-1]:f}\n" in capsys.readouterr().out
     assert model.set_params(early_stopping=False).fit(X, Y).best_loss_ == model.loss_
 
