@@ -216,7 +216,7 @@ void add_sweep(Command command, Arguments& own) {
   command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
   command.option("--folds", "K", own.sweep.folds, parse_number<std::int64_t>, "Of the cross-validation (5)");
   command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
-                 "Save the best K trials as one model (1)");
+                 "Save K of the best trials as one model (1)");
   command.text("--test", "FILE", own.test, "Rows to score the model on, once it is chosen");
   command.text("--report", "FILE", own.report, "Write an HTML page on the sweep");
   command.flag("--resume", own.resume, "Go on from the trials of --out, finished or not");

@@ -240,6 +240,22 @@ TEST_P(SweepTest, AnEnsembleAveragesItsMembersAndKeepsThemInItsFile) {
   EXPECT_ERROR(DataError, load_model(out_), "ensemble of 3");
 }
 
+TEST_P(SweepTest, AnEnsembleTakesEncodingsInTurn) {
+  // The column has two categories, so the trials differ by chance alone. Their folds differ more.
+  amounts_.hidden = Shape{16};
+  amounts_.epochs = 1;
+  const Sweep sweep = sweep_amounts(
+      {.search = {"max-categories=2,3", "lr=1e-7..2e-7"}, .trials = 40, .folds = 20, .ensemble = 6});
+  std::vector<int> categories;
+  categories.reserve(sweep.chosen.size());
+  for (const std::int64_t number : sweep.chosen)
+    categories.push_back(
+        std::ranges::find(sweep.trials, number, &Trial::number)->settings.max_categories.value_or(0));
+  EXPECT_EQ(sweep.chosen[0], sweep.trials[0].number);
+  EXPECT_EQ(std::set(sweep.chosen.begin(), sweep.chosen.end()).size(), 6);
+  EXPECT_EQ(std::ranges::adjacent_find(categories), categories.end());
+}
+
 TEST(Ensemble, MembersKeepTheirAnswersBehindOneEncoder) {
   const ScratchFolder folder;
   const Table table = sides_and_amounts(folder.path());

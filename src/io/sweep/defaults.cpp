@@ -23,10 +23,11 @@ std::vector<std::string> default_search(const TableSettings& usual, const Encode
   std::vector<std::string> search{"hidden=128-128,256-256,256-256-256"};
   const bool has_numbers = std::ranges::count(encoder.columns(), ColumnType::Numeric, &InputColumn::type) > 0;
   const int bins = chosen(usual.numeric_bins);
-  // Tables with the rows for the most ramps may gain from finer ones, and smaller tables from none.
-  if (has_numbers && bins > 0) search.push_back(text("numeric-bins=", bins, ",", bins < 16 ? 0 : 4 * bins));
+  // Finer ramps follow sharper turns. A table without the rows for the most ramps may do better with none.
+  if (has_numbers && bins > 0)
+    search.push_back(text("numeric-bins=", bins < 16 ? "0," : "", bins, ",", 4 * bins));
   search.push_back(text("lr=", chosen(usual.lr) / 6, "..", chosen(usual.lr) * 5));
-  search.emplace_back(usual.optimizer == "adamw" ? "weight-decay=0.01..3" : "weight-decay=1e-6..1e-2");
+  search.emplace_back(usual.optimizer == "adamw" ? "weight-decay=0.01..1" : "weight-decay=1e-6..1e-2");
   search.emplace_back("dropout=0..0.5");
   return search;
 }

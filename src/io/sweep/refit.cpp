@@ -32,12 +32,18 @@ struct Refitting {
 };
 
 /// The trials that are behind the best by no more than its folds' scores deviate. Others would drag it down.
+/// Their encodings take turns, since members that see the rows differently gain most from being averaged.
 std::vector<const Trial*> contenders_in(const Sweep& sweep) {
   const Trial& best = sweep.trials[0];
-  std::vector<const Trial*> contenders;
+  std::map<Encoding, std::int64_t> turns;
+  std::multimap<std::int64_t, const Trial*> by_turn;
   for (const Trial& trial : sweep.trials) {
-    if (std::abs(trial.score - best.score) <= best.deviation) contenders.push_back(&trial);
+    if (std::abs(trial.score - best.score) <= best.deviation)
+      by_turn.emplace(turns[encoding_of(trial.settings)]++, &trial);
   }
+  std::vector<const Trial*> contenders;
+  contenders.reserve(by_turn.size());
+  for (const auto& [turn, trial] : by_turn) contenders.push_back(trial);
   return contenders;
 }
 
