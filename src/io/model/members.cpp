@@ -74,7 +74,8 @@ std::string prefix_of(std::size_t member, std::size_t members) {
 
 Sequential get_member(const Archive& archive, const Json& member, const std::string& prefix, Device device) {
   Sequential model = blaming(archive.path(), [&] {
-    if (member.at("prefix") != prefix) throw ValueError(text("a member's prefix is not '", prefix, "'"));
+    if (member.value("prefix", prefix) != prefix)
+      throw ValueError(text("a member's prefix is not '", prefix, "'"));
     const std::vector<LayerDescription> descriptions = DescriptionReader().read(member.at("layers"));
     try {
       return model_from(descriptions);
