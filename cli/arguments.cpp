@@ -106,10 +106,7 @@ class Command {
   }
   template <class Field>
   CLI::Option* flag(const char* name, Field& field, const char* help, bool value = true) {
-    return own_
-        ->add_flag_callback(
-            name, [&field, value] { field = value; }, help)
-        ->group(group_);
+    return own_->add_flag_callback(name, [&field, value] { field = value; }, help)->group(group_);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "arguments.hpp"
+#include "hotloop/error.hpp"
 #include "output.hpp"
 #include "tensor/text.hpp"
 #include "training.hpp"

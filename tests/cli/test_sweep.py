@@ -74,7 +74,9 @@ def test_test_rows_steer_nothing(data: Path, tmp_path: Path) -> None:
 def test_a_killed_sweep_resumes(data: Path, tmp_path: Path, number: signal.Signals) -> None:
     out, whole = tmp_path / "cut", tmp_path / "whole"
     long = ("--epochs", 1500)
-    with subprocess.Popen([PROGRAM, *sweeping(data, out, *long)], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [PROGRAM, *sweeping(data, out, *long)], stderr=subprocess.PIPE, text=True
+    ) as process:
         assert process.stderr is not None
         assert any("1 trial ended" in line for line in process.stderr)
         process.send_signal(number)

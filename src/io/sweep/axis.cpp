@@ -160,7 +160,7 @@ void Axis::apply(const std::string& value, TableSettings& settings) const {
     if (depth < 1 || depth > kMaxDepth) throw ValueError(text("a depth must be from 1 to ", kMaxDepth));
     settings.hidden = Shape(depth, widths.at(0));
   }
-  each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::*member) {
+  each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::* member) {
     if (own == name_) settings.*member = parse_value<T>(value);
   });
 }

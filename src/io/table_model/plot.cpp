@@ -49,7 +49,7 @@ std::string rounded(double value) {
   return text(std::setprecision(4), value);
 }
 
-Plot::Axis::Axis(const std::vector<Point>& points, double Point::*coordinate, double least_step) {
+Plot::Axis::Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step) {
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
   for (const Point& point : points) {

@@ -38,7 +38,7 @@ class Plot {
 
  private:
   struct Axis {
-    Axis(const std::vector<Point>& points, double Point::*coordinate, double least_step);
+    Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step);
     /// From 0 to 1.
     [[nodiscard]] double share(double value) const { return (value - first * step) / (ticks * step); }
 
