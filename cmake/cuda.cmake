@@ -1,9 +1,18 @@
 # Finds the CUDA toolkit, if there is one, and chooses the GPU to compile for.
 # -DHOTLOOP_CUDA=OFF builds without it; -DCMAKE_CUDA_ARCHITECTURES="80;90" names the targets.
 
+# A toolkit that was removed may have left a wrapper of its compiler behind.
+function(hotloop_runs result program)
+  execute_process(COMMAND ${program} --version RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(failed)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
 if(NOT DEFINED HOTLOOP_CUDA OR HOTLOOP_CUDA)
   if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-    find_program(HOTLOOP_NVCC nvcc PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+    find_program(HOTLOOP_NVCC nvcc PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin
+                 VALIDATOR hotloop_runs)
     if(HOTLOOP_NVCC)
       set(CMAKE_CUDA_COMPILER ${HOTLOOP_NVCC} CACHE FILEPATH "CUDA compiler")
     endif()

@@ -23,7 +23,8 @@ target_compile_definitions(hotloop-fuzz PRIVATE HOTLOOP_FIXTURES="${PROJECT_SOUR
 target_link_libraries(hotloop-fuzz PRIVATE hotloop_io_headers nlohmann_json::nlohmann_json ZLIB::ZLIB)
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 target_compile_options(hotloop-fuzz PRIVATE -O0 -g1 -D_GLIBCXX_ASSERTIONS ${sanitizers})
-target_link_options(hotloop-fuzz PRIVATE ${sanitizers})
+# The library has each folder in one object, parsers included. The linker keeps the first copy: the sanitized one.
+target_link_options(hotloop-fuzz PRIVATE ${sanitizers} LINKER:--allow-multiple-definition)
 set_target_properties(hotloop-fuzz PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(fuzz.cpp ${parsers} ${io}/file.cpp ${io}/idx.cpp PROPERTIES UNITY_GROUP tables)
 set_source_files_properties(fuzz_models.cpp ${model_parsers} PROPERTIES UNITY_GROUP models)
