@@ -14,7 +14,7 @@ hotloop_program(glu glu.cu)
 hotloop_program(snake snake.cpp)
 
 find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb)
-find_library(STB_LIBRARY stb)
+find_library(STB_LIBRARY NAMES libstb.a stb)  # Linked statically, it runs where stb is not installed.
 if(STB_INCLUDE_DIR AND STB_LIBRARY)
   hotloop_program(fit_image fit_image.cpp)
   target_include_directories(fit_image SYSTEM PRIVATE ${STB_INCLUDE_DIR})
