@@ -129,7 +129,10 @@ class Encoder {
   [[nodiscard]] const std::vector<std::string>& notes() const noexcept;
 
  private:
+  friend struct io::EncoderData;
+
   explicit Encoder(std::shared_ptr<const io::EncoderData> data) : data_(std::move(data)) {}
+  [[nodiscard]] Encoder refit(const Table& table, Rows rows, const EncoderOptions& options) const;
 
   std::shared_ptr<const io::EncoderData> data_;
 };

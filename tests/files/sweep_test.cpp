@@ -256,6 +256,42 @@ TEST_P(SweepTest, AnEnsembleTakesEncodingsInTurn) {
   EXPECT_EQ(std::ranges::adjacent_find(categories), categories.end());
 }
 
+TEST_P(SweepTest, TellsDataApartByEveryCategoryThatATrialKnows) {
+  const auto rows = [&](int shift) {
+    std::ostringstream csv;
+    csv << "name,y\n";
+    // The first hundred names are the more frequent.
+    for (int i = 0; i < 700; ++i)
+      csv << 'n' << (i < 500 ? i % 100 : 100 + (i + shift) % 50) << ',' << i * 0.5 << '\n';
+    write_file(folder_.path() / "names.csv", csv.str());
+    return read_table(folder_.path() / "names.csv");
+  };
+  const TableSettings fixed{.target = "y", .hidden = Shape{4}, .epochs = 1};
+  const SweepSettings settings{.search = {"max-categories=50,200"}, .folds = 2};
+  const SweepRun run{.device = device(), .out = out_, .resume = true};
+  for (const std::string& note : sweep_table(rows(0), fixed, settings, run).notes)
+    EXPECT_FALSE(mentions(note, {"most frequent"}));
+  EXPECT_ERROR(ValueError, sweep_table(rows(1), fixed, settings, run), "other data");
+}
+
+TEST(Folds, ReadTheColumnsThatTheFinalModelReads) {
+  const ScratchFolder folder;
+  // In half the rows, `unit` looks like free text, and `rare` may be constant.
+  std::ostringstream csv;
+  csv << "unit,rare,y\n";
+  for (int i = 0; i < 200; ++i)
+    csv << "head of unit " << i % 36 << ',' << (i == 0 ? 'b' : 'a') << ',' << i % 36 * 0.5 << '\n';
+  write_file(folder.path() / "units.csv", csv.str());
+  const Table table = read_table(folder.path() / "units.csv");
+  const EncoderOptions options{.target = "y", .task = Task::Regress};
+  const io::FoldEncoders encoders(table, io::make_folds(table, Encoder::fit(table, options), 2, 0), options);
+  ASSERT_EQ(encoders.all.size(), 3);
+  for (const Encoder& encoder : encoders.all) {
+    EXPECT_EQ(encoder.columns().size(), 2);
+    EXPECT_GT(encoder.encode_inputs(table).size(1), 30);
+  }
+}
+
 TEST(Ensemble, MembersKeepTheirAnswersBehindOneEncoder) {
   const ScratchFolder folder;
   const Table table = sides_and_amounts(folder.path());

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "hotloop/error.hpp"
+#include "io/table/encoder_data.hpp"
 #include "io/table_model/split.hpp"
 #include "kernels/cpu/parallel.hpp"
 #include "math/scalar.hpp"
@@ -82,13 +83,15 @@ Folds make_folds(const Table& table, const Encoder& encoder, std::int64_t count,
 }
 
 FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options) {
-  std::vector<std::optional<Encoder>> fitted(folds.count + 1);
-  for_each_part(folds.count + 1, [&](std::int64_t fold) {
+  std::vector<std::optional<Encoder>> fitted(folds.count);
+  const Encoder of_all = Encoder::fit(table, folds.rows, options);
+  for_each_part(folds.count, [&](std::int64_t fold) {
     std::vector<std::int64_t> training;
     for (const std::int32_t i : positions(folds, fold, /*held_out=*/false, 0))
       training.push_back(folds.rows[i]);
-    fitted[fold] = Encoder::fit(table, training, options);
+    fitted[fold] = EncoderData::fit_like(of_all, table, training, options);
   });
+  fitted.emplace_back(of_all);
   for (const std::optional<Encoder>& encoder : fitted) {
     if (encoder) all.push_back(*encoder);
     width = std::max(width, std::ssize(all.back().features()));

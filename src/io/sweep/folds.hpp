@@ -22,6 +22,7 @@ struct Folds {
                                std::uint64_t seed);
 
 /// An encoder for each fold, fitted on its training rows alone, and a last one that is fitted on all rows.
+/// That one decides which columns they all read.
 struct FoldEncoders {
   FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options);
 

@@ -1,5 +1,7 @@
 #include "io/sweep/plan.hpp"
 
+#include <algorithm>
+
 #include "hotloop/layers.hpp"
 #include "io/model/limits.hpp"
 #include "io/table_model/run_file.hpp"
@@ -39,15 +41,29 @@ std::int64_t count_trials(const Space& space, const SweepSettings& settings,
   return trials;
 }
 
+/// Knows every category that any trial does.
+Encoder widest_encoder(const Table& table, const TableSettings& fixed, const Space& space,
+                       const Encoder& usual) {
+  const auto axis = std::ranges::find(space.axes(), "max-categories", &Axis::name);
+  if (axis == space.axes().end()) return usual;
+  EncoderOptions options = encoder_options_for(fixed);
+  options.max_categories = 1;
+  for (const std::string& value : axis->values())
+    options.max_categories =
+        std::max(options.max_categories, static_cast<int>(number_spelled(value).value_or(1)));
+  return Encoder::fit(table, options);
+}
+
 }  // namespace
 
 SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,
                      const SweepRun& run) {
-  const Encoder encoder = Encoder::fit(table, encoder_options_for(fixed));
+  Encoder encoder = Encoder::fit(table, encoder_options_for(fixed));
   fixed.target = encoder.target().name;
   fixed.task = encoder.target().task;
   const Folds folds = make_folds(table, encoder, settings.folds, chosen(fixed.seed));
   const Space space(fixed, settings.search, table, encoder, folds.training_rows());
+  encoder = widest_encoder(table, fixed, space, encoder);
 
   Sweep sweep{.measure = measure_for(fixed, encoder.target().task), .notes = table.notes()};
   sweep.notes.insert(sweep.notes.end(), encoder.notes().begin(), encoder.notes().end());

@@ -17,6 +17,12 @@ struct EncoderData {
   /// For labels that are numbers, their label_key in ascending order, so that 1.0 matches 1.
   std::vector<double> class_keys;
   std::vector<std::string> notes;
+
+  /// As Encoder::fit, but reads the columns that `whole` reads, whatever these rows make of them.
+  [[nodiscard]] static Encoder fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
+                                        const EncoderOptions& options) {
+    return whole.refit(table, rows, options);
+  }
 };
 
 /// Whether a number can take part in statistics. Past fp32's range, its square might overflow.
@@ -53,7 +59,9 @@ struct ColumnFit {
 };
 
 [[nodiscard]] ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins);
-[[nodiscard]] ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories);
+/// Unless it is `wanted`, a column of identifiers or free text gets no features.
+[[nodiscard]] ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories,
+                                       bool wanted);
 /// Whether a numeric column only tells rows apart. `first` says that it is the table's first.
 [[nodiscard]] bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool first);
 

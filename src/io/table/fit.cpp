@@ -60,7 +60,8 @@ class Remarks {
   int remarks_ = 0;
 };
 
-void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options,
+/// If the inputs are `settled`, none is left out.
+void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options, bool settled,
                 EncoderData& encoder) {
   std::vector<Schema::Entry>& entries = encoder.schema.entries;
   // In y = f(x) for x = 1, 2, 3, ..., the counter is the point.
@@ -72,12 +73,13 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
     if (!column.problem.empty()) throw DataError(column.problem + "; or leave it out with --drop");
     ColumnFit fit;
     if (column.is_categorical()) {
-      fit = fit_categories(column, rows, options.max_categories);
-    } else if (!lone && numbers_identify_rows(column, rows, i == 0)) {
+      fit = fit_categories(column, rows, options.max_categories, settled || column.format.declared);
+    } else if (!settled && !lone && numbers_identify_rows(column, rows, i == 0)) {
       fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
     } else {
       fit = fit_numbers(column, rows, options.numeric_bins);
     }
+    if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);
     if (fit.features.empty()) {
       entries[i].role = Role::Unused;
@@ -109,10 +111,11 @@ bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows 
   return false;
 }
 
-EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options) {
+EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options,
+                        const Schema* settled = nullptr) {
   check_encoder_options(options);
   check_rows(table, rows);
-  const Schema asked = make_schema(table, options);
+  const Schema asked = settled != nullptr ? *settled : make_schema(table, options);
   const auto entry = std::ranges::find(asked.entries, Role::Target, &Schema::Entry::role);
   const ColumnData& target = table.columns[entry - asked.entries.begin()];
   require_sound(target);
@@ -129,7 +132,7 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
   if (unlabelled > 0)
     encoder.notes.push_back(
         text("Rows without a target were left out: ", unlabelled, " of ", rows.size(), "."));
-  fit_inputs(table, labelled, options, encoder);
+  fit_inputs(table, labelled, options, settled != nullptr, encoder);
   if (encoder.features.empty() && !keep_a_constant(table, asked, labelled, encoder)) {
     std::string problem = "has no column to learn from besides the target.";
     for (const std::string& note : std::span(encoder.notes).subspan(1)) problem += " " + note;
@@ -153,6 +156,11 @@ void check_encoder_options(const EncoderOptions& options) {
 
 Encoder Encoder::fit(const Table& table, Rows rows, const EncoderOptions& options) {
   return Encoder(std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options)));
+}
+
+Encoder Encoder::refit(const Table& table, Rows rows, const EncoderOptions& options) const {
+  return Encoder(
+      std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options, &data_->schema)));
 }
 
 Encoder Encoder::fit(const Table& table, const EncoderOptions& options) {

@@ -67,7 +67,7 @@ bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool fi
   return repeats == 0 && range <= 2.0 * static_cast<double>(column.rows);
 }
 
-ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories) {
+ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories, bool wanted) {
   std::vector<std::int64_t> counts(column.words.size());
   std::int64_t present = 0;
   for (const std::int64_t row : rows) {
@@ -87,8 +87,7 @@ ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_c
   if (distinct == 0) return {{}, "it is empty"};
   if (distinct == 1 && !any_missing) return {{}, "it is constant"};
   const bool prose = blanks >= 3 * distinct;
-  if (!column.format.declared && present >= kEnoughRows &&
-      distinct * (prose ? 5 : 3) > present * (prose ? 1 : 2)) {
+  if (!wanted && present >= kEnoughRows && distinct * (prose ? 5 : 3) > present * (prose ? 1 : 2)) {
     return {{},
             text(prose ? "it looks like free text" : "it looks like an identifier", ", with ", distinct,
                  " different cells in ", present, " rows, such as ", quote(column.words[codes[0]]),
