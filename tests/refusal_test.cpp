@@ -60,6 +60,23 @@ Trainer refusable(const Loss& loss, const Optimizer& optimizer, TrainerOptions o
   return {{Linear(2, 4), ReLU(), Linear(4, 3)}, loss, optimizer, options};
 }
 
+TEST(Refusals, OfWeightsThatFp32CannotSum) {
+  const Tensor inputs = Tensor::zeros({100, 2}, DType::F32, Device::cpu());
+  const Tensor labels = Tensor::zeros({100}, DType::I32, Device::cpu());
+  const auto weighted = [&](double weight) {
+    return Dataset{inputs, labels, 1.0F, Tensor::full({100}, weight, DType::F32, Device::cpu())};
+  };
+  const auto loss_at = [&](double weight) {
+    const CrossEntropy loss{.class_weights = {weight, weight, weight}};
+    return refusable(loss, SGD(), {.device = Device::cpu()}).fit(weighted(weight)).epochs[0].loss;
+  };
+  for (const double weight : {2e-12, 5e11}) EXPECT_NEAR(loss_at(weight), loss_at(1), 1e-5);
+  for (const double weight : {1e-30, 1e37}) {
+    EXPECT_ERROR(ValueError, loss_at(weight), "class_weights", "1e12");
+    EXPECT_ERROR(DataError, refusable(CrossEntropy(), SGD()).fit(weighted(weight)), "weights", "1e12");
+  }
+}
+
 TEST(Refusals, OfLossesAndOptimizers) {
   for (const double bad : {-0.5, kNaN, kInfinity}) {
     EXPECT_ERROR(ValueError, refusable(CrossEntropy{.label_smoothing = bad}, SGD()), "label_smoothing");

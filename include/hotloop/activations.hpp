@@ -8,6 +8,10 @@
 
 namespace hl {
 
+namespace detail {
+struct ActivationMath;
+}
+
 /// A function applied to each element.
 class Activation : public Layer {
  public:
@@ -26,19 +30,17 @@ class Activation : public Layer {
   void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
                 const Tensor& output_gradient, const Tensor& input_gradient) const final;
 
-  struct Function;  // The scalar math, private to the library.
-  [[nodiscard]] const Function& function() const noexcept { return *function_; }
-
  protected:
-  explicit Activation(const Function& function);
+  explicit Activation(const detail::ActivationMath& function);
 
  private:
+  friend struct detail::ActivationMath;
   explicit Activation(const detail::Function& function);
   template <detail::Scalar F>
   friend void register_activation();
   static void register_function(detail::Function function);
 
-  std::shared_ptr<const Function> function_;
+  std::shared_ptr<const detail::ActivationMath> function_;
 };
 
 /// Lets a model file hold Activation(F).

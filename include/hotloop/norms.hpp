@@ -6,6 +6,9 @@
 #include "hotloop/layer.hpp"
 
 namespace hl {
+namespace detail {
+
+struct RowMath;
 
 /// A function of each row as a whole, and then perhaps a "weight" and a "bias" for each column.
 class RowLayer : public Layer {
@@ -19,31 +22,31 @@ class RowLayer : public Layer {
   void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
                 const Tensor& output_gradient, const Tensor& input_gradient) const override;
 
-  struct Function;  // The scalar math, private to the library.
-  [[nodiscard]] const Function& function() const noexcept { return *function_; }
-
  protected:
-  explicit RowLayer(const Function& function);
+  explicit RowLayer(const RowMath& function);
 
  private:
-  std::shared_ptr<const Function> function_;
+  friend struct RowMath;
+  std::shared_ptr<const RowMath> function_;
 };
 
+}  // namespace detail
+
 /// To classify, end a model with Linear instead: CrossEntropy takes logits.
-struct Softmax final : RowLayer {
+struct Softmax final : detail::RowLayer {
   Softmax();
 };
 
-struct LogSoftmax final : RowLayer {
+struct LogSoftmax final : detail::RowLayer {
   LogSoftmax();
 };
 
-struct LayerNorm final : RowLayer {
+struct LayerNorm final : detail::RowLayer {
   explicit LayerNorm(std::int64_t width, double eps = 1e-5);
 };
 
 /// It has no bias. The default eps is PyTorch's for fp32.
-struct RMSNorm final : RowLayer {
+struct RMSNorm final : detail::RowLayer {
   explicit RMSNorm(std::int64_t width, double eps = 0x1p-23);
 };
 

@@ -32,6 +32,11 @@ struct BinaryCrossEntropy {
 /// which Trainer::forward gives. What is reported as the loss is the mean of their products.
 struct GivenGradient {};
 
+class CustomLoss;
+namespace detail {
+const Function& function_of(const CustomLoss& loss);
+}
+
 /// A HOTLOOP_FUNCTION with `float value(float output, float target)` and `derivative` likewise.
 class CustomLoss {
  public:
@@ -39,9 +44,8 @@ class CustomLoss {
     requires requires(const F f) { f.value(0.0F, 0.0F); }
   explicit CustomLoss(const F& function) : function_(detail::Function::of(function)) {}
 
-  [[nodiscard]] const detail::Function& function() const noexcept { return function_; }
-
  private:
+  friend const detail::Function& detail::function_of(const CustomLoss& loss);
   detail::Function function_;
 };
 

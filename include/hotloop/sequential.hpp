@@ -12,6 +12,10 @@
 
 namespace hl {
 
+namespace detail {
+struct ModelStorage;
+}
+
 struct Parameter {
   std::string name;  ///< As in PyTorch: the layer's position, then its own name, as in "2.weight".
   Tensor value;      ///< An fp32 view. Writing to it changes the model.
@@ -39,11 +43,9 @@ class Sequential {
   /// The same layers, with a copy of the parameters.
   [[nodiscard]] Sequential clone() const;
 
-  struct Storage;  // The flat parameter buffer, private to the library.
-  [[nodiscard]] Storage& storage() const noexcept { return *storage_; }
-
  private:
-  std::shared_ptr<Storage> storage_;
+  friend struct detail::ModelStorage;
+  std::shared_ptr<detail::ModelStorage> storage_;
 };
 
 /// Prints a table of the layers, their widths and their numbers of parameters.

@@ -16,6 +16,10 @@
 
 namespace hl {
 
+namespace detail {
+struct Snapshot;
+}
+
 /// How a step runs. All executors share one state and do the same training, up to rounding.
 enum class Executor : std::uint8_t {
   Auto,   ///< Chosen from the model, the batch and the device alone.
@@ -155,7 +159,7 @@ class Trainer {
   [[nodiscard]] const std::string& executor_reason() const noexcept;
 
  private:
-  friend struct Snapshot;
+  friend struct detail::Snapshot;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -23,12 +23,13 @@ float checked_slope(double slope) {
 
 }  // namespace
 
-Activation::Activation(const Function& function) : function_(std::make_shared<const Function>(function)) {}
+Activation::Activation(const ActivationMath& function)
+    : function_(std::make_shared<const ActivationMath>(function)) {}
 
 // A description holds a user's settings as the words that they are stored in.
 Activation::Activation(const detail::Function& function)
-    : Activation(Function{Custom{std::make_shared<const detail::Function>(function)},
-                          {function.settings.begin(), function.settings.end()}}) {}
+    : Activation(ActivationMath{Custom{std::make_shared<const detail::Function>(function)},
+                                {function.settings.begin(), function.settings.end()}}) {}
 
 void Activation::register_function(detail::Function function) {
   const std::string kind = kind_of(function);
@@ -74,18 +75,21 @@ void Activation::backward(const LayerContext& context, const Tensor& input, cons
     ops::activation_backward(function_->math, input, output, output_gradient, input_gradient);
 }
 
-ReLU::ReLU() : Activation(Function{math::ReLU{}}) {}
-LeakyReLU::LeakyReLU(double slope) : Activation(Function{math::LeakyReLU{checked_slope(slope)}, {slope}}) {}
-ELU::ELU(double alpha) : Activation(Function{math::ELU{positive_setting("ELU", "alpha", alpha)}, {alpha}}) {}
-GELU::GELU() : Activation(Function{math::GELU{}}) {}
-GELUTanh::GELUTanh() : Activation(Function{math::GELUTanh{}}) {}
-SiLU::SiLU() : Activation(Function{math::SiLU{}}) {}
+ReLU::ReLU() : Activation(ActivationMath{math::ReLU{}}) {}
+LeakyReLU::LeakyReLU(double slope)
+    : Activation(ActivationMath{math::LeakyReLU{checked_slope(slope)}, {slope}}) {}
+ELU::ELU(double alpha)
+    : Activation(ActivationMath{math::ELU{positive_setting("ELU", "alpha", alpha)}, {alpha}}) {}
+GELU::GELU() : Activation(ActivationMath{math::GELU{}}) {}
+GELUTanh::GELUTanh() : Activation(ActivationMath{math::GELUTanh{}}) {}
+SiLU::SiLU() : Activation(ActivationMath{math::SiLU{}}) {}
 Softplus::Softplus(double beta)
-    : Activation(Function{math::Softplus{positive_setting("Softplus", "beta", beta)}, {beta}}) {}
-Mish::Mish() : Activation(Function{math::Mish{}}) {}
-Sigmoid::Sigmoid() : Activation(Function{math::Sigmoid{}}) {}
-Tanh::Tanh() : Activation(Function{math::Tanh{}}) {}
+    : Activation(ActivationMath{math::Softplus{positive_setting("Softplus", "beta", beta)}, {beta}}) {}
+Mish::Mish() : Activation(ActivationMath{math::Mish{}}) {}
+Sigmoid::Sigmoid() : Activation(ActivationMath{math::Sigmoid{}}) {}
+Tanh::Tanh() : Activation(ActivationMath{math::Tanh{}}) {}
 Sine::Sine(double frequency)
-    : Activation(Function{math::Sine{positive_setting("Sine", "the frequency", frequency)}, {frequency}}) {}
+    : Activation(
+          ActivationMath{math::Sine{positive_setting("Sine", "the frequency", frequency)}, {frequency}}) {}
 
 }  // namespace hl

@@ -5,7 +5,11 @@
 
 namespace hl {
 
-struct Activation::Function {
+using detail::ActivationMath;
+
+struct detail::ActivationMath {
+  [[nodiscard]] static const ActivationMath& of(const Activation& layer) { return *layer.function_; }
+
   AnyActivation math;
   std::vector<double> arguments{};
 };

@@ -9,7 +9,9 @@
 
 namespace hl {
 
-struct Sequential::Storage {
+using detail::ModelStorage;
+
+struct detail::ModelStorage {
   struct Slot {
     /// In elements: even the bf16 copy of a parameter starts on the 256 bytes that cuBLAS likes.
     static constexpr std::int64_t kAlignment = 128;
@@ -25,7 +27,8 @@ struct Sequential::Storage {
     }
   };
 
-  explicit Storage(std::vector<AnyLayer> chain);
+  explicit ModelStorage(std::vector<AnyLayer> chain);
+  [[nodiscard]] static ModelStorage& of(const Sequential& model) { return *model.storage_; }
 
   /// The parameters of one layer, as views of any flat buffer.
   [[nodiscard]] std::vector<Tensor> views(std::size_t layer, const Tensor& flat) const;

@@ -116,7 +116,12 @@ AnyLayer make_layer(const LayerDescription& description) {
   }
   const Maker make = found->second;
   lock.unlock();
-  return make(description);
+  try {
+    return make(description);
+  } catch (const std::logic_error& error) {  // As from arguments.at().
+    throw ValueError(text("the layer '", description.kind, "' cannot be made from its ",
+                          description.arguments.size(), " arguments: ", error.what()));
+  }
 }
 
 }  // namespace hl

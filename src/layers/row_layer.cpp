@@ -10,7 +10,7 @@ namespace {
 
 enum RowScratch : std::uint8_t { RowValues, Stats, Products };
 
-RowLayer::Function norm(const char* kind, std::int64_t width, double eps, bool centres) {
+RowMath norm(const char* kind, std::int64_t width, double eps, bool centres) {
   require_setting(width >= 1, kind, "the width", "at least 1", static_cast<double>(width));
   return {math::Normalize{positive_setting(kind, "eps", eps), centres ? 1.0F : 0.0F},
           {kind, {static_cast<double>(width), eps}},
@@ -28,7 +28,7 @@ rows::RowMemory memory_of(const LayerContext& context) {
 
 }  // namespace
 
-RowLayer::RowLayer(const Function& function) : function_(std::make_shared<const Function>(function)) {}
+RowLayer::RowLayer(const RowMath& function) : function_(std::make_shared<const RowMath>(function)) {}
 
 Softmax::Softmax() : RowLayer({math::Softmax{}, {"Softmax"}}) {}
 LogSoftmax::LogSoftmax() : RowLayer({math::LogSoftmax{}, {"LogSoftmax"}}) {}

@@ -5,7 +5,12 @@
 
 namespace hl {
 
-struct RowLayer::Function {
+using detail::RowLayer;
+using detail::RowMath;
+
+struct detail::RowMath {
+  [[nodiscard]] static const RowMath& of(const RowLayer& layer) { return *layer.function_; }
+
   AnyRowFunction math;
   LayerDescription description;
   std::optional<std::int64_t> width{};

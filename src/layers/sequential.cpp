@@ -33,7 +33,7 @@ Tensor lasting_zeros(Shape shape, DType dtype, Device device) {
   return zeros;
 }
 
-Sequential::Storage::Storage(std::vector<AnyLayer> chain)
+ModelStorage::ModelStorage(std::vector<AnyLayer> chain)
     : layers(std::move(chain)), widths(widths_of(layers)) {
   for (const AnyLayer& layer : layers) {
     std::vector<Slot>& own = slots.emplace_back();
@@ -58,7 +58,7 @@ Sequential::Storage::Storage(std::vector<AnyLayer> chain)
   }
 }
 
-std::vector<Tensor> Sequential::Storage::views(std::size_t layer, const Tensor& flat) const {
+std::vector<Tensor> ModelStorage::views(std::size_t layer, const Tensor& flat) const {
   std::vector<Tensor> result;
   for (const Slot& slot : slots[layer]) {
     result.push_back(flat.slice(0, slot.offset, slot.offset + slot.count).reshape(slot.spec.shape));
@@ -66,7 +66,7 @@ std::vector<Tensor> Sequential::Storage::views(std::size_t layer, const Tensor& 
   return result;
 }
 
-void Sequential::Storage::draw(std::uint64_t seed, Device device) {
+void ModelStorage::draw(std::uint64_t seed, Device device) {
   const Tensor target =
       values.defined() && values.device() == device ? values : lasting_zeros({count}, DType::F32, device);
   draw_into(target, seed);
@@ -74,7 +74,7 @@ void Sequential::Storage::draw(std::uint64_t seed, Device device) {
   values = target;
 }
 
-void Sequential::Storage::draw_into(const Tensor& flat, std::uint64_t seed) const {
+void ModelStorage::draw_into(const Tensor& flat, std::uint64_t seed) const {
   std::uint64_t drawn = 0;
   for (std::size_t layer = 0; layer < layers.size(); ++layer) {
     const std::vector<Tensor> parameters = views(layer, flat);
@@ -84,7 +84,7 @@ void Sequential::Storage::draw_into(const Tensor& flat, std::uint64_t seed) cons
   }
 }
 
-void Sequential::Storage::place(Device device, std::uint64_t seed) {
+void ModelStorage::place(Device device, std::uint64_t seed) {
   if (!values.defined()) return draw(seed, device);
   if (values.device() == device) return;
   const Tensor moved = lasting_zeros({count}, DType::F32, device);
@@ -94,7 +94,7 @@ void Sequential::Storage::place(Device device, std::uint64_t seed) {
 
 Sequential::Sequential(std::initializer_list<AnyLayer> layers) : Sequential(std::vector<AnyLayer>(layers)) {}
 Sequential::Sequential(std::vector<AnyLayer> layers)
-    : storage_(std::make_shared<Storage>(std::move(layers))) {}
+    : storage_(std::make_shared<ModelStorage>(std::move(layers))) {}
 
 const std::vector<AnyLayer>& Sequential::layers() const noexcept { return storage_->layers; }
 std::int64_t Sequential::input_width() const noexcept { return storage_->widths.front(); }

@@ -97,8 +97,11 @@ Dataset verified_rows(std::string_view operation, const Dataset& data, const Tra
   if (rows.weights.defined()) {
     require_each(operation, rows.weights, "weight", "finite and not negative",
                  [](float weight) { return weight >= 0.0F && std::isfinite(weight); });
-    if (rows.rows() > 0 && max(rows.weights).item() == 0.0)
-      throw DataError(text(operation, ": every row has weight 0"));
+    const double largest = rows.rows() > 0 ? max(rows.weights).item() : 1.0;
+    if (largest == 0.0) throw DataError(text(operation, ": every row has weight 0"));
+    if (!is_usable_weight(largest))
+      throw DataError(
+          text(operation, ": the largest of the weights must be ", kUsableWeights, ", but is ", largest));
   }
   check_categories(operation, rows, state);
   return rows;

@@ -82,7 +82,7 @@ KeptPass::KeptPass(const TrainingState& state, const Dataset& rows, bool trainin
       rows_(rows),
       context_{.training = training, .noise = state.noise()},
       inputs_(rows.inputs.to(state.settings().device).to(DType::F32) * rows.input_scale) {
-  const Sequential::Storage& model = state.model();
+  const ModelStorage& model = state.model();
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     for (Tensor& parameter : model.views(i, state.weights()))
       context_.parameters.push_back(std::move(parameter));

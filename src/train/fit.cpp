@@ -26,7 +26,7 @@ double seconds_since(Clock::time_point start) {
 
 }  // namespace
 
-math::Batching batching_for(const Dataset& data, const Tensor& list, const Sequential::Storage& model,
+math::Batching batching_for(const Dataset& data, const Tensor& list, const ModelStorage& model,
                             const Settings& settings, bool shuffled) {
   const std::int64_t rows = list.defined() ? list.numel() : data.rows();
   const std::int64_t batch = std::min(settings.batch, rows);

@@ -20,9 +20,8 @@ class Pace {
 // If `list` is defined, only the rows that it names are trained on. It and the data are then on the training
 // device.
 
-[[nodiscard]] math::Batching batching_for(const Dataset& data, const Tensor& list,
-                                          const Sequential::Storage& model, const Settings& settings,
-                                          bool shuffled);
+[[nodiscard]] math::Batching batching_for(const Dataset& data, const Tensor& list, const ModelStorage& model,
+                                          const Settings& settings, bool shuffled);
 [[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
                             const FitOptions& options, const Tensor& list = {});
 

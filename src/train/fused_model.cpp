@@ -24,7 +24,7 @@ class Translator {
         model_(model),
         network_(model.network) {}
 
-  std::string translate(const Sequential::Storage& storage) {
+  std::string translate(const ModelStorage& storage) {
     if (storage.widths[0] > kWidestEnd) return text("the model has more than ", kWidestEnd, " inputs");
     network_.widths[0] = static_cast<int>(storage.widths[0]);
     for (const auto& own : storage.slots) {
@@ -44,7 +44,7 @@ class Translator {
 
  private:
   using Op = fused::Op;
-  using Slot = Sequential::Storage::Slot;
+  using Slot = ModelStorage::Slot;
 
   std::string add_all(const std::vector<AnyLayer>& layers, const std::string& prefix, std::uint64_t seed) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
@@ -80,12 +80,12 @@ class Translator {
       return text(name, " has no fused form");
     if (network_.layers == 0) return text(name, " comes before the first Linear");
     if (activation != nullptr) {
-      const AnyActivation& function = activation->function().math;
+      const AnyActivation& function = ActivationMath::of(*activation).math;
       model_.add(Op::Activation, function, derivative_from_output(function) ? 0 : 1);
     } else if (row_layer != nullptr) {
-      model_.add(Op::RowFunction, row_layer->function().math, row_layer->function().parameters,
-                 network_.vectors);
-      for (int i = 0; i < row_layer->function().parameters; ++i) {
+      const RowMath& function = RowMath::of(*row_layer);
+      model_.add(Op::RowFunction, function.math, function.parameters, network_.vectors);
+      for (int i = 0; i < function.parameters; ++i) {
         network_.vector_level[network_.vectors++] = network_.layers;
         vectors_.push_back(slots_[next_slot_++]);
       }
@@ -154,7 +154,7 @@ std::string drawback_of(const fused::Network& network, const fused::Layout& layo
 
 }  // namespace
 
-FusedVerdict judge_fused(const Sequential::Storage& model, const Settings& settings, bool in_population) {
+FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings, bool in_population) {
   const fused::Hardware hardware = fused::Hardware::of(settings.device);
   FusedVerdict verdict{
       {.rule = settings.rule, .schedule = settings.schedule, .averages = settings.average_rate > 0.0F}};

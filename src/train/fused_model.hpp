@@ -15,7 +15,7 @@ struct FusedVerdict {
 };
 
 /// The device must be a GPU. All the members of a population get one Network, whatever their dropout rates.
-[[nodiscard]] FusedVerdict judge_fused(const Sequential::Storage& model, const Settings& settings,
+[[nodiscard]] FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings,
                                        bool in_population = false);
 
 }  // namespace hl

@@ -29,7 +29,7 @@ LayerContext context_of(const Stage& stage, const std::vector<Tensor>& scratch, 
 
 LayerPlan::LayerPlan(const TrainingState& state, bool branches)
     : state_(state), settings_(state.settings()), branches_(branches) {
-  const Sequential::Storage& model = state.model();
+  const ModelStorage& model = state.model();
   const Device device = settings_.device;
   ops::prepare_matmul(device);
   if (settings_.compute_type() == DType::BF16) rounded_ = lasting_zeros({model.count}, DType::BF16, device);
@@ -40,7 +40,7 @@ LayerPlan::LayerPlan(const TrainingState& state, bool branches)
 
   stages_ = make_stages(state, rounded_.defined() ? rounded_ : state.weights());
   for (Stage& stage : stages_) {
-    const std::vector<Sequential::Storage::Slot>& slots = model.slots[stage.index];
+    const std::vector<ModelStorage::Slot>& slots = model.slots[stage.index];
     if (std::ranges::none_of(slots, [&](const auto& slot) { return state.settings().updates(slot); }))
       continue;
     std::vector<Tensor>& gradients = stage.context.gradients;
@@ -184,7 +184,7 @@ void LayerPlan::backward(const PassMemory& pass, std::size_t index) {
 
 void LayerPlan::update_in_slabs(const PassMemory& pass, std::size_t index) const {
   const Stage& stage = stages_[index];
-  const std::vector<Sequential::Storage::Slot>& slots = state_.model().slots[stage.index];
+  const std::vector<ModelStorage::Slot>& slots = state_.model().slots[stage.index];
   const Tensor& slab = pass.slabs[index];
   for (std::int64_t begin = 0; slab.defined() && state_.settings().updates(slots[0]) && begin < stage.width;
        begin += slab.size(0)) {

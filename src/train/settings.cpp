@@ -53,7 +53,9 @@ Tensor class_weights_of(const Loss& loss, std::int64_t classes, Device device) {
     throw ValueError(text("CrossEntropy: there are ", weights.size(), " class_weights, but the model has ",
                           classes, " outputs"));
   }
-  positive_setting("CrossEntropy", "the largest of class_weights", std::ranges::max(weights));
+  const double largest = std::ranges::max(weights);
+  require_setting(is_usable_weight(largest), "CrossEntropy", "the largest of class_weights", kUsableWeights,
+                  largest);
   Tensor result = lasting_zeros({classes}, DType::F32, device);
   result.copy_from(Tensor::from(weights, {classes}, Device::cpu()));
   return result;
@@ -84,7 +86,7 @@ struct LowerLoss {
   }
   AnyLoss operator()(GivenGradient /*loss*/) const { return math::GivenGradient{}; }
   AnyLoss operator()(const CustomLoss& loss) const {
-    return Custom{std::make_shared<const detail::Function>(loss.function())};
+    return Custom{std::make_shared<const detail::Function>(detail::function_of(loss))};
   }
 };
 
@@ -152,10 +154,10 @@ bool covers(const std::string& frozen, const std::string& parameter) {
   return parameter == frozen || parameter.starts_with(frozen + ".");
 }
 
-void check_frozen(const Settings& settings, const Sequential::Storage& model) {
+void check_frozen(const Settings& settings, const ModelStorage& model) {
   std::vector<std::string> trained;
   for (const auto& slots : model.slots) {
-    for (const Sequential::Storage::Slot& slot : slots) {
+    for (const ModelStorage::Slot& slot : slots) {
       if (slot.spec.role == Role::Trained) trained.push_back(slot.name);
     }
   }
@@ -204,9 +206,11 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const Optim
                        ? 0.0F
                        : complement("Trainer", "average_decay", options.average_decay)),
       frozen(options.frozen) {
-  check_frozen(*this, model.storage());
+  check_frozen(*this, ModelStorage::of(model));
   require_trainable_rows("Trainer: the batch", batch, model.layers());
 }
+
+const detail::Function& detail::function_of(const CustomLoss& loss) { return loss.function_; }
 
 bool Settings::is_frozen(const std::string& parameter) const {
   return std::ranges::any_of(frozen, [&](const std::string& name) { return covers(name, parameter); });

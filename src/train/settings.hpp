@@ -29,7 +29,7 @@ struct Settings {
 
   [[nodiscard]] bool is_frozen(const std::string& parameter) const;
   /// Whether a step changes the parameter.
-  [[nodiscard]] bool updates(const Sequential::Storage::Slot& slot) const {
+  [[nodiscard]] bool updates(const ModelStorage::Slot& slot) const {
     return slot.spec.role == Role::Tracked || (slot.spec.role == Role::Trained && !is_frozen(slot.name));
   }
   /// The optimizer's numbers for each parameter, and the moving average if there is one.
@@ -50,5 +50,9 @@ struct Settings {
 
 /// Throws ValueError, naming the layer, if one cannot train on so few rows.
 void require_trainable_rows(std::string_view subject, std::int64_t rows, const std::vector<AnyLayer>& layers);
+
+/// Whether the largest of some row or class weights leaves room for their products and sums in fp32.
+[[nodiscard]] inline bool is_usable_weight(double largest) { return largest >= 1e-12 && largest <= 1e12; }
+inline constexpr const char* kUsableWeights = "from 1e-12 to 1e12 (only their ratios matter)";
 
 }  // namespace hl

@@ -7,7 +7,9 @@
 
 namespace hl {
 
-struct Snapshot {
+using detail::Snapshot;
+
+struct detail::Snapshot {
   /// Waits for queued steps. The tensors are the trainer's own, not copies.
   [[nodiscard]] static Snapshot of(Trainer& trainer, std::string_view operation);
   /// For a snapshot of this trainer whose values have been replaced, on any device.

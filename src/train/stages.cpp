@@ -9,13 +9,13 @@
 namespace hl {
 
 std::vector<Stage> make_stages(const TrainingState& state, const Tensor& weights) {
-  const Sequential::Storage& model = state.model();
+  const ModelStorage& model = state.model();
   std::vector<Stage> stages;
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer* layer = &*model.layers[i];
     const auto* activation = dynamic_cast<const Activation*>(layer);
     if (activation != nullptr && !stages.empty() && stages.back().is_linear && !stages.back().activation) {
-      stages.back().activation = activation->function().math;
+      stages.back().activation = ActivationMath::of(*activation).math;
       continue;
     }
     Stage stage{

@@ -197,7 +197,7 @@ Sequential Trainer::average() {
     throw ValueError("average: the trainer was made without average_decay");
   const bool has_begun = state.read().position.step > 0;
   Sequential copy = state.handle().clone();
-  if (has_begun) state.copy_average_to(copy.storage().values);
+  if (has_begun) state.copy_average_to(ModelStorage::of(copy).values);
   Stream::current(device()).synchronize();
   return copy;
 }

@@ -38,7 +38,7 @@ TrainingState::TrainingState(Sequential trained, Settings chosen)
 
   for (const Role role : {Role::Trained, Role::Tracked}) {
     for (const auto& slots : model().slots) {
-      for (const Sequential::Storage::Slot& slot : slots) {
+      for (const ModelStorage::Slot& slot : slots) {
         if (slot.spec.role != role || !settings_.updates(slot) || slot.count == 0) continue;
         if (updated_.empty() || updated_.back().end != slot.offset || updated_.back().role != role)
           updated_.push_back({slot.offset, 0, role});
@@ -57,7 +57,7 @@ void TrainingState::copy_average_to(const Tensor& flat) const {
 }
 
 void TrainingState::reclaim_model() {
-  model_.storage().place(settings_.device, settings_.seed);
+  ModelStorage::of(model_).place(settings_.device, settings_.seed);
   weights_ = model().values;
 }
 

@@ -25,7 +25,7 @@ class TrainingState {
 
   TrainingState(Sequential trained, Settings chosen);
 
-  [[nodiscard]] const Sequential::Storage& model() const { return model_.storage(); }
+  [[nodiscard]] const ModelStorage& model() const { return ModelStorage::of(model_); }
   [[nodiscard]] const Sequential& handle() const { return model_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   /// The model's flat fp32 parameters.

@@ -88,6 +88,12 @@ TEST_F(ModelFileOnDisk, KeepsRegisteredActivationsAndRefusesOthers) {
   EXPECT_ERROR(DataError, load(), "Stranger", "not registered");
 }
 
+TEST_F(ModelFileOnDisk, NamesALayerWhoseArgumentsAreMissing) {
+  register_layer("Needy", [](const LayerDescription& own) { return Dropout(own.arguments.at(0)); });
+  rewrite_members(R"([{"layers": [{"kind": "Needy"}]}])");
+  EXPECT_ERROR(DataError, load(), "Needy", "0 arguments");
+}
+
 TEST_F(ModelFileOnDisk, NoticesEveryFlippedBitAndEveryCut) {
   const std::string good = contents_of(path_);
   for (std::size_t at = 0; at < good.size(); ++at) {

@@ -6,6 +6,7 @@
 #include "hotloop/error.hpp"
 #include "hotloop/layers.hpp"
 #include "layers/activation.hpp"
+#include "layers/row_layer.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -18,7 +19,7 @@ bool is_one_of(const Layer& layer) {
 
 bool is_built_in(const Layer& layer) {
   if (const auto* activation = dynamic_cast<const Activation*>(&layer))
-    return !std::holds_alternative<Custom>(activation->function().math);
+    return !std::holds_alternative<Custom>(ActivationMath::of(*activation).math);
   return is_one_of<Linear, Dropout, Residual, RowLayer, BatchNorm, Embedding, FourierFeatures>(layer);
 }
 

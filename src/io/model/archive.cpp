@@ -78,7 +78,7 @@ void Archive::put(const std::string& section, const Json& value) {
 }
 
 void Archive::put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat) {
-  const Sequential::Storage& storage = model.storage();
+  const ModelStorage& storage = ModelStorage::of(model);
   const Tensor host = flat.to(Device::cpu());
   for (std::size_t layer = 0; layer < storage.layers.size(); ++layer) {
     const std::vector<Tensor> parts = storage.views(layer, host);
@@ -88,10 +88,10 @@ void Archive::put_flat(std::string_view prefix, const Sequential& model, const T
 }
 
 Tensor Archive::get_flat(std::string_view prefix, const Sequential& model) const {
-  const Sequential::Storage& storage = model.storage();
-  std::vector<std::pair<const Sequential::Storage::Slot*, const StoredTensor*>> parts;
+  const ModelStorage& storage = ModelStorage::of(model);
+  std::vector<std::pair<const ModelStorage::Slot*, const StoredTensor*>> parts;
   for (const auto& slots : storage.slots) {
-    for (const Sequential::Storage::Slot& slot : slots) {
+    for (const ModelStorage::Slot& slot : slots) {
       const std::string name = text(prefix, slot.name);
       const auto found = contents_.tensors.find(name);
       if (found == contents_.tensors.end()) throw file_error(path_, text("has no tensor '", name, "'"));
@@ -115,8 +115,8 @@ Tensor Archive::get_flat(std::string_view prefix, const Sequential& model) const
 Tensor Archive::get_parameters(const Sequential& model, std::string_view prefix) const {
   Tensor flat = get_flat(prefix, model);
   std::set<std::string_view> known;
-  for (const auto& slots : model.storage().slots) {
-    for (const Sequential::Storage::Slot& slot : slots) known.insert(slot.name);
+  for (const auto& slots : ModelStorage::of(model).slots) {
+    for (const ModelStorage::Slot& slot : slots) known.insert(slot.name);
   }
   for (const auto& [name, tensor] : contents_.tensors) {
     if (!name.starts_with(prefix) || known.contains(std::string_view(name).substr(prefix.size()))) continue;

@@ -83,8 +83,8 @@ Sequential get_member(const Archive& archive, const Json& member, const std::str
       throw file_error(archive.path(), error.what());  // Most likely a layer that is not registered.
     }
   });
-  model.storage().values = archive.get_parameters(model, prefix);
-  model.storage().place(device, 0);
+  ModelStorage::of(model).values = archive.get_parameters(model, prefix);
+  ModelStorage::of(model).place(device, 0);
   return model;
 }
 
@@ -103,8 +103,8 @@ void put_models(Archive& archive, const std::vector<Sequential>& models, const J
     Json member = members.empty() ? extras : Json::object();
     member["prefix"] = prefix;
     require_loadable(model, member["layers"] = layers_of(model));
-    if (!model.storage().values.defined()) model.initialize(0);
-    archive.put_flat(prefix, model, model.storage().values);
+    if (!ModelStorage::of(model).values.defined()) model.initialize(0);
+    archive.put_flat(prefix, model, ModelStorage::of(model).values);
     members.push_back(std::move(member));
   }
   archive.put("members", members);

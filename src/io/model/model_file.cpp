@@ -17,7 +17,7 @@ Sequential load_model(const std::filesystem::path& path, Device device) {
 
 void load_parameters(const Sequential& model, const std::filesystem::path& path) {
   const Tensor flat = io::Archive(path).get_parameters(model);
-  Sequential::Storage& storage = model.storage();
+  ModelStorage& storage = ModelStorage::of(model);
   if (storage.values.defined()) {
     storage.values.copy_from(flat);
   } else {

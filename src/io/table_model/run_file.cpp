@@ -128,7 +128,7 @@ bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Train
     return true;
   }
   const Sequential& network = training.model.network();
-  network.storage().values.copy_from(archive_.get_parameters(network));
+  ModelStorage::of(network).values.copy_from(archive_.get_parameters(network));
   training.best_epoch = as_planned ? best_epoch_ : 0;
   training.notes.push_back(as_planned ? "That training has finished; to train further, raise --epochs."
                                       : text("Going on from the finished model, after ", done,

@@ -118,7 +118,7 @@ Sequential Population::model(std::int64_t member) const {
   const MemberState& own = impl_->at("model", member);
   if (!own.weights.defined()) throw ValueError(text("model: member ", member, " is unfinished"));
   Sequential copy(own.architecture.layers());
-  copy.storage().values = own.weights.clone();
+  ModelStorage::of(copy).values = own.weights.clone();
   return copy;
 }
 

@@ -22,7 +22,7 @@ constexpr std::int64_t kSeatBytes = sizeof(fused::Seat);
 constexpr std::int64_t kStandingBytes = sizeof(Standing);
 
 FusedVerdict verdict_on(const MemberState& member) {
-  return judge_fused(member.architecture.storage(), member.settings, /*in_population=*/true);
+  return judge_fused(ModelStorage::of(member.architecture), member.settings, /*in_population=*/true);
 }
 
 fused::Layout layout_for(const Job& job, const Blueprint& blueprint, bool trains) {
@@ -38,7 +38,7 @@ struct Footprint {
   Footprint(const Job& job, const Blueprint& blueprint, std::size_t index) {
     const MemberState& member = job.members[index];
     const RowLists& lists = job.lists[index];
-    const Sequential::Storage& model = member.architecture.storage();
+    const ModelStorage& model = ModelStorage::of(member.architecture);
     training = batching_for(job.data, lists.training, model, member.settings, job.options.shuffle);
     validation = ops::lone_batch(lists.validation.defined() ? lists.validation.numel() : 0);
     if (validation.rows > 0) validation.list = lists.validation.data<std::int32_t>();
@@ -119,7 +119,7 @@ Wave::Wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::s
 fused::Seat Wave::seat(std::size_t index, char* memory) {
   const MemberState& member = job_.members[index];
   const Settings& settings = member.settings;
-  const Sequential::Storage& model = member.architecture.storage();
+  const ModelStorage& model = ModelStorage::of(member.architecture);
   const Footprint at(job_, blueprint_, index);
   const auto floats = [&](std::int64_t offset) { return reinterpret_cast<float*>(memory + offset); };
 
