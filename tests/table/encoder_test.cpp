@@ -123,6 +123,38 @@ TEST_F(Encoding, InfersTheTaskAndSaysWhy) {
   EXPECT_TRUE(mentions(note("few", parse_task("regress")), {"regression", "as asked"}));
 }
 
+TEST_F(Encoding, FractionsFarFromZeroAreNotTakenForLabels) {
+  for (const double spread : {0.4, 10.0, 100.0, 300.0}) {
+    const Table table =
+        read("x,y\n" + lines(200, [&](int i) { return cells(i % 7, 1.7e9 + spread * std::sin(i)); }));
+    EXPECT_EQ(Encoder::fit(table, {.target = "y"}).target().task, Task::Regress) << spread;
+    EXPECT_ERROR(DataError, Encoder::fit(table, {.target = "y", .task = Task::Classify}), "seventh digit");
+  }
+  const std::string two = "x,y\n" + lines(3000, [](int i) { return cells(i % 7, i % 2 == 0 ? 0.1 : 0.9); });
+  EXPECT_THAT(fit(two, {.target = "y"}).target().classes, ElementsAre("0.1", "0.9"));
+  const auto target_of = [&](const std::vector<std::string>& labels) {
+    const std::string rows = lines(48, [&](int i) { return cells(i % 7, labels[i % labels.size()]); });
+    return fit("x,y\n" + rows, {.target = "y"}).target();
+  };
+  EXPECT_EQ(target_of({"1.0", "2.0", "3.0000000000000004"}).classes.size(), 3);
+  EXPECT_EQ(target_of({"0.1", "0.100000001", "0.9", "0.899999976"}).classes.size(), 2);
+  EXPECT_EQ(target_of({"100000000", "100000000.5", "200000000"}).task, Task::Regress);
+}
+
+TEST_F(Encoding, ARowThatEqualsTheHeaderStaysIfItCouldBeData) {
+  const auto answers = [&](const std::string& training, const std::string& other) {
+    return Encoder::fit(read(training, {.header = true}), {.target = "y"})
+        .read(file(other), {.header = true})
+        .rows();
+  };
+  EXPECT_EQ(answers("0,1,y\n0,0,p\n0,1,q\n1,0,q\n1,1,p\n", "0,1\n0,0\n0,1\n1,0\n"), 3);
+  EXPECT_EQ(answers("a,b,y\na,a,p\na,b,q\nb,a,q\nb,b,p\n", "a,b\na,a\na,b\nb,a\n"), 3);
+  EXPECT_EQ(answers("a,b,y\n0,0,p\n0,1,q\n1,0,q\n1,1,p\n", "a,b\n0,0\na,b\n1,0\n"), 2);
+  EXPECT_THAT(read("0,1,2\n.5,1,1\n0,1,2\n").notes(), Contains(HasSubstr("kept as data: 1")));
+  const std::string part = "0,1,2,3\n.5,0,0,0\n";
+  EXPECT_EQ(read(part + part).rows(), 2);
+}
+
 TEST_F(Encoding, RegressionComesBackInTheUsersUnits) {
   const Table table = read("x,y\n1,1700000001\n2,1700000005\n");
   const Encoder encoder = Encoder::fit(table, {.target = "y", .task = Task::Regress});

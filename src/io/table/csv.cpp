@@ -138,12 +138,17 @@ class CsvReader {
     }
     table_.rows = rounds.rows();
     skipped_ = rounds.skipped();
+    lookalikes_ = rounds.lookalikes();
     suspect_line_ = rounds.suspect_line();
   }
 
   TableData finish() {
     if (skipped_ > 0)
       table_.notes.push_back(text("Comments and repeats of the header were skipped: ", skipped_, " in all."));
+    if (lookalikes_ > 0) {
+      table_.notes.push_back(text("Rows that equal the header were kept as data: ", lookalikes_,
+                                  " in all. If files were joined, remove them."));
+    }
     if (suspect_line_ > 0)
       table_.notes.push_back(text("The quoted cell that starts on line ", suspect_line_,
                                   " looks like rows; if it is, a quote is astray."));
@@ -164,6 +169,7 @@ class CsvReader {
   std::vector<std::string> names_;
   std::vector<ColumnBuilder> builders_;
   std::int64_t skipped_ = 0;
+  std::int64_t lookalikes_ = 0;
   std::int64_t suspect_line_ = 0;
   TableData table_;
 };

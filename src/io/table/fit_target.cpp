@@ -1,5 +1,6 @@
 // Infers the task, and learns the classes or the scale of the target.
 #include <algorithm>
+#include <map>
 
 #include "io/file.hpp"
 #include "io/table/encoder_data.hpp"
@@ -29,6 +30,23 @@ std::vector<double> distinct_keys(const TableData& table, const ColumnData& colu
   return keys;
 }
 
+/// Allows for a double's rounding, and near zero for that of fp32.
+bool are_alike(double one, double other) {
+  const double size = std::abs(one);
+  return std::abs(one - other) <= std::max(1e-14 * size, 1e-7 * std::min(size, 1.0));
+}
+
+/// Whether different numbers share a key, as fractions far from zero may.
+bool keys_merge_numbers(const ColumnData& column, Encoder::Rows rows) {
+  std::map<double, double> by_key;
+  return std::ranges::any_of(rows, [&](std::int64_t row) {
+    const double value = column.numbers[row];
+    const double key = label_key(value);
+    if (value == key && key != std::floor(key)) return false;  // Its column may have narrowed it.
+    return !are_alike(value, by_key.try_emplace(key, value).first->second);
+  });
+}
+
 struct Choice {
   Task task;
   std::string reason;
@@ -42,8 +60,11 @@ Choice infer_task(const TableData& table, const ColumnData& column, Encoder::Row
                         });
   const std::size_t most = named_so ? 1000 : kFewValues;
   const std::vector<double> keys = distinct_keys(table, column, rows, most);
-  const bool whole = std::ranges::all_of(keys, [](double key) { return key == std::floor(key); });
-  if (keys.size() == 2 || (whole && keys.size() <= most && keys.size() * 2 <= rows.size())) {
+  const bool whole = std::ranges::all_of(rows, [&](std::int64_t row) {
+    return are_alike(column.numbers[row], std::round(column.numbers[row]));
+  });
+  if ((keys.size() == 2 && !keys_merge_numbers(column, rows)) ||
+      (whole && keys.size() <= most && keys.size() * 2 <= rows.size())) {
     return {Task::Classify,
             text("holds only ", keys.size(), " different numbers; if they are amounts, pass --task regress")};
   }
@@ -62,6 +83,11 @@ void fit_classes(const TableData& table, const ColumnData& column, Encoder::Rows
     std::ranges::sort(classes);
   } else {
     encoder.class_keys = distinct_keys(table, column, rows, kMaxClasses);
+    if (encoder.class_keys.size() <= kMaxClasses && keys_merge_numbers(column, rows)) {
+      throw target_error(
+          table, column,
+          "has labels that differ only past their seventh digit; pass --categorical, or --task regress");
+    }
     for (const double key : encoder.class_keys) classes.push_back(column.spell(key));
   }
   if (classes.size() == 1)

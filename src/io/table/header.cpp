@@ -44,6 +44,13 @@ void weigh_column(const Source& source, std::span<const SampleRow> rows, std::si
   }
 }
 
+Evidence weigh(const Source& source, std::span<const SampleRow> rows) {
+  Evidence evidence;
+  for (std::size_t column = 0; column < rows[0].cells.size(); ++column)
+    weigh_column(source, rows, column, evidence);
+  return evidence;
+}
+
 /// Whether a row's numbers run 0, 1, 2, ..., as pandas names columns, or 1, 2, 3, ... after a word, or are
 /// successive years.
 bool counts_up(const SampleRow& row, std::size_t least) {
@@ -86,9 +93,7 @@ HeaderVerdict judge_header(const Source& source, std::span<const SampleRow> rows
   if (rows.size() > 1 && rows[0].cells == std::vector<std::string>{"", "0", "1"} && rows[1].cells[0] == "0")
     return HeaderVerdict::Header;
 
-  Evidence evidence;
-  for (std::size_t column = 0; column < rows[0].cells.size(); ++column)
-    weigh_column(source, rows, column, evidence);
+  const Evidence evidence = weigh(source, rows);
   const bool numbered = evidence.recurring == 0 && rows.size() > 1 && !counts_up(rows[1], 2) &&
                         counts_up(rows[0], evidence.word_above_values > 0 ? 2 : 3);
 
@@ -101,6 +106,14 @@ HeaderVerdict judge_header(const Source& source, std::span<const SampleRow> rows
   // Only words are left. For a model, a header would have shown itself by its names.
   if (source.schema != nullptr || evidence.recurring >= evidence.unique) return HeaderVerdict::Data;
   return evidence.recurring == 0 ? HeaderVerdict::LikelyHeader : HeaderVerdict::Unclear;
+}
+
+bool is_unlike_data(const Source& source, std::span<const SampleRow> rows) {
+  // Data may well run 0, 1, 2, but hardly this far.
+  constexpr std::size_t kLongCount = 4;
+  const Evidence evidence = weigh(source, rows);
+  const bool is_long_count = rows[0].cells.size() >= kLongCount && counts_up(rows[0], kLongCount - 1);
+  return evidence.word_above_values > 0 || (is_long_count && evidence.fractions);
 }
 
 }  // namespace hl::io

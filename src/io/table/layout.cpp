@@ -94,9 +94,9 @@ void settle_header(const Source& source, std::span<const SampleRow> rows, Layout
   if (!source.options.header.value_or(verdict != HeaderVerdict::Data)) return;
   layout.header = rows[0].cells;
   layout.header.resize(layout.width);
-  layout.distinct_header = verdict == HeaderVerdict::Header;
+  layout.distinct_header = verdict == HeaderVerdict::Header && is_unlike_data(source, rows);
   const bool numbered = source.missing.look(layout.header.back()) == Look::Number;
-  if (!source.options.header && (numbered || !layout.distinct_header)) {
+  if (!source.options.header && (numbered || verdict != HeaderVerdict::Header)) {
     layout.notes.push_back(
         text("Line ", rows[0].line, " was taken as the header; if it is data, pass --no-header."));
   }

@@ -23,6 +23,8 @@ enum class HeaderVerdict { Header, LikelyHeader, Unclear, Data };
 
 /// Judges the first row against the others.
 [[nodiscard]] HeaderVerdict judge_header(const Source& source, std::span<const SampleRow> rows);
+/// Whether no row of data could equal the first row.
+[[nodiscard]] bool is_unlike_data(const Source& source, std::span<const SampleRow> rows);
 
 struct Layout {
   char separator = ',';
@@ -33,7 +35,7 @@ struct Layout {
   std::size_t least_width = 0;
   /// Empty if there is no header.
   std::vector<std::string> header;
-  /// Numbers or known names set the header apart, so a row that equals it cannot be data.
+  /// A row that equals the header cannot be data.
   bool distinct_header = false;
   std::vector<std::string> notes;
 };

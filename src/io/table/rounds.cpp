@@ -66,6 +66,7 @@ void Rounds::accept(DataRows& piece, std::int64_t lines_above) {
   blanks_ += piece.blanks_below();
   rows_ += piece.blanks_above() + static_cast<std::int64_t>(piece.size());
   skipped_ += piece.skipped();
+  lookalikes_ += piece.lookalikes();
   if (suspect_line_ == 0) suspect_line_ = piece.suspect_line();
 }
 

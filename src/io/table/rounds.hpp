@@ -31,6 +31,7 @@ class Rounds {
   // Of all rounds so far; see DataRows.
   [[nodiscard]] std::int64_t rows() const { return rows_; }
   [[nodiscard]] std::int64_t skipped() const { return skipped_; }
+  [[nodiscard]] std::int64_t lookalikes() const { return lookalikes_; }
   [[nodiscard]] std::int64_t suspect_line() const { return suspect_line_; }
 
  private:
@@ -48,6 +49,7 @@ class Rounds {
   std::size_t count_ = 0;
   std::int64_t rows_ = 0;
   std::int64_t skipped_ = 0;
+  std::int64_t lookalikes_ = 0;
   /// Blank lines since the last row.
   std::int64_t blanks_ = 0;
 };

@@ -18,11 +18,13 @@ bool DataRows::is_data(std::span<const std::string_view> cells, std::int64_t lin
 
   const bool comment =
       !fits && cells[0].starts_with('#') && (cells.size() == 1 || cells[0] == "#" || cells[0][1] == ' ');
-  if (comment || (fits && layout_->distinct_header &&
-                  std::ranges::equal(cells.first(width), std::span(layout_->header).first(width)))) {
+  const bool is_repeat = fits && !layout_->header.empty() &&
+                         std::ranges::equal(cells.first(width), std::span(layout_->header).first(width));
+  if (comment || (is_repeat && layout_->distinct_header)) {
     ++skipped_;
     return false;
   }
+  lookalikes_ += is_repeat ? 1 : 0;
   if (fits) return true;
   if (cells.size() == 1 && cells[0] == "\x1A") return false;  // How DOS ended a file.
   throw file_error(source_->path,
@@ -35,7 +37,7 @@ void DataRows::split(const TextWindow& window, std::size_t begin, std::size_t en
   splitter_.start(window, begin, lines_above);
   cells_.clear();
   starts_.clear();
-  suspect_ = lines_ = skipped_ = blanks_below_ = 0;
+  suspect_ = lines_ = skipped_ = lookalikes_ = blanks_below_ = 0;
   // In a lone column, a blank line between rows is a missing value, which a model still has to answer.
   const bool keep_blanks = width_ == 1 && source_->schema != nullptr;
   while (splitter_.position() < end && splitter_.append_row(cells_)) {

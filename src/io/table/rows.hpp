@@ -35,6 +35,8 @@ class alignas(64) DataRows {
   [[nodiscard]] std::int64_t lines() const { return lines_; }
   /// Repeated headers and comments.
   [[nodiscard]] std::int64_t skipped() const { return skipped_; }
+  /// Rows that equal the header, and were kept since they could be data.
+  [[nodiscard]] std::int64_t lookalikes() const { return lookalikes_; }
   /// Where a row was first Splitter::suspect; else 0.
   [[nodiscard]] std::int64_t suspect_line() const { return suspect_ == 0 ? 0 : lines_above_ + suspect_; }
 
@@ -51,6 +53,7 @@ class alignas(64) DataRows {
   std::int64_t suspect_ = 0;
   std::int64_t lines_ = 0;
   std::int64_t skipped_ = 0;
+  std::int64_t lookalikes_ = 0;
   std::int64_t lines_above_ = 0;
   std::int64_t blanks_above_ = 0;
   std::int64_t blanks_below_ = 0;
