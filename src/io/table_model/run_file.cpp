@@ -1,5 +1,7 @@
 #include "io/table_model/run_file.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "io/model/checkpoint.hpp"
@@ -7,18 +9,22 @@
 #include "io/table_model/table_file.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/text.hpp"
+#include "train/snapshot.hpp"
 
 namespace hl::io {
 namespace {
 
 constexpr const char* kRunSection = "run";
 
+std::string earlier_best_prefix() { return text(kTrainingPrefix, "earlier."); }
+
 TableSettings settings_in(const Json& entries) {
   TableSettings settings{entries.at("target").get<std::string>(),
                          entries.value("drop", std::vector<std::string>()),
                          parse_task(entries.at("task").get<std::string>())};
   each_setting([&]<class T>(const char* flag, std::optional<T> TableSettings::* member) {
-    settings.*member = entries.at(flag).get<T>();
+    // A setting that is newer than the file takes its default.
+    if (entries.contains(flag)) settings.*member = entries[flag].get<T>();
   });
   return settings;
 }
@@ -61,24 +67,39 @@ std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation)
   return static_cast<std::uint32_t>(sum);
 }
 
-void save_run(const TableTraining& training, std::uint32_t fingerprint, Trainer* trainer,
+double validation_loss_at(std::span<const Epoch> epochs, std::int64_t number) {
+  const auto epoch = std::ranges::find(epochs, number, &Epoch::number);
+  return epoch == epochs.end() ? HUGE_VAL : epoch->validation.value_or(Metrics{.loss = HUGE_VAL}).loss;
+}
+
+void save_run(const TableTraining& training, std::uint32_t fingerprint, Unfinished* unfinished,
               const std::filesystem::path& path) {
   Archive archive;
   put_table_model(archive, training.model);
-  if (trainer != nullptr) put_training(archive, *trainer);
   // The latest are enough for a report, and keep the header far below its limit.
   constexpr std::size_t kEpochsKept = 100'000;
   const std::span<const Epoch> all = training.epochs;
   Json epochs = Json::array();
   for (const Epoch& epoch : all.last(std::min(all.size(), kEpochsKept))) epochs.push_back(json_of(epoch));
-  archive.put(kRunSection, {{"settings", json_of(training.settings)},
-                            {"epochs", epochs},
-                            {"best_epoch", training.best_epoch},
-                            {"rows_crc32", fingerprint}});
+  Json run{{"settings", json_of(training.settings)},
+           {"epochs", epochs},
+           {"best_epoch", training.best_epoch},
+           {"rows_crc32", fingerprint}};
+  if (unfinished != nullptr) {
+    put_training(archive, unfinished->trainer);
+    if (const auto& kept = unfinished->kept) run["kept"] = {{"number", kept->number}, {"crc32", kept->crc32}};
+    if (const auto& best = unfinished->earlier_best) {
+      run["earlier_best"] = {{"epoch", best->epoch}, {"loss", json_of(best->loss)}};
+      archive.put_flat(earlier_best_prefix(), training.model.network(), best->weights);
+    }
+  }
+  archive.put(kRunSection, run);
   archive.save(path);
 }
 
 SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
+  if (archive_.has("sweep"))
+    throw file_error(path, "cannot be resumed by train: a sweep made it; use sweep --resume");
   if (!archive_.has(kRunSection))
     throw file_error(path, "cannot be resumed: it holds no training on a table");
   const Json saved = archive_.get(kRunSection);
@@ -108,7 +129,22 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
   return settings;
 }
 
-bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Trainer& trainer) const {
+bool SavedRun::is_finished() const { return !is_checkpoint(archive_); }
+
+void SavedRun::restore_checkpoint(const Sequential& network, Unfinished& unfinished) const {
+  get_training(archive_, unfinished.trainer);
+  const Json run = archive_.get(kRunSection);
+  blaming(archive_.path(), [&] {
+    if (const auto kept = run.find("kept"); kept != run.end())
+      unfinished.kept = KeptCopy{count_in(kept->at("number")), count_in(kept->at("crc32"))};
+    if (const auto best = run.find("earlier_best"); best != run.end())
+      unfinished.earlier_best = EarlierBest{count_in(best->at("epoch")), number_in(best->at("loss"))};
+  });
+  if (unfinished.earlier_best)
+    unfinished.earlier_best->weights = archive_.get_flat(earlier_best_prefix(), network);
+}
+
+bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Unfinished& unfinished) const {
   if (fingerprint != fingerprint_)
     throw file_error(archive_.path(),
                      "cannot be resumed: it was trained on other data, or with other reading flags");
@@ -121,14 +157,26 @@ bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Train
   }
 
   training.epochs = epochs_;
-  if (is_checkpoint(archive_)) {
-    get_training(archive_, trainer);
+  const Sequential& network = training.model.network();
+  // Other --epochs start early stopping anew.
+  const auto remember = [&](std::int64_t epoch, const Tensor& weights) {
+    const double loss = validation_loss_at(epochs_, epoch);
+    if (as_planned || chosen(settings_.patience) == 0) return;
+    if (loss < (unfinished.earlier_best ? unfinished.earlier_best->loss : HUGE_VAL))
+      unfinished.earlier_best = EarlierBest{epoch, loss, weights.clone()};
+  };
+  if (!is_finished()) {
+    restore_checkpoint(network, unfinished);
+    Trainer& trainer = unfinished.trainer;
+    const FitProgress progress = Snapshot::of(trainer, "train_table").progress;
+    if (progress.best) remember(done - trainer.epochs() + progress.best->number, progress.best_weights);
     training.notes.push_back(text("Resuming after ", done, " epochs (", trainer.steps(), " steps)",
                                   as_planned ? "." : "; the schedule starts anew over the epochs left."));
     return true;
   }
-  const Sequential& network = training.model.network();
-  ModelStorage::of(network).values.copy_from(archive_.get_parameters(network));
+  const Tensor weights = archive_.get_parameters(network);
+  ModelStorage::of(network).values.copy_from(weights);
+  remember(best_epoch_ > 0 ? best_epoch_ : done, weights);
   training.best_epoch = as_planned ? best_epoch_ : 0;
   training.notes.push_back(as_planned ? "That training has finished; to train further, raise --epochs."
                                       : text("Going on from the finished model, after ", done,

@@ -7,6 +7,7 @@
 #include "io/table_model/run_file.hpp"
 #include "io/table_model/settings.hpp"
 #include "io/table_model/split.hpp"
+#include "layers/model_storage.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
@@ -92,12 +93,12 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
 bool prefers_last_average(const TableTraining& training) {
   if (chosen(training.settings.average_decay) == 0.0) return false;
   if (training.best_epoch == 0) return true;
-  const auto best = std::ranges::find(training.epochs, training.best_epoch, &Epoch::number);
+  const double best = io::validation_loss_at(training.epochs, training.best_epoch);
   const auto rows = static_cast<double>(training.validation_rows.size());
   // BatchNorm's statistics are not averaged, and are now those of the best epoch.
-  if (rows >= 500 || best == training.epochs.end() || training.settings.norm == "batch") return false;
-  const auto loss_of = [](const Epoch& epoch) { return epoch.validation.value_or(Metrics()).loss; };
-  return loss_of(training.epochs.back()) <= loss_of(*best) * (1 + 1 / std::sqrt(rows));
+  if (rows >= 500 || std::isinf(best) || training.settings.norm == "batch") return false;
+  return io::validation_loss_at(training.epochs, training.epochs.back().number) <=
+         best * (1 + 1 / std::sqrt(rows));
 }
 
 }  // namespace
@@ -115,7 +116,8 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   const Dataset data = encoder.encode(table, training.training_rows);
   const Dataset validation = encoder.encode(table, training.validation_rows);
   const std::uint32_t fingerprint = run.out.empty() ? 0 : io::fingerprint_of(data, validation);
-  Trainer trainer = io::trainer_for(training.settings, run, training.model, data);
+  io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};
+  Trainer& trainer = unfinished.trainer;
   training.device = trainer.device();
   training.executor = trainer.executor();
   training.precision = trainer.precision();
@@ -124,31 +126,39 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   if (run.resume && !saved)
     training.notes.emplace_back("There is nothing to resume, so training starts anew.");
 
-  std::error_code ignored;
-  const bool replaces = !saved && std::filesystem::is_regular_file(run.out, ignored);
-  if (replaces) training.notes.push_back(text(run.out.string(), " exists, and will be replaced."));
-  // A checkpoint is no substitute for the file that it replaces, so that one is kept until the run has
-  // finished.
-  const std::filesystem::path previous = run.out.string() + ".previous";
-  bool must_keep = replaces;
-  bool has_kept = false;
+  const bool has_work = !saved || saved->restore(training, fingerprint, unfinished);
+  std::optional<io::KeptCopy> to_keep;
+  std::error_code absent;
+  if (has_work && (saved ? saved->is_finished() : std::filesystem::is_regular_file(run.out, absent))) {
+    to_keep = io::KeptCopy::planned_for(run.out);
+    training.notes.push_back(text(
+        run.out.string(), " exists, and will be replaced. If this run stops early, the old file is kept as ",
+        to_keep->path_beside(run.out).string(), "."));
+  }
   const auto save_checkpoint = [&] {
-    if (std::exchange(must_keep, false)) has_kept = std::filesystem::copy_file(run.out, previous, ignored);
-    io::save_run(training, fingerprint, &trainer, run.out);
+    if (to_keep) {
+      to_keep->make(run.out);
+      unfinished.kept = std::exchange(to_keep, std::nullopt);
+    }
+    io::save_run(training, fingerprint, &unfinished, run.out);
   };
 
-  const bool has_work = !saved || saved->restore(training, fingerprint, trainer);
   if (run.on_start) run.on_start(training);
   if (!has_work) return training;
   fit_with_checkpoints(training, trainer, data, validation, run, save_checkpoint);
   if (training.stopped) return training;
 
+  const std::optional<io::EarlierBest>& earlier = unfinished.earlier_best;
+  if (earlier && earlier->loss < io::validation_loss_at(training.epochs, training.best_epoch)) {
+    ModelStorage::of(training.model.network()).values.copy_from(earlier->weights);
+    training.best_epoch = earlier->epoch;
+  }
   if (prefers_last_average(training)) {
     training.model = {encoder, trainer.average()};
     training.best_epoch = 0;
   }
   if (!run.out.empty()) io::save_run(training, fingerprint, nullptr, run.out);
-  if (has_kept) std::filesystem::remove(previous, ignored);
+  if (unfinished.kept) unfinished.kept->remove(run.out);
   return training;
 }
 
