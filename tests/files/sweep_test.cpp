@@ -170,6 +170,21 @@ TEST_P(SweepTest, LeavesOtherFilesAloneAndTellsOfAnotherSweepsJournal) {
   EXPECT_ERROR(ValueError, sweep_amounts(grid_, {.out = out_, .resume = true}), "no sweep made it");
 }
 
+TEST_P(SweepTest, TellsOfDamagedTrialsAndRefusesANewerJournal) {
+  std::atomic<bool> stop = false;
+  static_cast<void>(
+      sweep_amounts(grid_, {.out = out_, .stop = &stop, .on_trial = [&](const Trial&) { stop = true; }}));
+  std::string journal = contents_of(journal_);
+  write_file(journal_, journal + R"({"sweep":{},"version":2})");
+  EXPECT_ERROR(DataError, sweep_amounts(grid_, {.out = out_}), "model.trials", "newer");
+
+  write_file(journal_, journal.insert(journal.find(R"("scores":[)") + 10, "1"));
+  EXPECT_TRUE(std::ranges::any_of(sweep_amounts(grid_, {.out = out_}).notes, [](const std::string& note) {
+    return mentions(note, {"passed over: 1."});
+  }));
+  EXPECT_ERROR(DataError, train_table(table_, {}, {.out = out_, .resume = true}), "sweep --resume");
+}
+
 TEST_P(SweepTest, MeasuresAbsoluteErrorsInTheTargetsUnits) {
   amounts_.loss = "l1";
   const Sweep sweep = sweep_amounts(grid_);

@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSection = "sweep";
 constexpr const char* kSuffix = ".trials";
+constexpr std::int64_t kJournalVersion = 1;
 
 std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -31,11 +32,23 @@ Json lines_in(const fs::path& path) {
   return entries;
 }
 
-bool is_journal(const fs::path& path) {
-  std::error_code gone;
-  if (!fs::is_regular_file(path, gone)) return false;
+/// The entries of the journals of all ranks. A file that only has a journal's name is passed over.
+std::map<fs::path, Json> journals_beside(const fs::path& out) {
+  const std::string stem = out.filename().string() + kSuffix;
   const auto describes = [](const Json& entry) { return entry.contains(kSection); };
-  return fs::is_empty(path, gone) || std::ranges::any_of(list_in(lines_in(path)), describes);
+  std::map<fs::path, Json> journals;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(out).parent_path())) {
+    const std::string name = entry.path().filename().string();
+    const bool of_a_rank = name.starts_with(stem + ".") && name.size() > stem.size() + 1 &&
+                           name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
+    const fs::path path = out.parent_path() / name;
+    std::error_code gone;
+    if ((name != stem && !of_a_rank) || !fs::is_regular_file(path, gone)) continue;
+    Json entries = lines_in(path);
+    if (fs::is_empty(path, gone) || std::ranges::any_of(list_in(entries), describes))
+      journals.emplace(path, std::move(entries));
+  }
+  return journals;
 }
 
 std::string difference(const Json& theirs, const Json& ours) {
@@ -59,7 +72,8 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
   if (run.out.empty()) return;
   path_ = run.out.string() + kSuffix + (run.rank == 0 ? "" : text(".", run.rank));
   require_writable(path_);
-  if (fs::exists(path_) && !is_journal(path_))
+  const std::map<fs::path, Json> journals = journals_beside(run.out);
+  if (fs::exists(path_) && !journals.contains(path_))
     throw file_error(path_, "is in the way of the sweep's journal; move it, or choose another --out");
 
   std::string refusal;
@@ -69,28 +83,26 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
     const std::string differs = blaming(run.out, [&] { return take(archive.get(kSection).at("journal")); });
     if (!differs.empty()) refusal = text(run.out.string(), ": cannot be resumed: that sweep had ", differs);
   }
-  for (const fs::path& path : files()) {
-    const std::string differs = take(lines_in(path));
+  for (const auto& [path, entries] : journals) {
+    for (const Json& entry : entries) {
+      if (entry.contains("version") && entry["version"].is_number() && entry["version"] > kJournalVersion)
+        throw file_error(path, "is from a newer version of hotloop; move it, or choose another --out");
+    }
+    const std::string differs = take(entries);
     if (differs.empty()) continue;
     refusal = text(path.string(), ": cannot be resumed: that sweep had ", differs);
     notes_ = {text(path.string(), " holds the trials of a sweep with ", differs,
                    ". They are removed when this one ends.")};
   }
+  std::erase_if(rejected_, [&](std::int64_t trial) { return results_.contains(trial); });
+  if (!rejected_.empty())
+    notes_.push_back(
+        text("Stored trials that are damaged, or were trained under other defaults, are passed over: ",
+             rejected_.size(), "."));
   if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
 }
 
-std::vector<fs::path> Journal::files() const {
-  const std::string stem = run_->out.filename().string() + kSuffix;
-  std::vector<fs::path> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(run_->out).parent_path())) {
-    const std::string name = entry.path().filename().string();
-    const bool of_a_rank = name.starts_with(stem + ".") && name.size() > stem.size() + 1 &&
-                           name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
-    if ((name == stem || of_a_rank) && is_journal(entry.path()))
-      paths.push_back(run_->out.parent_path() / name);
-  }
-  return paths;
-}
+Json Journal::heading() const { return {{kSection, description_}, {"version", kJournalVersion}}; }
 
 Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
   const Trial drawn =
@@ -105,7 +117,7 @@ Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
 
 Json Journal::entries() const {
   Json all = Json::array();
-  all.push_back({{kSection, description_}});
+  all.push_back(heading());
   for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result));
   return all;
 }
@@ -128,7 +140,11 @@ std::string Journal::take(const Json& entries) {
       if (is_anothers || trial < 1 || trial > kMaxModels) continue;
       const std::int64_t folds = plan_->folds.count;
       const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds;
-      if (is_whole && entry == entry_for(trial, result)) results_.emplace(trial, std::move(result));
+      if (is_whole && entry == entry_for(trial, result)) {
+        results_.emplace(trial, std::move(result));
+      } else {
+        rejected_.insert(trial);
+      }
     } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): as for a torn line.
     } catch (const ValueError&) {       // NOLINT(bugprone-empty-catch)
     }
@@ -142,7 +158,7 @@ void Journal::add(std::int64_t trial, const TrialResult& result) {
   if (!file_.is_open()) {
     file_.open(path_, std::ios::app);
     // The first line break ends a line that was torn.
-    file_ << '\n' << line_of({{kSection, description_}}) << '\n';
+    file_ << '\n' << line_of(heading()) << '\n';
   }
   if (!(file_ << line_of(entry_for(trial, result)) << '\n' << std::flush))
     throw file_error(path_, "cannot be written: " + std::generic_category().message(errno));
@@ -173,7 +189,7 @@ void Journal::remove() {
   if (path_.empty()) return;
   file_.close();
   std::error_code ignored;  // Another rank may have been quicker.
-  for (const fs::path& path : files()) fs::remove(path, ignored);
+  for (const auto& [path, entries] : journals_beside(run_->out)) fs::remove(path, ignored);
 }
 
 }  // namespace hl::io

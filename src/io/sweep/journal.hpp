@@ -8,6 +8,7 @@
 
 #include <fstream>
 #include <map>
+#include <set>
 
 #include "io/model/archive.hpp"
 #include "io/sweep/plan.hpp"
@@ -27,7 +28,7 @@ class Journal {
 
   /// By the trials' numbers.
   [[nodiscard]] const std::map<std::int64_t, TrialResult>& results() const { return results_; }
-  /// Tells of another sweep's journal, which this one will replace.
+  /// Tells of another sweep's journal, which this one will replace, and of results that are passed over.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   /// On return it outlasts a kill.
   void add(std::int64_t trial, const TrialResult& result);
@@ -40,19 +41,21 @@ class Journal {
   void remove();
 
  private:
+  /// The line that describes the sweep.
+  [[nodiscard]] Json heading() const;
   [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result) const;
   /// The description and all results.
   [[nodiscard]] Json entries() const;
   /// Returns how the last other sweep that it came across differs from this one; empty if there was none.
   std::string take(const Json& entries);
-  /// The journals of all ranks.
-  [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
   const SweepPlan* plan_;
   const SweepRun* run_;
   Json description_;
   std::string described_;
   std::map<std::int64_t, TrialResult> results_;
+  /// Trials of this sweep whose checksum failed.
+  std::set<std::int64_t> rejected_;
   std::vector<std::string> notes_;
   std::filesystem::path path_;
   std::ofstream file_;

@@ -55,6 +55,7 @@ Refitting train_all(std::vector<Refit>& refits, const SweepPlan& plan, const Swe
   for (const auto& [key, group] : groups) {
     const TableSettings& settings = group[0]->settings;
     if (!encoded.contains(key.first)) {
+      // The folds give only the width. Fitted anew, since another rank or run may have had this trial.
       const FoldEncoders encoders(plan.table, plan.folds, encoder_options_for(settings));
       encoded.try_emplace(
           key.first, encoders.whole(),
