@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from hotloop import _core
+from hotloop import _core, _pickles
+from hotloop._cells import as_floats, require_unmasked
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -25,6 +27,8 @@ LEGACY_STREAM, NO_SYNCHRONIZATION = 1, -1
 
 FLOATS = ("float32", "bfloat16")
 INTEGERS = ("int32", "uint8")
+# Row weights are summed in float32, which has ample room while the largest is within 2 to this power of 1.
+WEIGHT_EXPONENT = 24
 
 
 class Tensor:
@@ -35,6 +39,11 @@ class Tensor:
     """
 
     def __init__(self, native: _core.Tensor) -> None:
+        if not isinstance(native, _core.Tensor):
+            raise TypeError(
+                "a Tensor comes from Trainer.predict or Sequential.parameters. "
+                "Methods take arrays as they are, and tensor.copy_from(array) fills a parameter"
+            )
         self._native = native
 
     @property
@@ -58,15 +67,17 @@ class Tensor:
 
     def copy_from(self, values: Array) -> None:
         """Overwrites the elements. `values` is broadcast, converted and transferred as needed."""
+        require_unmasked(values, "the values")
         self._native.copy_from(borrow(values, FLOATS))
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getstate__(self) -> dict[str, NDArray[np.float32]]:
-        return {"values": self.numpy()}
+    def __getstate__(self) -> dict[str, Any]:
+        return _pickles.stamped(values=self.numpy())
 
-    def __setstate__(self, state: dict[str, NDArray[np.float32]]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _pickles.require_readable(state, self)
         self._native = _core.tensor_from(borrow(state["values"], FLOATS))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
@@ -149,10 +160,11 @@ def as_numpy(values: Any) -> NDArray[Any]:
     if hasattr(values, "toarray"):
         raise TypeError("a sparse matrix must be made dense first, with toarray()")
     if hasattr(values, "iloc") and np.asarray(values.iloc[:1]).dtype == object:
-        values = values.astype("float64")  # Turns pandas' NA into NaN.
+        with suppress(TypeError):  # A column of objects may hold what only as_floats takes.
+            values = values.astype("float64")  # Turns pandas' NA into NaN.
     array = np.asarray(values)
     if array.dtype.kind == "O":
-        return array.astype(np.float64)
+        return as_floats(array)
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise TypeError(f"expected an array of real numbers, but its type is {array.dtype}")
     if array.dtype.name == "bfloat16":
@@ -216,6 +228,17 @@ def borrow_labels(values: Any) -> object:
     return borrow(labels, INTEGERS, "int32")
 
 
+def moderated(weights: NDArray[Any]) -> NDArray[Any]:
+    """Scales huge or tiny weights by a power of two, which changes no weighted mean."""
+    exponent = math.frexp(weights.max(initial=0))[1]
+    shift = min(max(exponent, -WEIGHT_EXPONENT), WEIGHT_EXPONENT) - exponent
+    return np.asarray(np.ldexp(weights.astype(np.float64), shift)) if shift else weights
+
+
+def borrow_weights(values: Any) -> object:
+    return borrow(moderated(as_numpy(values)) if goes_through_numpy(values) else values, FLOATS)
+
+
 def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
     if isinstance(data, Dataset):
         if targets is not None:
@@ -229,15 +252,19 @@ def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
 
 
 def borrow_rows(data: Dataset, has_labels: bool) -> _core.Rows:
+    for name in ("inputs", "targets", "weights"):
+        require_unmasked(getattr(data, name), f"the {name}")
     return (
         borrow(data.inputs, FLOATS + INTEGERS),
         borrow_labels(data.targets) if has_labels else borrow(data.targets, FLOATS),
         data.input_scale,
-        None if data.weights is None else borrow(data.weights, FLOATS),
+        None if data.weights is None else borrow_weights(data.weights),
     )
 
 
 def borrow_inputs(data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
     inputs, scale = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+    require_unmasked(inputs, "the inputs")
+    require_unmasked(output_gradient, "the output gradient")
     gradient = None if output_gradient is None else borrow(output_gradient, FLOATS)
     return borrow(inputs, FLOATS + INTEGERS), gradient, scale, None

@@ -4,14 +4,17 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hotloop._mlp import MLP, Objective, checked_targets, checked_weights, require_finite
+from hotloop._arrays import moderated
+from hotloop._mlp import MLP, Objective
 from hotloop._recipe import MSE, BinaryCrossEntropy, CrossEntropy
+from hotloop._samples import checked_targets, checked_values, checked_weights
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -127,6 +130,7 @@ class MLPClassifier(scikit.ClassifierMixin, MLP):
         predicted = self.predict(X)
         rows = len(predicted)
         truth = checked_targets(y, rows)
+        labels_in(truth)  # Refuses what cannot be labels.
         if isinstance(truth.flat[0], str) != isinstance(self.classes_[0], str):
             raise ValueError(
                 f"Mix of label input types (string and number): y holds {truth.flat[0]!r}, "
@@ -157,11 +161,14 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
     def _encode(
         self, y: ArrayLike | None, rows: int, is_first: bool, classes: ArrayLike | None
     ) -> NDArray[Any]:
-        targets = checked_targets(y, rows).astype(np.float64)
-        require_finite(targets, "y")  # It may have been an array of objects.
+        targets = checked_values(y, rows)
+        if not is_first and targets.shape[1] != self.n_outputs_:
+            raise ValueError(
+                f"y has {targets.shape[1]} outputs, but the fitted network has {self.n_outputs_}"
+            )
         warn_of_column(y)
         self.out_activation_ = "identity"
-        return targets.reshape(rows, -1)
+        return targets
 
     def _objective(self, targets: NDArray[Any]) -> Objective:
         return Objective(MSE(), targets.shape[1], gradient_factor=targets.shape[1] / 2, loss_factor=0.5)
@@ -170,6 +177,11 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
         self, outputs: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any] | None
     ) -> float:
         require_same_shape(outputs, targets)
+        if len(targets) < 2:
+            message = "R^2 score is not well-defined with less than two samples."
+            warnings.warn(message, scikit.UndefinedMetricWarning, stacklevel=3)
+            return math.nan
+        weights = None if weights is None else moderated(weights)
         missed = np.average((targets - outputs) ** 2, axis=0, weights=weights)
         spread = np.average(
             (targets - np.average(targets, axis=0, weights=weights)) ** 2, axis=0, weights=weights
@@ -187,11 +199,10 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
         return outputs[:, 0] if self.n_outputs_ == 1 else outputs
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The coefficient of determination, R², averaged over the targets."""
+        """The coefficient of determination, R², averaged over the targets. NaN for one row."""
         outputs = self._outputs(X)
         rows = len(outputs)
-        targets = checked_targets(y, rows).astype(np.float64).reshape(rows, -1)
-        return self._score_outputs(outputs, targets, checked_weights(sample_weight, rows))
+        return self._score_outputs(outputs, checked_values(y, rows), checked_weights(sample_weight, rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -209,4 +220,5 @@ def require_same_shape(predicted: NDArray[Any], truth: NDArray[Any]) -> None:
 
 def accuracy(predicted: NDArray[Any], truth: NDArray[Any], weights: NDArray[Any] | None) -> float:
     require_same_shape(predicted, truth)
+    weights = None if weights is None else moderated(weights)
     return float(np.average((predicted == truth).reshape(len(truth), -1).all(axis=1), weights=weights))

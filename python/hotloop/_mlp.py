@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hotloop import init
+from hotloop import _pickles, init
 from hotloop._arrays import Dataset, Tensor
-from hotloop._errors import DataError
+from hotloop._cells import require_finite, require_unmasked
 from hotloop._layers import Layer, Linear, ReLU, Sigmoid, Tanh
 from hotloop._model import Sequential
 from hotloop._recipe import MSE, SGD, Adam, Loss, Optimizer
+from hotloop._samples import checked_weights, weights_among
 from hotloop._trainer import Epoch, Precision, Trainer
 
 if TYPE_CHECKING:
@@ -49,39 +50,6 @@ class Objective:
     outputs: int
     gradient_factor: float = 1.0
     loss_factor: float = 1.0
-
-
-def checked_weights(sample_weight: ArrayLike | None, rows: int) -> NDArray[Any] | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape not in ((), (rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {rows} rows")
-    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
-        raise DataError(f"row {np.argmin(valid)} of sample_weight is negative or not finite")
-    if not weights.any():
-        raise DataError("every sample_weight is zero")
-    return np.broadcast_to(weights, (rows,))
-
-
-def require_finite(array: NDArray[Any], name: str) -> None:
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
-        row, column = divmod(int(np.argmin(finite)), array.size // len(array))
-        value = array.reshape(len(array), -1)[row, column]
-        raise DataError(f"row {row}, column {column} of {name} is {'NaN' if np.isnan(value) else 'infinite'}")
-
-
-def checked_targets(y: ArrayLike | None, rows: int) -> NDArray[Any]:
-    """[rows], or [rows, outputs] for several outputs."""
-    if y is None:
-        raise ValueError("the estimator requires y to be passed, but the target y is None")
-    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
-    if targets.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y")
-    if targets.ndim not in (1, 2) or len(targets) != rows or targets.size == 0:
-        raise ValueError(f"X has {rows} rows, which is inconsistent with y's shape {targets.shape}")
-    require_finite(targets, "y")
-    return targets[:, 0] if targets.shape[1:] == (1,) else targets
 
 
 @dataclass(eq=False, repr=False)
@@ -154,17 +122,31 @@ class MLP(scikit.BaseEstimator):
         # As in scikit-learn, Adam ignores the schedule.
         schedules = ("constant", "invscaling", "adaptive") if self.solver == "adam" else ("constant",)
         self._require("learning_rate", self.learning_rate in schedules, "choose 'constant'")
-        for name in ("max_iter", "n_iter_no_change", "batch_size"):
+        for name in ("max_iter", "n_iter_no_change", "batch_size", "max_fun"):
             value = getattr(self, name)
             is_count = isinstance(value, numbers.Integral) and int(value) > 0
             is_special = (name, value) in (("batch_size", "auto"), ("n_iter_no_change", math.inf))
             self._require(name, is_count or is_special, "give a whole number above 0")
-        limits = dict.fromkeys(("alpha", "tol", "learning_rate_init", "epsilon"), math.inf)
+        limits = dict.fromkeys(("alpha", "tol", "learning_rate_init", "epsilon", "power_t"), math.inf)
         limits |= dict.fromkeys(("momentum", "beta_1", "beta_2", "validation_fraction"), 1.0)
         for name, limit in limits.items():
             value = getattr(self, name)
             is_within = isinstance(value, numbers.Real) and 0 <= float(value) < limit
             self._require(name, is_within, f"give a number from 0 to below {limit}")
+        for name in ("learning_rate_init", "epsilon"):
+            self._require(name, getattr(self, name) > 0, "give a number above 0")
+        for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping"):
+            self._require(name, isinstance(getattr(self, name), bool | np.bool_), "give True or False")
+        is_level = isinstance(self.verbose, numbers.Integral | np.bool_) and self.verbose >= 0
+        self._require("verbose", is_level, "give True, False or a whole number from 0 up")
+
+    def _architecture(self) -> dict[str, Any]:
+        return {"hidden_layer_sizes": tuple(self._widths()), "activation": self.activation}
+
+    def _require_same_network(self) -> None:
+        for name, value in self._architecture().items():
+            rule = f"the fitted network has {self._built[name]!r}; to change it, fit without warm_start"
+            self._require(name, value == self._built[name], rule)
 
     def _draw_seed(self) -> int:
         state: Any = self.random_state
@@ -204,6 +186,7 @@ class MLP(scikit.BaseEstimator):
     # Training.
 
     def _inputs(self, given: ArrayLike, reset: bool = False) -> NDArray[Any]:
+        require_unmasked(given, "X")
         inputs: Any = scikit.validate_data(
             self,
             given,
@@ -227,6 +210,9 @@ class MLP(scikit.BaseEstimator):
             model = self._network(features, objective.outputs)
             self.loss_curve_: list[float] = []
             self.t_ = 0
+            self.n_outputs_ = objective.outputs
+            self.n_layers_ = len(self._widths()) + 2
+            self._built = self._architecture()
         decay = self._decay(objective.gradient_factor, len(targets), weights)
         trainer = Trainer(
             model,
@@ -239,8 +225,6 @@ class MLP(scikit.BaseEstimator):
         )
         self._adopt(trainer)
         self._loss_factor = objective.loss_factor
-        self.n_outputs_ = objective.outputs
-        self.n_layers_ = len(self._widths()) + 2
 
     def _adopt(self, trainer: Trainer) -> None:
         self._trainer = trainer
@@ -270,22 +254,23 @@ class MLP(scikit.BaseEstimator):
             self._predictor = Trainer(trainer.model, MSE(), SGD(), device=trainer.device, precision="fp32")
         return (self._predictor or trainer).predict(inputs).numpy()
 
-    def _forget(self) -> None:
-        private = ("_trainer", "_predictor", "_placement", "_loss_factor", "_best", "_stalled")
-        for name in list(vars(self)):
-            if name.endswith("_") or name in private:
-                delattr(self, name)
-
     @contextmanager
     def _fitting(self, is_first: bool) -> Iterator[None]:
-        """A first fit that fails leaves no model, neither its own nor an earlier one."""
-        if is_first:
-            self._forget()
+        """A fit from new weights that fails leaves the estimator as it was, fitted or not."""
+        if not is_first:
+            self._require_same_network()
+            yield
+            return
+        before = dict(vars(self))
+        private = ("_trainer", "_predictor", "_placement", "_built", "_loss_factor", "_best", "_stalled")
+        for name in before:
+            if name.endswith("_") or name in private:
+                delattr(self, name)
         try:
             yield
         except Exception:
-            if is_first:
-                self._forget()
+            vars(self).clear()
+            vars(self).update(before)
             raise
 
     def _begin_record(self) -> None:
@@ -341,12 +326,13 @@ class MLP(scikit.BaseEstimator):
             weights = checked_weights(sample_weight, len(inputs))
             seed = self._draw_seed()
             held_out = None
+            if self.early_stopping or model is not None:
+                require_finite(inputs, "X")  # Before the rows are renumbered, or a trainer is replaced.
             if self.early_stopping:
-                require_finite(inputs, "X")  # While the rows still have their numbers.
                 is_held = self._split(targets, seed)
-                held_out = (inputs[is_held], targets[is_held], None if weights is None else weights[is_held])
+                held_out = (inputs[is_held], targets[is_held], weights_among(weights, is_held, "validation"))
                 inputs, targets = inputs[~is_held], targets[~is_held]
-                weights = None if weights is None else weights[~is_held]
+                weights = weights_among(weights, ~is_held, "training")
             self._make_trainer(model, targets, weights, inputs.shape[1], seed)
             has_converged = self._train(Dataset(inputs, targets, weights=weights), len(inputs), held_out)
         if not has_converged:
@@ -435,6 +421,8 @@ class MLP(scikit.BaseEstimator):
         return copies
 
     def _assign(self, suffix: str, values: Sequence[ArrayLike]) -> None:
+        for index, value in enumerate(values := list(values)):
+            require_unmasked(value, f"array {index}")
         views, arrays = self._views(suffix), [np.asarray(value, dtype=np.float32) for value in values]
         wanted, given = [view.shape[::-1] for view in views], [array.shape for array in arrays]
         if given != wanted:
@@ -467,7 +455,8 @@ class MLP(scikit.BaseEstimator):
         self._assign(".bias", values)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_predictor": None}
+        return _pickles.stamped(attributes=vars(self) | {"_predictor": None})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        _pickles.require_readable(state, self)
+        vars(self).update(state["attributes"])

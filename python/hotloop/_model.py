@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+from numbers import Integral
 from typing import Any
 
-from hotloop import _core, _files
+from hotloop import _core, _files, _pickles
 from hotloop._arrays import Tensor
+from hotloop._checks import of_type, string
 from hotloop._files import PathLike
 from hotloop._layers import Layer, make_layers
 
@@ -35,7 +37,7 @@ class Sequential:
     @classmethod
     def load(cls, path: PathLike, *, device: str = "auto") -> Sequential:
         """Reads a file that `save` or `Trainer.save_checkpoint` wrote."""
-        return cls._of(_core.load_model(_files.existing(path), device))
+        return cls._of(_core.load_model(_files.existing(path), string(device, "device")))
 
     @property
     def input_width(self) -> int:
@@ -49,8 +51,10 @@ class Sequential:
 
     def initialize(self, seed: int, *, device: str = "auto") -> None:
         """Draws all parameters anew. A seed gives the same values on every device."""
+        if not 0 <= of_type(seed, Integral, "seed must be an integer") < 2**64:
+            raise ValueError(f"seed must be from 0 to below 2**64, but got {seed}")
         with self._lock:
-            self._native.initialize(seed, device)
+            self._native.initialize(seed, string(device, "device"))
 
     def parameters(self) -> dict[str, Tensor]:
         """Views by PyTorch's names, such as "2.weight". They stay attached until the model changes device."""
@@ -65,7 +69,7 @@ class Sequential:
     def save(self, path: PathLike) -> None:
         """Writes the layers and the parameters as safetensors. The file is replaced whole or not at all."""
         with self._lock:
-            self._native.save(path)
+            self._native.save(_files.checked(path))
 
     def load_parameters(self, path: PathLike) -> None:
         """Fills the model from safetensors with the same names and shapes, such as a PyTorch state dict."""
@@ -75,12 +79,12 @@ class Sequential:
     def export_onnx(self, path: PathLike) -> None:
         """Writes the model for ONNX runtimes, in evaluation mode and float32."""
         with self._lock:
-            self._native.export_onnx(path)
+            self._native.export_onnx(_files.checked(path))
 
     def export_c_header(self, path: PathLike, *, prefix: str = "model") -> None:
         """Writes the model as C99. `prefix` begins every name that the header defines."""
         with self._lock:
-            self._native.export_c_header(path, prefix)
+            self._native.export_c_header(_files.checked(path), string(prefix, "prefix"))
 
     def __repr__(self) -> str:
         return self._native.summary().rstrip()
@@ -88,9 +92,10 @@ class Sequential:
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             file = _files.to_bytes(self.save) if self._native.has_parameters else None
-        return {"layers": self._layers, "file": file}
+        return _pickles.stamped(layers=self._layers, file=file)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        _pickles.require_readable(state, self)
         layers, file = state["layers"], state["file"]
         if not layers:
             self._adopt(_files.from_bytes(lambda path: _core.load_model(path, "cpu"), file), ())
@@ -102,6 +107,4 @@ class Sequential:
 
 
 def native_of(model: Sequential) -> _core.Sequential:
-    if not isinstance(model, Sequential):
-        raise TypeError(f"expected a hotloop.Sequential, but got {type(model).__name__}")
-    return model._native
+    return of_type(model, Sequential, "expected a hotloop.Sequential")._native

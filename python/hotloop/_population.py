@@ -12,9 +12,10 @@ import numpy as np
 
 from hotloop import _core
 from hotloop._arrays import Dataset, as_dataset, borrow_rows
+from hotloop._cells import require_unmasked
 from hotloop._model import Sequential, native_of
 from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
-from hotloop._trainer import Epoch, Executor, Placed, Precision
+from hotloop._trainer import Epoch, Executor, Placed, Precision, options_among
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -64,6 +65,7 @@ class PopulationFitResult:
 
 
 def indices(rows: ArrayLike) -> NDArray[np.int32]:
+    require_unmasked(rows, "a member's indices")
     array = np.asarray(rows)
     if array.size > 0 and array.dtype.kind not in "iu":
         raise TypeError(f"a member's rows are integer indices, but their type is {array.dtype}")
@@ -114,18 +116,7 @@ class Population(Placed):
         average_decay: float = 0.0,
         frozen: Sequence[str] = (),
     ) -> None:
-        options = {
-            "batch": batch,
-            "schedule": schedule,
-            "seed": seed,
-            "device": device,
-            "executor": executor,
-            "precision": precision,
-            "warmup": warmup,
-            "clip_norm": clip_norm,
-            "average_decay": average_decay,
-            "frozen": frozen,
-        }
+        options = options_among(locals())
         self._native = _core.Population(native_of(architecture), loss, optimizer, describe(members), options)
         self._has_labels = isinstance(loss, CrossEntropy)
         self._lock = threading.RLock()

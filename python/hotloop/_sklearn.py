@@ -2,12 +2,17 @@
 
 __all__ = [
     "BaseEstimator", "ClassifierMixin", "ConvergenceWarning", "DataConversionWarning", "NotFittedError",
-    "RegressorMixin", "validate_data",
+    "RegressorMixin", "UndefinedMetricWarning", "validate_data",
 ]  # fmt: skip
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-    from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+    from sklearn.exceptions import (
+        ConvergenceWarning,
+        DataConversionWarning,
+        NotFittedError,
+        UndefinedMetricWarning,
+    )
     from sklearn.utils.validation import validate_data
 except ImportError:
     from hotloop._without_sklearn import (
@@ -17,5 +22,6 @@ except ImportError:
         DataConversionWarning,
         NotFittedError,
         RegressorMixin,
+        UndefinedMetricWarning,
         validate_data,
     )

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import csv
 import os
-import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
-from hotloop import _core, _files
+from hotloop import _core, _files, _pickles
+from hotloop._checks import of_type, require_strings, string
 from hotloop._files import PathLike
 from hotloop._trainer import Epoch, Executor, Precision
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
         def to_csv(self, path: Any, /, *, index: bool) -> object: ...
 
     Source: TypeAlias = PathLike | Frame
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,10 @@ class ReadOptions:
     numeric: Sequence[str] = ()
     """Columns in which whatever is not a number is missing."""
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
+
+    def __post_init__(self) -> None:
+        for name in ("missing", "categorical", "numeric"):
+            require_strings(getattr(self, name), name)
 
 
 @dataclass(frozen=True)
@@ -97,12 +105,15 @@ def without_point(cell: object) -> object:
 
 def write_csv(frame: Any, path: Path) -> None:
     """Writes 7.0 as 7. A missing cell turns integers into floats, which must stay the same categories."""
+    if frame.columns.nlevels > 1:
+        raise ValueError(f"a DataFrame needs one level of column names, but has {frame.columns.nlevels}")
     frame = frame.copy(deep=False)
     for index, dtype in enumerate(frame.dtypes):
         column = frame.iloc[:, index]
         if dtype.kind == "O" or (dtype.kind == "f" and (column == column.round()).any()):
             frame.isetitem(index, np.fromiter(map(without_point, column.array), dtype=object))
-    frame.to_csv(path, index=False)
+    # Unquoted, a cell could pass for a blank line, a comment or the end of its row.
+    frame.to_csv(path, index=False, quoting=csv.QUOTE_ALL)
 
 
 def with_categories(options: ReadOptions, frame: Any, target: str) -> ReadOptions:
@@ -118,19 +129,26 @@ def with_categories(options: ReadOptions, frame: Any, target: str) -> ReadOption
     return replace(options, categorical=[*options.categorical, *found]) if found else options
 
 
-def read(
-    reader: Callable[[PathLike, dict[str, Any]], _core.Table], table: Source, options: ReadOptions | None
-) -> _core.Table:
-    given = vars(options or ReadOptions())
+def options_of(reading: ReadOptions | None) -> ReadOptions:
+    return of_type(reading, ReadOptions | None, "reading must be a hotloop.ReadOptions") or ReadOptions()
+
+
+@contextmanager
+def opened(
+    reader: Callable[[PathLike, dict[str, Any]], _core.Table], table: Source, options: ReadOptions
+) -> Iterator[_core.Table]:
+    """The table, for a block whose errors call a frame "DataFrame"."""
     if isinstance(table, str | os.PathLike):
-        return reader(_files.existing(table), given)
+        yield reader(_files.existing(table), vars(options))
+        return
     if not is_frame(table):
         raise TypeError(f"a table is a path or a pandas DataFrame, but got {type(table).__name__}")
     # Through CSV, so that a frame and its file give the same model.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "DataFrame")
+    with _files.scratch("DataFrame") as path:
         write_csv(table, path)
-        return reader(path, given | {"separator": ",", "decimal": ".", "header": True, "skip_lines": 0})
+        native = reader(path, vars(replace(options, separator=",", decimal=".", header=True, skip_lines=0)))
+        path.unlink()
+        yield native
 
 
 class TableModel:
@@ -140,6 +158,8 @@ class TableModel:
     """
 
     def __init__(self, native: _core.TableModel) -> None:
+        if not isinstance(native, _core.TableModel):
+            raise TypeError("a TableModel comes from TableModel.load(path) or from train_table(...).model")
         self._native = native
         self._lock = threading.RLock()
 
@@ -173,18 +193,19 @@ class TableModel:
         """The number of networks: more than one for an ensemble from `hotloop sweep`."""
         return self._native.members
 
-    def _read(self, table: Source, reading: ReadOptions | None) -> _core.Table:
-        native = read(self._native.read, table, reading)
-        for note in native.notes:
-            warnings.warn(note, stacklevel=3)
-        return native
+    def _apply(
+        self, method: Callable[[_core.Table, str], T], table: Source, reading: ReadOptions | None, device: str
+    ) -> T:
+        with self._lock, opened(self._native.read, table, options_of(reading)) as native:
+            for note in native.notes:
+                warnings.warn(note, stacklevel=3)
+            return method(native, string(device, "device"))
 
     def predict(
         self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto"
     ) -> NDArray[Any]:
         """For every row, one of `classes`, or a number in the target's units."""
-        with self._lock:
-            answers = self._native.predict(self._read(table, reading), device)
+        answers = self._apply(self._native.predict, table, reading, device)
         return np.array(answers, dtype=str if self.task == "classify" else np.float64)
 
     def predict_proba(
@@ -193,43 +214,41 @@ class TableModel:
         """The probability of each of `classes`: [rows, classes]."""
         if self.task != "classify":
             raise ValueError(f"the model regresses {self.target!r}, so it has no probabilities")
-        with self._lock:
-            return self._native.probabilities(self._read(table, reading), device)
+        return self._apply(self._native.probabilities, table, reading, device)
 
     def spread(
         self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto"
     ) -> NDArray[np.float32]:
         """For every row, the members' standard deviation: of the number, or of the class's probability."""
-        with self._lock:
-            return self._native.spread(self._read(table, reading), device)
+        return self._apply(self._native.spread, table, reading, device)
 
     def evaluate(self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto") -> Score:
         """Scores the model on the rows that have a target."""
-        with self._lock:
-            return self._native.evaluate(self._read(table, reading), device)
+        return self._apply(self._native.evaluate, table, reading, device)
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file that also holds the preprocessing."""
         with self._lock:
-            self._native.save(path)
+            self._native.save(_files.checked(path))
 
     def export_onnx(self, path: PathLike) -> None:
         """Writes the model and its preprocessing for ONNX runtimes."""
         with self._lock:
-            self._native.export_onnx(path)
+            self._native.export_onnx(_files.checked(path))
 
     def export_c_header(self, path: PathLike, *, prefix: str = "model") -> None:
         """Writes the model and its preprocessing as C99. `prefix` begins every name that it defines."""
         with self._lock:
-            self._native.export_c_header(path, prefix)
+            self._native.export_c_header(_files.checked(path), string(prefix, "prefix"))
 
     def __repr__(self) -> str:
         return f"<TableModel: {self.task} {self.target!r} from {len(self.columns)} columns>"
 
-    def __getstate__(self) -> dict[str, bytes]:
-        return {"file": _files.to_bytes(self.save)}
+    def __getstate__(self) -> dict[str, Any]:
+        return _pickles.stamped(file=_files.to_bytes(self.save))
 
-    def __setstate__(self, state: dict[str, bytes]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _pickles.require_readable(state, self)
         vars(self).update(vars(_files.from_bytes(self.load, state["file"])))
 
 
@@ -273,12 +292,15 @@ def train_table(
         table: The path of a CSV, NPY, NPZ or IDX file, or a pandas DataFrame. A frame's input columns of
             the category type count as `categorical`.
         target: The column to predict, by name or index.
+        reading: The program's flags for reading a file, such as `--separator` and `--categorical`.
         out: Gets the model at the end, and before that a checkpoint at intervals and at Ctrl-C.
         resume: Goes on from `out`, if that exists.
         report: Gets an HTML page on the training.
     """
     if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
         raise TypeError(f"train_table() got an unexpected keyword argument {unknown[0]!r}")
+    inputs = {"the table": table} if isinstance(table, str | os.PathLike) else {}
+    _files.require_apart({"out": out, "report": report}, inputs)
     options = {
         "target": str(target),
         "device": device,
@@ -290,7 +312,9 @@ def train_table(
         "on_epoch": on_epoch,
         "stop": stop,
     }
+    reading = options_of(reading)
     if is_frame(table):
-        reading = with_categories(reading or ReadOptions(), table, str(target))
-    native, *rest = _core.train_table(read(_core.read_table, table, reading), {**options, **settings})
+        reading = with_categories(reading, table, str(target))
+    with opened(_core.read_table, table, reading) as rows:
+        native, *rest = _core.train_table(rows, {**options, **settings})
     return TableTraining(TableModel(native), *rest)

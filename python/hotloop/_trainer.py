@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from hotloop import _core, _files
+from hotloop import _core, _files, _pickles
 from hotloop._arrays import Dataset, Tensor, as_dataset, borrow_inputs, borrow_rows, stream_handle
 from hotloop._errors import DeviceError
 from hotloop._files import PathLike
@@ -87,6 +87,11 @@ class Placed:
         return self._native.executor_reason
 
 
+def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Picks Trainer's keyword arguments, which a Population shares, from those of a constructor."""
+    return {name: arguments[name] for name in Trainer.__init__.__kwdefaults__ or ()}
+
+
 class Trainer(Placed):
     """Trains, evaluates and runs a model. It shares the model's parameters, and moves them to `device`.
 
@@ -126,19 +131,7 @@ class Trainer(Placed):
         average_decay: float = 0.0,
         frozen: Sequence[str] = (),
     ) -> None:
-        options = {
-            "batch": batch,
-            "schedule": schedule,
-            "seed": seed,
-            "device": device,
-            "executor": executor,
-            "precision": precision,
-            "warmup": warmup,
-            "clip_norm": clip_norm,
-            "average_decay": average_decay,
-            "frozen": frozen,
-        }
-        self._build(model, loss, optimizer, options)
+        self._build(model, loss, optimizer, options_among(locals()))
 
     def _build(self, model: Sequential, loss: Loss, optimizer: Optimizer, options: dict[str, Any]) -> None:
         native = native_of(model)
@@ -274,7 +267,7 @@ class Trainer(Placed):
         It is refused inside `on_epoch`: set `stop`, save, and call `fit` again for the epochs that are left.
         """
         with self._model._lock:
-            self._native.save_checkpoint(path)
+            self._native.save_checkpoint(_files.checked(path))
 
     def load_checkpoint(self, path: PathLike) -> None:
         """Puts the trainer, on any device and executor, where the saved one was."""
@@ -282,12 +275,13 @@ class Trainer(Placed):
             self._native.load_checkpoint(_files.existing(path))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "arguments": (self._model, self._loss, self._optimizer, self._options),
-            "checkpoint": _files.to_bytes(self.save_checkpoint),
-        }
+        return _pickles.stamped(
+            arguments=(self._model, self._loss, self._optimizer, self._options),
+            checkpoint=_files.to_bytes(self.save_checkpoint),
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        _pickles.require_readable(state, self)
         model, loss, optimizer, options = state["arguments"]
         try:
             if options["executor"] in ("graph", "fused") and _core.gpu_count() == 0:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hotloop._cells import as_floats
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Self
@@ -17,6 +19,10 @@ class ConvergenceWarning(UserWarning):
 
 
 class DataConversionWarning(UserWarning):
+    pass
+
+
+class UndefinedMetricWarning(UserWarning):
     pass
 
 
@@ -65,4 +71,4 @@ def validate_data(estimator: Any, inputs: Any, /, *, reset: bool, **_: Any) -> N
         raise ValueError(f"X has {array.shape[1]} features, but the model takes {estimator.n_features_in_}")
     elif names and names != list(getattr(estimator, "feature_names_in_", names)):
         raise ValueError("the feature names should match those that were passed during fit")
-    return array
+    return as_floats(array) if array.dtype.kind == "O" else array

@@ -81,7 +81,8 @@ void bind_models(nb::module_& module) {
       .def(nb::init<std::vector<AnyLayer>>())
       .def_prop_ro("input_width", &Sequential::input_width)
       .def_prop_ro("output_width", &Sequential::output_width)
-      .def_prop_ro("has_parameters", [](const Sequential& self) { return self.storage().values.defined(); })
+      .def_prop_ro("has_parameters",
+                   [](const Sequential& self) { return ModelStorage::of(self).values.defined(); })
       .def("summary", [](const Sequential& self) { return (std::ostringstream() << self).str(); })
       .def("parameters", parameters_of)
       .def("clone", &Sequential::clone, Released())

@@ -1,7 +1,10 @@
 // Tables and their models.
+#include <algorithm>
+
 #include "hotloop/export.hpp"
 #include "hotloop/table_training.hpp"
 #include "hotloop/tensor_math.hpp"
+#include "io/table_model/settings.hpp"
 #include "recipe.hpp"
 #include "supervisor.hpp"
 #include "tensor/system.hpp"
@@ -37,29 +40,10 @@ template <class Settings, class Visit>
 void for_each_setting(Settings& own, Visit visit) {
   visit("target", own.target);
   visit("drop", own.drop);
-  visit("numeric_bins", own.numeric_bins);
-  visit("max_categories", own.max_categories);
-  visit("hidden", own.hidden);
-  visit("activation", own.activation);
-  visit("norm", own.norm);
-  visit("dropout", own.dropout);
-  visit("residual", own.residual);
-  visit("loss", own.loss);
-  visit("label_smoothing", own.label_smoothing);
-  visit("balance", own.balance);
-  visit("optimizer", own.optimizer);
-  visit("lr", own.lr);
-  visit("momentum", own.momentum);
-  visit("weight_decay", own.weight_decay);
-  visit("schedule", own.schedule);
-  visit("warmup", own.warmup);
-  visit("clip_norm", own.clip_norm);
-  visit("average_decay", own.average_decay);
-  visit("batch", own.batch);
-  visit("epochs", own.epochs);
-  visit("patience", own.patience);
-  visit("seed", own.seed);
-  visit("validation", own.validation);
+  io::each_setting([&](std::string name, auto member) {
+    std::ranges::replace(name, '-', '_');
+    visit(name.c_str(), own.*member);
+  });
 }
 
 nb::list strings_of(const std::vector<std::string>& texts) {

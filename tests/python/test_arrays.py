@@ -163,3 +163,40 @@ def test_pytorch_tensors_on_the_cpu():
         assert_array_equal(trained_on(torch.tensor(X, dtype=dtype), torch.tensor(Y).long(), "cpu"), expected)
     outputs = classifier().predict(X)
     assert torch.from_dlpack(outputs).data_ptr() == outputs.numpy().ctypes.data
+
+
+def test_a_missing_object_is_named():
+    cells = X.astype(object)
+    cells[7, 1] = pd.NA
+    for inputs in (cells, cells.tolist(), pd.DataFrame(cells)):
+        with pytest.raises(hl.DataError, match="row 7, column 1 of the inputs is NaN"):
+            classifier().fit(inputs, Y)
+
+
+def test_a_masked_cell_is_named():
+    inputs, labels, trainer = np.ma.array(X), np.ma.array(Y), classifier()
+    assert_array_equal(trained_on(inputs, labels, "cpu"), trained_on(X, Y, "cpu"))
+    inputs[7, 1] = labels[9] = np.ma.masked
+    members = [hl.Member(rows=labels)]
+    for call, place in [
+        (lambda: trainer.fit(inputs, Y), "row 7, column 1 of the inputs"),
+        (lambda: trainer.predict(inputs), "row 7, column 1 of the inputs"),
+        (lambda: trainer.step(X, labels), "row 9, column 0 of the targets"),
+        (lambda: trainer.evaluate(hl.Dataset(X, Y, weights=labels)), "row 9, column 0 of the weights"),
+        (lambda: trainer.input_gradient(X, output_gradient=inputs[:, :3]), "row 7, column 1 of the output"),
+        (
+            lambda: trainer.model.parameters()["0.weight"].copy_from(inputs[:32]),
+            "row 7, column 1 of the values",
+        ),
+        (lambda: hl.Population(network(), hl.MSE(), hl.SGD(), members), "row 9, column 0 of a member's"),
+    ]:
+        with pytest.raises(hl.DataError, match=f"{place}.* is masked"):
+            call()
+
+
+@pytest.mark.parametrize("scale", [2.0**123, 2.0**900, 2.0**-140])
+def test_only_the_ratios_of_row_weights_count(scale, device):
+    weights, trainers = 1.0 + np.arange(300) % 4, [classifier(device), classifier(device)]
+    expected = trainers[0].fit(hl.Dataset(X, Y, weights=weights)).epochs
+    assert trainers[1].fit(hl.Dataset(X, Y, weights=weights * scale)).epochs == expected
+    assert_array_equal(*(weights_of(trainer.model) for trainer in trainers))

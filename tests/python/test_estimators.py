@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, neural_network
 from sklearn.datasets import load_digits
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -265,7 +266,22 @@ def test_ctrl_c_leaves_the_scores_and_the_best_weights(monkeypatch):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"solver": "lbfgs"}, {"loss": "poisson"}, {"solver": "sgd", "learning_rate": "adaptive"}, {"alpha": -1}],
+    [
+        {"solver": "lbfgs"},
+        {"loss": "poisson"},
+        {"solver": "sgd", "learning_rate": "adaptive"},
+        {"alpha": -1},
+        {"learning_rate_init": 0},
+        {"epsilon": 0},
+        {"power_t": -1},
+        {"max_fun": 0},
+        {"verbose": "no"},
+        {"early_stopping": "no"},
+        {"shuffle": None},
+        {"warm_start": 1},
+        {"nesterovs_momentum": "no"},
+        {"momentum": 1.0},
+    ],
 )
 def test_what_is_not_supported_is_refused_by_name(settings):
     name, value = list(settings.items())[-1]
@@ -275,7 +291,7 @@ def test_what_is_not_supported_is_refused_by_name(settings):
 
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_a_nan_is_named(early_stopping):
-    frame = pd.DataFrame(X)
+    frame = pd.DataFrame(X, copy=True)
     frame.iloc[250, 6] = np.nan
     with pytest.raises(ValueError, match=r"row 250, column 6 of .* is NaN"):
         hl.MLPClassifier(early_stopping=early_stopping).fit(frame, Y)
@@ -292,3 +308,90 @@ def test_scikit_learn_is_not_needed():
         print(model, pickle.loads(pickle.dumps(model)).score(x, x[:, 0] > 0) > 0.95)
     """
     assert run_python(source) == "MLPClassifier(learning_rate_init=0.01, random_state=0) True\n"
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+@pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
+def test_a_refit_on_bad_rows_keeps_the_model(name, warm_start):
+    model = getattr(hl, name)(max_iter=3, warm_start=warm_start, random_state=0, device="cpu").fit(X, Y)
+    untouched = pickle.loads(pickle.dumps(model))
+    for inputs, y in [(X, Y[1:]), (X[:, :2], Y[1:]), (np.where(X > 3, np.nan, X), Y)]:
+        with pytest.raises(ValueError, match=r"inconsistent|features|NaN"):
+            model.fit(inputs, y)
+    assert (model.n_iter_, model.n_features_in_) == (3, 8)
+    assert_array_equal(model.predict(X), untouched.predict(X))
+    assert model.partial_fit(X, Y).loss_curve_ == untouched.partial_fit(X, Y).loss_curve_
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_going_on_needs_the_same_network(method):
+    settings = {"hidden_layer_sizes": [4], "activation": "relu"}
+    model = hl.MLPRegressor(**settings, max_iter=3, warm_start=True).fit(X, X[:, :3])
+    expected = model.predict(X)
+    with pytest.raises(ValueError, match="y has 1 outputs, but the fitted network has 3"):
+        getattr(model, method)(X, Y)
+    for name, value in [("hidden_layer_sizes", (4, 4)), ("activation", "tanh")]:
+        with pytest.raises(ValueError, match=f"{name}=.* the fitted network has"):
+            getattr(model.set_params(**settings | {name: value}), method)(X, X[:, :3])
+    assert (model.n_outputs_, model.n_layers_) == (3, 3)
+    assert_array_equal(model.predict(X), expected)
+    assert model.set_params(hidden_layer_sizes=(4, 4), warm_start=False).fit(X, Y).n_layers_ == 4
+
+
+def test_early_stopping_needs_weight_in_both_parts():
+    model, parts = hl.MLPRegressor(early_stopping=True, validation_fraction=0.5, random_state=0), []
+    for weights in np.eye(4):
+        with pytest.raises(ValueError, match=r"every sample_weight of the \w+ rows is zero") as caught:
+            model.fit(X[:4], Y[:4], sample_weight=weights)
+        parts.append(str(caught.value).split()[4])
+    assert sorted(parts) == ["training", "training", "validation", "validation"]
+
+
+def test_scores_that_mean_nothing_are_not_given():
+    with pytest.raises(ValueError, match="continuous"):
+        hl.MLPClassifier(max_iter=1).fit(X, Y).score(X, Y + 0.5)
+    with pytest.warns(UndefinedMetricWarning, match="less than two samples"):
+        assert np.isnan(hl.MLPRegressor(max_iter=1).fit(X, Y).score(X[:1], Y[:1]))
+
+
+@pytest.mark.parametrize("scale", [2.0**123, 2.0**-140])
+@pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
+def test_the_scale_of_the_weights_only_divides_the_penalty(name, scale):
+    weights, settings = 1.0 + np.arange(300) % 4, {"max_iter": 5, "random_state": 0, "device": "cpu"}
+    plain = getattr(hl, name)(alpha=1, **settings).fit(X, Y, sample_weight=weights)
+    scaled = getattr(hl, name)(alpha=scale, **settings).fit(X, Y, sample_weight=weights * scale)
+    assert scaled.loss_curve_ == plain.loss_curve_
+    assert scaled.score(X, Y, weights * 2.0**1020) == plain.score(X, Y, weights)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("kind", [list, pd.Series, lambda labels: pd.Series(labels, dtype="category")])
+def test_a_missing_label_is_named(gap, kind):
+    with pytest.raises(hl.DataError, match="row 7, column 0 of y is missing"):
+        hl.MLPClassifier().fit(X, kind([*NAMES[:7], gap, *NAMES[8:]]))
+
+
+def test_a_masked_cell_is_named():
+    inputs, numbers, model = np.ma.array(X), np.ma.array(Y), hl.MLPRegressor(()).partial_fit(X, Y)
+    inputs[7, 1] = numbers[9] = np.ma.masked
+    for call, place in [
+        (lambda: model.fit(inputs, Y), "row 7, column 1 of X"),
+        (lambda: model.predict(inputs), "row 7, column 1 of X"),
+        (lambda: model.score(X, numbers), "row 9, column 0 of y"),
+        (lambda: model.partial_fit(X, Y, numbers), "row 9, column 0 of sample_weight"),
+        (lambda: setattr(model, "coefs_", [inputs[:8, 1:2]]), "row 7, column 0 of array 0"),
+    ]:
+        with pytest.raises(hl.DataError, match=f"{place} is masked"):
+            call()
+
+
+def test_a_missing_cell_is_named_without_scikit_learn():
+    source = """
+        import sys
+        sys.modules["sklearn"] = None
+        import hotloop as hl, pandas as pd, pytest
+        frame = pd.DataFrame({"a": [1.0, 2.0, 3.0], "b": pd.array([1, 2, pd.NA], dtype="Int64")})
+        with pytest.raises(hl.DataError, match="row 2, column 1 of the inputs is NaN"):
+            hl.MLPRegressor().fit(frame, [1, 2, 3])
+    """
+    run_python(source)

@@ -98,3 +98,24 @@ def test_exports(tmp_path):
     network().export_c_header(tmp_path / "model.h", prefix="blobs")
     assert b"Gemm" in (tmp_path / "model.onnx").read_bytes()
     assert "blobs_" in (tmp_path / "model.h").read_text()
+
+
+def test_arguments_of_another_type_are_named(tmp_path):
+    trainer = classifier()
+    model = trainer.model
+    writers = (model.save, model.export_onnx, model.export_c_header, trainer.save_checkpoint)
+    for method in (*writers, model.load, model.load_parameters, trainer.load_checkpoint):
+        with pytest.raises(TypeError, match="path must be a string or a Path, but got NoneType"):
+            method(None)
+    for call, message in [
+        (lambda: hl.Tensor(X), r"Trainer\.predict"),
+        (lambda: classifier(frozen="0"), "frozen cannot be '0'"),
+        (lambda: model.initialize(1.5), "seed must be an integer"),
+        (lambda: model.initialize(0, device=0), "device must be a string"),
+        (lambda: model.load(tmp_path, device=0), "device must be a string"),
+        (lambda: model.export_c_header(tmp_path / "header", prefix=None), "prefix must be a string"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            call()
+    with pytest.raises(ValueError, match="seed must be from 0"):
+        model.initialize(-1)

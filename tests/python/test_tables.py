@@ -132,3 +132,90 @@ def test_errors_name_the_cause(file):
         model.predict(FRAME.drop(columns="kind"))
     with pytest.raises(ValueError, match="no probabilities"):
         model.predict_proba(file)
+
+
+@pytest.mark.parametrize("argument", ["out", "report"])
+@pytest.mark.parametrize("spelling", ["table.csv", "folder/../table.csv", "symbolic", "hard"])
+def test_no_output_overwrites_the_table(file, argument, spelling, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    Path("folder").mkdir()
+    Path("symbolic").symlink_to(file)
+    Path("hard").hardlink_to(file)
+    before = file.read_bytes()
+    with pytest.raises(ValueError, match=f"{argument}='{spelling}' would overwrite the table"):
+        hl.train_table(file, "kind", epochs=1, **{argument: spelling})
+    assert file.read_bytes() == before
+
+
+def test_the_report_does_not_overwrite_the_model(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    with pytest.raises(ValueError, match=r"report=.* would overwrite out"):
+        hl.train_table(FRAME, "kind", epochs=1, out=tmp_path / "model", report=tmp_path / "link" / "model")
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.filterwarnings("ignore:Column 'text' has categories")
+@pytest.mark.parametrize("cell", [" ", "", None, "a\rb", "a\nb", "#a", '"', "a,b"])
+def test_every_row_of_a_frame_gets_its_answer(cell):
+    model = hl.train_table(pd.DataFrame({"text": ["a", "b"] * 50, "y": [0, 1] * 50}), "y", epochs=5).model
+    known = model.predict_proba(pd.DataFrame({"text": ["a", "b"]}))
+    answers = model.predict_proba(pd.DataFrame({"text": [cell, "a", cell, "b", cell]}))
+    assert_allclose(answers[1::2], known, atol=1e-6)
+    assert_allclose(model.predict_proba(pd.DataFrame({"text": [cell] * 3})), answers[::2], atol=1e-6)
+
+
+def test_numbers_dates_and_gaps_of_a_frame_are_read_as_in_its_file(file):
+    frame = FRAME.assign(day=pd.date_range("2020-01-01", periods=300), flag=Y == 0)
+    frame.loc[::7, ["a", "kind", "day"]] = None
+    frame.to_csv(file, index=False)
+    models = [hl.train_table(table, "price", epochs=3, device="cpu").model for table in (frame, file)]
+    assert_array_equal(models[0].predict(frame), models[1].predict(file))
+
+
+def test_column_names_in_several_levels_are_refused():
+    with pytest.raises(ValueError, match="one level of column names, but has 2"):
+        hl.train_table(pd.concat({"top": FRAME}, axis=1), "0")
+
+
+def test_errors_name_a_frame_and_no_temporary_file():
+    model = hl.train_table(FRAME, "price", epochs=1).model
+    for call in (
+        lambda: hl.train_table(FRAME[:0], "price"),
+        lambda: hl.train_table(FRAME.assign(price=None), "price"),
+        lambda: model.predict(FRAME.drop(columns="kind")),
+        lambda: model.evaluate(FRAME.drop(columns="price")),
+    ):
+        with pytest.raises(hl.DataError, match=r"^DataFrame: "):
+            call()
+
+
+@pytest.mark.parametrize("name", ["missing", "categorical", "numeric"])
+@pytest.mark.parametrize("value", ["year", [3], None])
+def test_reading_options_take_lists_of_strings(name, value):
+    with pytest.raises(TypeError, match=f"{name} must be a list of strings"):
+        hl.ReadOptions(**{name: value})
+
+
+def test_arguments_of_another_type_are_named(file):
+    model = hl.train_table(file, "price", epochs=1).model
+    for call, message in [
+        (lambda: hl.TableModel(file), r"TableModel\.load"),
+        (lambda: hl.train_table(FRAME, "price", drop="abc"), "drop cannot be 'abc'"),
+        (lambda: hl.train_table(FRAME, "price", reading={}), "ReadOptions, but got dict"),
+        (lambda: hl.train_table(FRAME, "price", out=3), "out must be a string or a Path, but got int"),
+        (lambda: model.predict(file, reading={"header": True}), "ReadOptions, but got dict"),
+        (lambda: model.predict(file, device=0), "device must be a string"),
+        (lambda: model.save(None), "path must be"),
+        (lambda: model.export_onnx(None), "path must be"),
+        (lambda: model.export_c_header(None), "path must be"),
+        (lambda: model.export_c_header(file.with_name("header"), prefix=None), "prefix must be"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            call()
+
+
+def test_rows_that_equal_the_column_names_are_answered():
+    frame = pd.DataFrame([[a, b, "pq"[a ^ b]] for a in (0, 1) for b in (0, 1)] * 20, columns=[0, 1, "y"])
+    model = hl.train_table(frame, "y", hidden=[16], epochs=200, lr=0.02, device="cpu").model
+    with pytest.warns(UserWarning, match="kept as data: 20"):
+        assert list(model.predict(frame[[0, 1]], device="cpu")) == list(frame["y"])
