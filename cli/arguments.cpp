@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "hotloop/error.hpp"
+#include "output.hpp"
 
 namespace hl::cli {
 namespace {
@@ -265,6 +266,12 @@ Arguments parse_arguments(int argc, char** argv) {
   app.set_version_flag("--version", "hotloop " HOTLOOP_VERSION);
   app.require_subcommand(0, 1);
   add_commands(app, arguments);
+  const std::string first = argc > 1 ? argv[1] : "-";
+  if (!first.starts_with('-') &&
+      app.get_subcommands([&](const CLI::App* own) { return own->check_name(first); }).empty()) {
+    std::cerr << "hotloop: there is no command '" << printable(first) << "'\n" << app.help();
+    std::exit(BadUsage);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

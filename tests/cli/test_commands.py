@@ -155,3 +155,4 @@ def test_info_and_usage() -> None:
     assert "driver: " in run("info").stdout
     assert "--target" in run("train", "--help").stdout
     assert "predict" in run(code=2).stderr
+    assert "no command 'evaluate'" in run("evaluate", "m", "t.csv", code=2).stderr
