@@ -21,7 +21,9 @@ install(FILES ${PROJECT_BINARY_DIR}/hotloop-config.cmake ${PROJECT_BINARY_DIR}/h
 
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/hotloop DESTINATION share)
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+# With all that the manual links to.
+install(DIRECTORY docs examples include TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+install(FILES data/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/data)
 
 if(HOTLOOP_PROGRAMS)
   install(TARGETS hotloop-cli mnist)
