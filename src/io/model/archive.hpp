@@ -13,6 +13,8 @@ namespace hl::io {
 inline constexpr int kFormatVersion = 1;
 /// Begins the names of the tensors that a checkpoint adds.
 inline constexpr std::string_view kTrainingPrefix = "training.";
+/// The section of a model that a sweep found, and the key of a journal's heading.
+inline constexpr const char* kSweepSection = "sweep";
 
 class Archive {
  public:

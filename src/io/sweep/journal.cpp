@@ -12,7 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kSection = "sweep";
 constexpr const char* kSuffix = ".trials";
 constexpr std::int64_t kJournalVersion = 1;
 
@@ -35,7 +34,7 @@ Json lines_in(const fs::path& path) {
 /// The entries of the journals of all ranks. A file that only has a journal's name is passed over.
 std::map<fs::path, Json> journals_beside(const fs::path& out) {
   const std::string stem = out.filename().string() + kSuffix;
-  const auto describes = [](const Json& entry) { return entry.contains(kSection); };
+  const auto describes = [](const Json& entry) { return entry.contains(kSweepSection); };
   std::map<fs::path, Json> journals;
   for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(out).parent_path())) {
     const std::string name = entry.path().filename().string();
@@ -79,8 +78,10 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
   std::string refusal;
   if (run.resume && fs::exists(run.out)) {
     const Archive archive(run.out);
-    if (!archive.has(kSection)) throw ValueError(run.out.string() + ": cannot be resumed: no sweep made it");
-    const std::string differs = blaming(run.out, [&] { return take(archive.get(kSection).at("journal")); });
+    if (!archive.has(kSweepSection))
+      throw ValueError(run.out.string() + ": cannot be resumed: no sweep made it");
+    const std::string differs =
+        blaming(run.out, [&] { return take(archive.get(kSweepSection).at("journal")); });
     if (!differs.empty()) refusal = text(run.out.string(), ": cannot be resumed: that sweep had ", differs);
   }
   for (const auto& [path, entries] : journals) {
@@ -102,7 +103,7 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
   if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
 }
 
-Json Journal::heading() const { return {{kSection, description_}, {"version", kJournalVersion}}; }
+Json Journal::heading() const { return {{kSweepSection, description_}, {"version", kJournalVersion}}; }
 
 Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
   const Trial drawn =
@@ -127,9 +128,9 @@ std::string Journal::take(const Json& entries) {
   bool is_anothers = false;
   for (const Json& entry : entries) {
     try {
-      if (entry.contains(kSection)) {
-        is_anothers = entry[kSection] != description_;
-        if (is_anothers) differs = difference(entry[kSection], description_);
+      if (entry.contains(kSweepSection)) {
+        is_anothers = entry[kSweepSection] != description_;
+        if (is_anothers) differs = difference(entry[kSweepSection], description_);
         continue;
       }
       TrialResult result;
@@ -179,10 +180,10 @@ void Journal::put(const Sweep& sweep, Archive& archive) const {
   Json members = Json::array();
   for (const std::int64_t trial : sweep.chosen)
     members.push_back({{"trial", trial}, {"settings", json_of(plan_->sweep.trials[trial - 1].settings)}});
-  archive.put(kSection, {{"measure", sweep.measure},
-                         {"searched", sweep.searched},
-                         {"members", members},
-                         {"journal", entries()}});
+  archive.put(kSweepSection, {{"measure", sweep.measure},
+                              {"searched", sweep.searched},
+                              {"members", members},
+                              {"journal", entries()}});
 }
 
 void Journal::remove() {

@@ -98,7 +98,7 @@ void save_run(const TableTraining& training, std::uint32_t fingerprint, Unfinish
 }
 
 SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
-  if (archive_.has("sweep"))
+  if (archive_.has(kSweepSection))
     throw file_error(path, "cannot be resumed by train: a sweep made it; use sweep --resume");
   if (!archive_.has(kRunSection))
     throw file_error(path, "cannot be resumed: it holds no training on a table");
@@ -108,6 +108,10 @@ SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
     for (const Json& entry : list_in(saved.at("epochs"))) epochs_.push_back(epoch_in(entry));
     best_epoch_ = count_in(saved.at("best_epoch"));
     fingerprint_ = count_in(saved.at("rows_crc32"));
+    if (const auto kept = saved.find("kept"); kept != saved.end())
+      kept_ = KeptCopy{count_in(kept->at("number")), count_in(kept->at("crc32"))};
+    if (const auto best = saved.find("earlier_best"); best != saved.end())
+      earlier_best_ = EarlierBest{count_in(best->at("epoch")), number_in(best->at("loss"))};
   });
 }
 
@@ -131,19 +135,6 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
 
 bool SavedRun::is_finished() const { return !is_checkpoint(archive_); }
 
-void SavedRun::restore_checkpoint(const Sequential& network, Unfinished& unfinished) const {
-  get_training(archive_, unfinished.trainer);
-  const Json run = archive_.get(kRunSection);
-  blaming(archive_.path(), [&] {
-    if (const auto kept = run.find("kept"); kept != run.end())
-      unfinished.kept = KeptCopy{count_in(kept->at("number")), count_in(kept->at("crc32"))};
-    if (const auto best = run.find("earlier_best"); best != run.end())
-      unfinished.earlier_best = EarlierBest{count_in(best->at("epoch")), number_in(best->at("loss"))};
-  });
-  if (unfinished.earlier_best)
-    unfinished.earlier_best->weights = archive_.get_flat(earlier_best_prefix(), network);
-}
-
 bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Unfinished& unfinished) const {
   if (fingerprint != fingerprint_)
     throw file_error(archive_.path(),
@@ -166,8 +157,12 @@ bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Unfin
       unfinished.earlier_best = EarlierBest{epoch, loss, weights.clone()};
   };
   if (!is_finished()) {
-    restore_checkpoint(network, unfinished);
     Trainer& trainer = unfinished.trainer;
+    get_training(archive_, trainer);
+    unfinished.kept = kept_;
+    unfinished.earlier_best = earlier_best_;
+    if (unfinished.earlier_best)
+      unfinished.earlier_best->weights = archive_.get_flat(earlier_best_prefix(), network);
     const FitProgress progress = Snapshot::of(trainer, "train_table").progress;
     if (progress.best) remember(done - trainer.epochs() + progress.best->number, progress.best_weights);
     training.notes.push_back(text("Resuming after ", done, " epochs (", trainer.steps(), " steps)",

@@ -46,13 +46,14 @@ class SavedRun {
   bool restore(TableTraining& training, std::uint32_t fingerprint, Unfinished& unfinished) const;
 
  private:
-  void restore_checkpoint(const Sequential& network, Unfinished& unfinished) const;
-
   Archive archive_;
   TableSettings settings_;
   std::vector<Epoch> epochs_;
   std::int64_t best_epoch_ = 0;
   std::int64_t fingerprint_ = 0;
+  std::optional<KeptCopy> kept_;
+  /// Without its weights, which need the network.
+  std::optional<EarlierBest> earlier_best_;
 };
 
 }  // namespace hl::io
