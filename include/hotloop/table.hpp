@@ -43,6 +43,10 @@ struct ReadOptions {
   /// Columns, by name or index, in which whatever is not a number is missing.
   std::vector<std::string> numeric{};
   DateOrder date_order = DateOrder::Auto;
+  /// Usual spellings of a missing value, such as NA, that are categories in this table.
+  std::vector<std::string> not_missing{};
+  /// A year of two digits is one of the hundred that start with this.
+  std::optional<int> first_year{};
 };
 
 /// A handle to one column, which keeps its table alive.
@@ -53,7 +57,7 @@ class Column {
   [[nodiscard]] ColumnType type() const noexcept;
   /// The number of missing cells.
   [[nodiscard]] std::int64_t missing() const noexcept;
-  /// The number of different cells of a categorical column; 0 for the other types.
+  /// The number of different categories in a categorical column; 0 for the other types.
   [[nodiscard]] std::int64_t categories() const noexcept;
   /// The mean of the finite numbers or dates; NaN if there are none.
   [[nodiscard]] double mean() const;
@@ -88,7 +92,7 @@ class Table {
 
  private:
   friend class Encoder;
-  friend Table read_table(const std::filesystem::path& path, const ReadOptions& options);
+  friend struct io::TableData;
   explicit Table(std::shared_ptr<const io::TableData> data) : data_(std::move(data)) {}
 
   std::shared_ptr<const io::TableData> data_;

@@ -61,6 +61,8 @@ struct TableData {
   std::vector<std::string> notes;
 
   [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] static const TableData& of(const Table& table) { return *table.data_; }
+  [[nodiscard]] Table handle() && { return Table(std::make_shared<const TableData>(std::move(*this))); }
 };
 
 /// The position of a column given by name or index. `flag` is the option that gave it, for the error.

@@ -7,54 +7,36 @@
 namespace hl::io {
 namespace {
 
-bool survives_narrowing(const std::vector<double>& values) {
-  constexpr double kLastExactInteger = 0x1p24;
-  constexpr double kTolerance = 1e-5;
-  // Counts and pixels pass here.
-  if (std::ranges::all_of(values, [](double value) { return static_cast<float>(value) == value; }))
-    return true;
+/// Adding this to a number of less than a third its size, and taking it away again, rounds to a whole number.
+constexpr double kRounder = 0x3p51;
 
-  std::size_t steps = 0;
-  std::size_t blurred = 0;
-  double previous = kMissing;
-  for (const double value : values) {
-    if (!std::isfinite(value) || value == previous) continue;
-    const double size = std::abs(value);
-    if (size > std::numeric_limits<float>::max()) return false;
-    const double error = std::abs(static_cast<float>(value) - value);
-    if (size > kLastExactInteger && error > 0 && value == std::floor(value)) return false;
-    ++steps;
-    blurred += error > kTolerance * std::abs(value - previous) ? 1 : 0;
-    previous = value;
-  }
-  // Some neighbours are close by chance. A block without steps says nothing of those between blocks.
-  return steps == 1 ? static_cast<float>(previous) == previous : blurred * 8 <= steps;
-}
+bool is_float(double value) { return static_cast<float>(value) == value || std::isnan(value); }
 
 }  // namespace
 
 /// False, with `steps` left empty, unless every value comes back exactly.
 bool Numbers::Block::take_as_steps(std::span<const double> values) {
+  constexpr double kMostUnits = 0x1p50;
+  constexpr double kLastExactPower = 1e22;
+  const auto units = [&](double value) { return value * scale + kRounder - kRounder; };
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
   for (const double value : values) {
-    if (value == 0 && std::signbit(value)) return false;
-    low = std::min(low, value);  // A NaN in second place is passed over.
+    if (std::isnan(value)) continue;
+    low = std::min(low, value);
     high = std::max(high, value);
+    // The values so far also come back at a finer scale, within the limit on units.
+    for (; units(value) / scale != value; scale *= 10) {
+      if (scale == kLastExactPower) return false;
+    }
   }
-  const auto units = [&](double value) { return std::rint(value * scale); };
-  const auto comes_back = [&](double value) { return std::isnan(value) || units(value) / scale == value; };
-  constexpr double kLastExactInteger = 0x1p53;
-  for (scale = 1.0; std::max(-low, high) * scale < kLastExactInteger; scale *= 10) {
-    origin = units(low);
-    if (!(units(high) - origin < kNoStep)) return false;
-    if (!std::ranges::all_of(values, comes_back)) continue;
-    steps.reserve(values.size());
-    for (const double value : values)
-      steps.push_back(std::isnan(value) ? kNoStep : static_cast<std::uint32_t>(units(value) - origin));
-    return true;
-  }
-  return false;
+  origin = units(low);
+  if (!(std::max(-low, high) * scale < kMostUnits && units(high) - origin < kNoStep)) return false;
+  steps.resize(values.size());
+  std::ranges::transform(values, steps.begin(), [&](double value) {
+    return std::isnan(value) ? kNoStep : static_cast<std::uint32_t>(units(value) - origin);
+  });
+  return true;
 }
 
 void Numbers::append(std::span<const double> values) {
@@ -70,7 +52,7 @@ void Numbers::append(std::span<const double> values) {
 
 void Numbers::seal() {
   Block& block = blocks_.emplace_back();
-  if (survives_narrowing(open_)) {
+  if (std::ranges::all_of(open_, is_float)) {
     block.narrow.assign(open_.begin(), open_.end());
   } else if (!block.take_as_steps(open_)) {
     block.wide = open_;

@@ -1,4 +1,4 @@
-// A column of numbers, at four bytes each wherever that blurs nothing.
+// A column of numbers, at four bytes each wherever that loses nothing.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,8 @@ namespace hl::io {
 
 constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
 
-/// Grows a block at a time, so nothing is ever moved. A full block is narrowed to fp32 unless that would
-/// change an integer or lose the differences between neighbours, as it would for timestamps and coordinates.
-/// Those still take four bytes, without loss, if they are decimals that lie close together.
+/// Every number comes back equal to what went in, so its value cannot tell where its row stands. The column
+/// grows a block at a time, and nothing is ever moved.
 class Numbers {
  public:
   void push_back(double value) {
@@ -36,7 +35,7 @@ class Numbers {
   static constexpr std::size_t kBlock = 512;
   static constexpr std::size_t kAhead = 8;
 
-  /// One of the vectors is filled.
+  /// The first of the vectors that holds the values exactly is filled.
   struct Block {
     static constexpr std::uint32_t kNoStep = std::numeric_limits<std::uint32_t>::max();
 
@@ -48,9 +47,9 @@ class Numbers {
     bool take_as_steps(std::span<const double> values);
 
     std::vector<float> narrow;
-    std::vector<double> wide;
-    /// In units of the last decimal place.
+    /// Decimals that lie close together, in units of the last decimal place.
     std::vector<std::uint32_t> steps;
+    std::vector<double> wide;
     double origin = 0.0;
     double scale = 1.0;
   };

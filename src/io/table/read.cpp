@@ -89,7 +89,7 @@ TableData read_any(const std::filesystem::path& path, ReadOptions options, const
 }  // namespace io
 
 Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
-  return Table(std::make_shared<const io::TableData>(io::read_any(path, options, nullptr)));
+  return io::read_any(path, options, nullptr).handle();
 }
 
 }  // namespace hl
