@@ -72,6 +72,8 @@ std::string parse_text(const std::string& word) {
   return word;
 }
 
+std::string parse_input(const std::string& word) { return word == "-" ? "/dev/stdin" : parse_text(word); }
+
 /// Declares one command's options.
 class Command {
  public:
@@ -128,7 +130,7 @@ class Command {
   const char* group_ = "Options";
 };
 
-constexpr const char* kDataHelp = "CSV, TSV, NPY, NPZ or IDX, gzipped or not";
+constexpr const char* kDataHelp = "CSV, TSV, NPY, NPZ or IDX, gzipped or not; - for the standard input";
 constexpr const char* kModelHelp = "A model file or checkpoint";
 constexpr const char* kJsonHelp = "Print the result as one JSON object";
 
@@ -140,9 +142,11 @@ void add_reading(Command& command, ReadOptions& own) {
   command.flag("--no-header", own.header, "The first row is data", false)->excludes(header);
   command.number("--skip-lines", own.skip_lines, "Lines above the table");
   command.list("--missing", "WORDS", own.missing, "Further spellings of a missing value");
+  command.list("--not-missing", "WORDS", own.not_missing, "Spellings such as NA that are categories here");
   command.list("--categorical", "COLUMNS", own.categorical, "Columns that hold categories");
   command.list("--numeric", "COLUMNS", own.numeric, "Columns in which whatever is no number is missing");
   command.option("--date-order", "ORDER", own.date_order, parse_date_order, "dmy or mdy");
+  command.number("--first-year", own.first_year, "The earliest year that two digits stand for");
 }
 
 void add_device(Command& command, Arguments& own) {
@@ -184,7 +188,7 @@ void add_settings(Command& command, TableSettings& own) {
 }
 
 void add_train(Command command, Arguments& own) {
-  command.text("DATA", "", own.data, kDataHelp)->required();
+  command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
   command.text("--target", "COLUMN", own.settings.target, "The column to predict; required, unless resuming");
   command.text("--out", "MODEL", own.out, "Gets checkpoints, and then the model")->required();
   command.text("--test", "FILE", own.test, "Rows to score the model on");
@@ -204,7 +208,7 @@ void add_train(Command command, Arguments& own) {
 }
 
 void add_sweep(Command command, Arguments& own) {
-  command.text("DATA", "", own.data, kDataHelp)->required();
+  command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
   command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
   command.text("--out", "MODEL", own.out, "Gets the model; MODEL.trials keeps the trials until then")
       ->required();
@@ -229,7 +233,7 @@ void add_sweep(Command command, Arguments& own) {
 
 void add_commands(CLI::App& app, Arguments& own) {
   Command inspecting(app, own, "inspect", "Show how a file's columns are understood", inspect);
-  inspecting.text("DATA", "", own.data, kDataHelp)->required();
+  inspecting.option("DATA", "", own.data, parse_input, kDataHelp)->required();
   inspecting.flag("--json", own.json, kJsonHelp);
   add_reading(inspecting, own.reading);
 
@@ -243,7 +247,7 @@ void add_commands(CLI::App& app, Arguments& own) {
   predicting.flag("--probabilities", own.probabilities, "Add a column for each class");
   for (Command* command : {&scoring, &predicting}) {
     command->text("MODEL", "", own.model, kModelHelp)->required();
-    command->text("DATA", "", own.data, kDataHelp)->required();
+    command->option("DATA", "", own.data, parse_input, kDataHelp)->required();
     add_device(*command, own);
     add_reading(*command, own.reading);
   }

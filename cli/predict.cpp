@@ -1,9 +1,13 @@
 // The commands that run a trained model: eval and predict.
+#include <unistd.h>
+
+#include <csignal>
 #include <iostream>
-#include <sstream>
 
 #include "arguments.hpp"
 #include "hotloop/error.hpp"
+#include "io/table/encoder_data.hpp"
+#include "io/table_model/predictions.hpp"
 #include "output.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
@@ -18,17 +22,27 @@ PredictOptions options_from(const Arguments& arguments) {
   return {Device::parse(arguments.device), arguments.executor, arguments.precision.value_or(usual)};
 }
 
-Table read_for(const TableModel& model, const Arguments& arguments) {
-  Table table = model.encoder().read(arguments.data, arguments.reading);
-  print_notes(table.notes());
-  return table;
+/// A signal that ends the program then leaves no half-written file behind.
+void remove_on_signals(const std::filesystem::path& path) {
+  static const char* doomed = nullptr;
+  static const std::string kPath = path;
+  doomed = kPath.c_str();
+  const auto handler = [](int number) {
+    ::unlink(doomed);
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  };
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    if (std::signal(number, handler) == SIG_IGN) std::signal(number, SIG_IGN);  // As under nohup.
+  }
 }
 
 }  // namespace
 
 int eval(const Arguments& arguments) {
   const TableModel model = TableModel::load(arguments.model);
-  const Table table = read_for(model, arguments);
+  const Table table = model.encoder().read(arguments.data, arguments.reading);
+  print_notes(table.notes());
   const Score score = model.evaluate(table, options_from(arguments));
   if (score.rows == 0) throw DataError(arguments.data + ": no row has a target");
   if (score.rows < table.rows())
@@ -44,10 +58,17 @@ int eval(const Arguments& arguments) {
 int predict(const Arguments& arguments) {
   check_outputs({{"--out", arguments.out}}, {{"the model", arguments.model}, {"the input", arguments.data}});
   const TableModel model = TableModel::load(arguments.model);
-  std::ostringstream file;
-  write_predictions(arguments.out.empty() ? std::cout : file, model, read_for(model, arguments),
-                    options_from(arguments), arguments.probabilities);
-  if (!arguments.out.empty()) write_atomically(arguments.out, file.view());
+  std::optional<Replacement> file;
+  if (!arguments.out.empty()) remove_on_signals(file.emplace(arguments.out).partial());
+  io::PredictionWriter writer(model, options_from(arguments), arguments.probabilities,
+                              [&](std::string_view text) {
+                                if (file) return file->write(text);
+                                if (!(std::cout << text).flush())
+                                  throw DataError("the standard output cannot be written");
+                              });
+  print_notes(io::EncoderData::read_in_parts(model.encoder(), arguments.data, arguments.reading,
+                                             [&](const Table& part) { writer.write(part); }));
+  if (file) file->commit();
   return Success;
 }
 

@@ -16,22 +16,47 @@ constexpr std::int64_t kMaxDeflateRatio = 1032;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
+std::shared_ptr<gzFile_s> open_stream(const fs::path& path) {
+  gzFile stream = gzopen(path.c_str(), "rbe");
+  if (stream == nullptr) throw file_error(path, "cannot be read: " + last_error().message());
+  gzbuffer(stream, kBufferBytes);
+  return {stream, gzclose};
+}
+
 }  // namespace
 
 DataError file_error(const fs::path& path, const std::string& problem) {
   return DataError{path.string() + ": " + problem};
 }
 
-InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(nullptr, gzclose) {
+std::shared_ptr<Pipe> Pipe::at(const fs::path& path) {
+  std::error_code ignored;
+  if (!fs::is_other(path, ignored)) return nullptr;
+  auto pipe = std::make_shared<Pipe>();
+  pipe->stream = open_stream(path);
+  return pipe;
+}
+
+InputFile::InputFile(fs::path path, std::shared_ptr<Pipe> pipe)
+    : path_(std::move(path)), pipe_(std::move(pipe)) {
   std::error_code error;
-  stored_bytes_ = static_cast<std::int64_t>(fs::file_size(path_, error));
+  if (!pipe_) stored_bytes_ = static_cast<std::int64_t>(fs::file_size(path_, error));
   if (error) throw file_error(path_, "cannot be read: " + error.message());
-  file_.reset(gzopen(path_.c_str(), "rbe"));
-  if (!file_) throw file_error(path_, "cannot be read: " + last_error().message());
-  gzbuffer(file_.get(), kBufferBytes);
+  file_ = pipe_ ? pipe_->stream : open_stream(path_);
 }
 
 std::size_t InputFile::read(std::span<std::byte> buffer) {
+  if (!pipe_) return read_stream(buffer);
+  std::string& kept = pipe_->kept;
+  char* const out = reinterpret_cast<char*>(buffer.data());
+  const std::size_t old = position_ < kept.size() ? kept.copy(out, buffer.size(), position_) : 0;
+  const std::size_t fresh = read_stream(buffer.subspan(old));
+  if (!pipe_->last_pass) kept.append(out + old, fresh);
+  position_ += old + fresh;
+  return old + fresh;
+}
+
+std::size_t InputFile::read_stream(std::span<std::byte> buffer) {
   const std::size_t count = gzfread(buffer.data(), 1, buffer.size(), file_.get());
   int status = Z_OK;
   gzerror(file_.get(), &status);

@@ -29,7 +29,8 @@ def trained(tmp_path: Path) -> Path:
 @pytest.mark.parametrize(
     ("rows", "note"),
     [
-        ([HEADER, ["1.5", "4%", "TRUE", "1"]], "does not know in 1 of 1 rows, such as 'TRUE'"),
+        ([HEADER, ["1.5", "4%", "Yes", "1"]], "does not know in 1 of 1 rows, such as 'Yes'"),
+        ([HEADER, ["1.5", "4%", "TRUE", "1"]], "another way in 1 of 1 rows, such as 'TRUE'"),
         ([HEADER, ["1.5", "0.04", "True", "1"]], "% sign"),
         (ROWS, "matched by position, as the training file's 'a', 'share'"),
     ],

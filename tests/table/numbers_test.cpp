@@ -21,12 +21,32 @@ TEST_F(ExactNumbers, AreRoundedAsStrtodRoundsThem) {
     if (random() % 8 != 0) cell.insert(random() % (cell.size() + 1), ".");
     spellings.push_back(random() % 2 == 0 ? cell : "-" + cell);
   }
-  // Every other row is too large for fp32, so that nothing is narrowed.
   const Column column =
-      read("x\n" + lines(static_cast<int>(spellings.size()), [&](int i) { return spellings[i] + "\n1e300"; }))
+      read("x\n" + lines(static_cast<int>(spellings.size()), [&](int i) { return spellings[i]; }))
           .column("x");
   for (std::int64_t i = 0; i < std::ssize(spellings); ++i)
-    ASSERT_EQ(column.number(2 * i), std::stod(spellings[i])) << spellings[i];
+    ASSERT_EQ(column.number(i), std::stod(spellings[i])) << spellings[i];
+}
+
+TEST_F(ExactNumbers, DoNotDependOnTheirNeighbours) {
+  std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
+  for (int trial = 0; trial < 60; ++trial) {
+    // Few or many digits, at one decimal place or at several.
+    const std::uint64_t range = std::uint64_t{2} << random() % 52;
+    const std::uint64_t origin = trial % 3 == 0 ? random() % 10'000'000'000'000 : 0;
+    const int exponent = 2 - static_cast<int>(random() % 26);
+    std::vector<std::string> spellings;
+    const Column column =
+        read("x\n" + lines(1100,
+                           [&](int i) {
+                             const int own = exponent + (trial % 2 == 0 ? 0 : i % 3);
+                             return spellings.emplace_back((i % 5 == trial % 7 ? "-" : "") +
+                                                           std::to_string(origin + random() % range) + "e" +
+                                                           std::to_string(own));
+                           }))
+            .column("x");
+    for (int i = 0; i < 1100; ++i) ASSERT_EQ(column.number(i), std::stod(spellings[i])) << spellings[i];
+  }
 }
 
 TEST_F(ExactNumbers, TimestampsAndCoordinatesLoseNothing) {

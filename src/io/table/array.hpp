@@ -29,11 +29,18 @@ struct ArrayHeader {
 /// The size of the elements. Throws for a shape past the limits.
 [[nodiscard]] std::int64_t array_bytes(const ArrayHeader& header, const std::filesystem::path& name);
 
-/// Reads the elements, which must be all that is left, into unnamed columns.
-[[nodiscard]] std::vector<ColumnData> read_array(const Source& source, const ArrayHeader& header,
-                                                 const ReadBytes& read, const std::filesystem::path& name);
+/// One of the arrays that stand side by side in a table.
+struct Array {
+  ArrayHeader header;
+  /// As for read_npy_header.
+  std::filesystem::path name;
+  /// Begins its columns' names. Empty for a lone array.
+  std::string stem;
+  /// Gives the elements, and nothing after them.
+  std::function<ReadBytes()> open;
+};
 
-/// Completes the names, and gives the columns the types that the user or the model asks for.
-[[nodiscard]] TableData make_table(const Source& source, std::vector<ColumnData> columns, Naming naming);
+/// The arrays have equal rows. Their columns get the types that the user or the model asks for.
+[[nodiscard]] TableData read_arrays(const Source& source, const std::vector<Array>& arrays);
 
 }  // namespace hl::io

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <limits>
 
 #include "io/table/date.hpp"
-#include "io/table/short_number.hpp"
+#include "io/table/plain_number.hpp"
+#include "io/table/spellings.hpp"
 
 namespace hl::io {
 namespace {
@@ -77,21 +77,6 @@ std::optional<std::string> ungroup(Words cell, char decimal) {
   return std::nullopt;
 }
 
-/// An unsigned number of any length.
-bool parse_long_number(Words cell, char decimal, double& value) {
-  if (cell.size() > kLongestNumber) return false;
-  const char* first = std::to_address(cell.begin());
-  std::array<char, kLongestNumber> copy;
-  if (decimal != '.') {
-    if (cell.find('.') != Words::npos) return false;
-    std::ranges::replace_copy(cell, copy.begin(), decimal, '.');
-    first = copy.data();
-  }
-  const auto [end, error] = std::from_chars(first, first + cell.size(), value);
-  // Out of a double's range, it is far more likely a code such as 12e4567.
-  return error == std::errc{} && end == first + cell.size();
-}
-
 }  // namespace
 
 std::string lower_case(std::string_view word) {
@@ -103,13 +88,8 @@ std::string lower_case(std::string_view word) {
 }
 
 bool parse_plain_number(std::string_view cell, char decimal, double& value) {
-  if (parse_short_number(cell, decimal, value)) return true;
-  const bool negative = take_prefix(cell, "-");
-  if (!negative) take_prefix(cell, "+");
-  if (cell.empty() || !(is_digit(cell[0]) || cell[0] == decimal) || !parse_long_number(cell, decimal, value))
-    return false;
-  if (negative) value = -value;
-  return true;
+  if (take_prefix(cell, "+") && cell.starts_with('-')) return false;
+  return cell.size() <= kLongestNumber && parse_float(cell, decimal, value);
 }
 
 std::optional<Number> parse_number(std::string_view cell, char decimal) {
@@ -133,23 +113,44 @@ std::optional<Number> parse_number(std::string_view cell, char decimal) {
   return number;
 }
 
-MissingSpellings::MissingSpellings(const std::vector<std::string>& extra) {
-  for (const std::string& spelling : extra) {
-    const Words cell = extra_.emplace_back(trim(spelling));
+MissingSpellings::MissingSpellings(const ReadOptions& options)
+    : usual_(kAlwaysMissing.begin(), kAlwaysMissing.end()) {
+  for (const std::string& spelling : options.not_missing) std::erase(usual_, trim(spelling));
+  for (const std::string& spelling : options.missing) {
+    const Words cell = trim(spelling);
+    extra_.emplace_back(cell);
+    std::ranges::copy(other_spellings(cell), std::back_inserter(extra_));
     double value = 0.0;
     if (parse_plain_number(cell, '.', value) || parse_plain_number(cell, ',', value))
       sentinels_.push_back(value);
   }
 }
 
+std::vector<std::string> MissingSpellings::words() const {
+  std::vector<std::string> all{""};
+  all.insert(all.end(), usual_.begin(), usual_.end());
+  all.insert(all.end(), extra_.begin(), extra_.end());
+  return all;
+}
+
+bool MissingSpellings::is_certain(std::string_view cell) const {
+  return cell.empty() || std::ranges::count(extra_, cell) > 0;
+}
+
 bool MissingSpellings::among_categories(std::string_view cell) const {
-  return cell.empty() || (cell.size() <= 4 && std::ranges::count(kAlwaysMissing, cell) > 0) ||
-         std::ranges::count(extra_, cell) > 0;
+  return is_certain(cell) || (cell.size() <= 4 && std::ranges::count(usual_, cell) > 0);
 }
 
 bool MissingSpellings::among_numbers(std::string_view cell) const {
-  return among_categories(cell) || (cell.size() <= 7 && !is_digit(cell.back()) &&
-                                    std::ranges::count(kMissingNumbers, lower_case(cell)) > 0);
+  return is_certain(cell) || (cell.size() <= 7 && !is_digit(cell.back()) &&
+                              (std::ranges::count(kAlwaysMissing, cell) > 0 ||
+                               std::ranges::count(kMissingNumbers, lower_case(cell)) > 0));
+}
+
+bool MissingSpellings::is_doubtful(std::string_view cell, bool among_words) const {
+  if (is_certain(cell)) return false;
+  if (among_words) return among_categories(cell) && (cell[0] == 'N' || cell[0] == 'n');
+  return among_numbers(cell) && std::ranges::count(kAlwaysMissing, cell) == 0;
 }
 
 Look MissingSpellings::look(std::string_view cell) const {

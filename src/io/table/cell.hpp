@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "hotloop/table.hpp"
+
 namespace hl::io {
 
 [[nodiscard]] constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
@@ -35,8 +37,13 @@ enum class Look { Missing, Number, Date, Word };
 
 class MissingSpellings {
  public:
-  explicit MissingSpellings(const std::vector<std::string>& extra);
+  explicit MissingSpellings(const ReadOptions& options);
 
+  /// All that among_categories accepts.
+  [[nodiscard]] std::vector<std::string> words() const;
+  /// Whether a cell counts as missing but may mean something else: among words NA may be a region, and among
+  /// numbers a dash may be zero.
+  [[nodiscard]] bool is_doubtful(std::string_view cell, bool among_words) const;
   /// Leaves out spellings such as "None" and "-", which may well be categories.
   [[nodiscard]] bool among_categories(std::string_view cell) const;
   [[nodiscard]] bool among_numbers(std::string_view cell) const;
@@ -50,6 +57,10 @@ class MissingSpellings {
   [[nodiscard]] Look look(std::string_view cell) const;
 
  private:
+  /// It is empty, or the user named it.
+  [[nodiscard]] bool is_certain(std::string_view cell) const;
+
+  std::vector<std::string_view> usual_;
   std::vector<std::string> extra_;
   std::vector<double> sentinels_;
 };

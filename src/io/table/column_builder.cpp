@@ -1,10 +1,13 @@
 #include "io/table/column_builder.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "io/file.hpp"
 #include "io/table/date.hpp"
-#include "io/table/short_number.hpp"
+#include "io/table/merges.hpp"
+#include "io/table/plain_number.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -45,7 +48,9 @@ double ColumnBuilder::parse_slowly(std::string_view cell) const {
   if (source_->missing.among_numbers(cell)) return kMissing;
   const Format& format = column_.format;
   if (format.type == ColumnType::Date) {
-    if (const std::optional<double> date = parse_date(cell, format.date_order)) return *date;
+    const std::optional<Date> date = parse_date(cell, format.date_order, format.first_year);
+    if (date && (!date->short_year || format.first_year != 0) && (!date->no_day || plan_.months))
+      return date->seconds;
   } else if (const std::optional<Number> number = parse_number(cell, format.decimal)) {
     if ((format.grouped || !number->grouped) && unit_fits(*number, format.unit)) return number->value;
   }
@@ -89,9 +94,8 @@ void ColumnBuilder::parse(const DataRows& rows, std::size_t column, std::span<do
              format.type == ColumnType::Numeric && format.unit != '%') {
     fill([&, decimal = format.decimal](std::string_view cell) {
       double value = 0.0;
-      return parse_short_number(cell, decimal, value) && !source_->missing.is_sentinel(value)
-                 ? value
-                 : number_in(cell);
+      return parse_float(cell, decimal, value) && !source_->missing.is_sentinel(value) ? value
+                                                                                       : number_in(cell);
     });
   } else {
     fill([&](std::string_view cell) { return number_in(cell); });
@@ -125,6 +129,16 @@ double ColumnBuilder::learn(std::string_view cell, std::int64_t row, std::int64_
   return kMissing;
 }
 
+void ColumnBuilder::count_missing(std::string_view cell) {
+  ++column_.missing;
+  const MissingSpellings& missing = source_->missing;
+  if (missing.is_doubtful(cell, column_.is_categorical())) {
+    if (doubts_++ == 0) first_doubt_ = cell;
+  } else if (missing_spelling_.empty() && !column_.is_categorical()) {
+    missing_spelling_ = cell;
+  }
+}
+
 void ColumnBuilder::append(std::span<const double> values) {
   column_.rows += std::ssize(values);
   if (!column_.is_categorical()) return column_.numbers.append(values);
@@ -140,14 +154,14 @@ void ColumnBuilder::add(const DataRows& rows, std::size_t column, std::span<doub
     if (!std::isnan(value)) continue;
     if (is_news(value))
       value = learn(rows.cell(row, column), column_.rows + static_cast<std::int64_t>(row), rows.line(row));
-    column_.missing += std::isnan(value) ? 1 : 0;
+    if (std::isnan(value)) count_missing(rows.cell(row, column));
   }
   append(values);
 }
 
 bool ColumnBuilder::surprised() const {
-  if (!column_.is_categorical()) return strays_ > 0 || !plan_.problem.empty() || !plan_.note.empty();
-  if (column_.format.declared) return false;
+  if (!column_.is_categorical()) return strays_ > 0 || !plan_.problem.empty() || !plan_.notes.empty();
+  if (column_.format.declared || plan_.trained) return false;
   for (std::int32_t code = 0; code < column_.words.size(); ++code) {
     const Look look = source_->missing.look(column_.words[code]);
     if (look == Look::Number || look == Look::Date) return true;
@@ -174,23 +188,38 @@ std::string ColumnBuilder::describe_strays() const {
               quote(first_stray_), strays_ > 1 ? text(" (one of ", strays_, " such cells)") : "", advice);
 }
 
-ColumnData ColumnBuilder::finish(const std::string& name, std::vector<std::string>& notes) && {
+ColumnData ColumnBuilder::take(const std::string& name) {
   column_.name = name;
   column_.numbers.finish();
-  if (strays_ > 0 && plan_.problem.empty()) {
-    if (column_.format.declared) {
-      notes.push_back(text("Column ", quote(name), " has ", strays_,
-                           " cells that are not numbers and count as missing, from ", quote(first_stray_),
-                           " on line ", first_stray_line_, "."));
-    } else {
-      plan_.problem = describe_strays();
-    }
+  const bool has_strays = strays_ > 0 && !column_.format.declared;
+  const std::string problem = plan_.problem.empty() && has_strays ? describe_strays() : plan_.problem;
+  if (!problem.empty())
+    column_.problem = file_error(source_->path, "column " + quote(name) + " " + problem).what();
+  for (std::int32_t code = 0; doubts_ > 0 && column_.is_categorical() && code < column_.words.size(); ++code)
+    has_codes_ |= std::ranges::all_of(column_.words[code], [](char c) { return c >= 'A' && c <= 'Z'; });
+  ColumnData taken = std::exchange(column_, {});
+  column_.format = plan_.format;
+  return taken;
+}
+
+void ColumnBuilder::explain(const std::string& name, const Dictionary& missing_numbers,
+                            ColumnNotes& notes) const {
+  if (strays_ > 0 && plan_.problem.empty() && plan_.format.declared) {
+    notes.add(name, text("has ", strays_, " cells that are not numbers and count as missing, from ",
+                         quote(first_stray_), " on line ", first_stray_line_));
   }
-  if (!plan_.note.empty()) notes.push_back("Column " + quote(name) + " " + plan_.note);
-  if (!plan_.problem.empty()) {
-    column_.problem = file_error(source_->path, "column " + quote(name) + " " + plan_.problem).what();
-  }
-  return std::move(column_);
+  for (const std::string& remark : plan_.notes) notes.add(name, remark);
+  // A model has settled what is missing among its categories. So has a file that writes NA for a missing
+  // number too, unless this column holds codes in capitals.
+  const bool settled = source_->schema != nullptr ||
+                       (!has_codes_ && missing_numbers.find(first_doubt_) != Dictionary::kAbsent);
+  if (doubts_ > 0 && !(column_.is_categorical() && settled))
+    notes.add(name, doubtful_missing(doubts_, first_doubt_, column_.is_categorical()));
+}
+
+void ColumnBuilder::change_plan(Plan plan) {
+  plan_ = std::move(plan);
+  column_.format = plan_.format;
 }
 
 }  // namespace hl::io

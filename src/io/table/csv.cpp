@@ -1,5 +1,6 @@
 // Plans each column from the first rows, then reads the file in one pass. If later cells belie a plan, those
 // columns are surveyed to the end and the file is read again, so a type never depends on the order of rows.
+// A file that is given out in parts has a model's types, and is read once.
 #include <algorithm>
 #include <numeric>
 
@@ -20,31 +21,36 @@ constexpr std::size_t kSpellings = std::size_t{1} << 18;
 class CsvReader {
  public:
   explicit CsvReader(const Source& source)
-      : source_(source), layout_(detect_layout(source)), tallies_(layout_.width) {}
+      : source_(source),
+        layout_(detect_layout(source)),
+        tallies_(layout_.width),
+        parsed_(source.pacing.pieces) {}
 
   TableData read() {
     Indices all(layout_.width);
     std::iota(all.begin(), all.end(), 0);
     const bool whole = survey(all, Extent::Top);
-    if (!whole) {
+    const bool may_look_ahead = !whole && !(source_.each_part && source_.pipe);
+    if (may_look_ahead) {
       // Which columns are empty decides the others' indices, so it has to be known first.
       Indices empty = all;
       std::erase_if(empty, [&](std::size_t i) { return tallies_[i].filled > 0 || is_named(i); });
       survey(empty);
     }
     choose_columns();
-    std::vector<Plan> plans = plan();
-    load(plans);
+    if (source_.each_part) {
+      if (may_look_ahead) survey(undecided());
+      give_parts();
+      return explain({});
+    }
 
+    const std::vector<Plan> plans = plan();
+    load(plans);
     if (!whole) {
-      Indices surprised;
-      for (std::size_t i = 0; i < kept_.size(); ++i) {
-        if (builders_[i].surprised()) surprised.push_back(kept_[i]);
-      }
-      survey(surprised);
+      survey(surprised());
       if (const std::vector<Plan> better = plan(); better != plans) load(better);
     }
-    return finish();
+    return explain(take_rows());
   }
 
  private:
@@ -54,18 +60,22 @@ class CsvReader {
     return !layout_.header.empty() && !layout_.header[column].empty();
   }
 
+  void tally(const Rounds& rounds, const Indices& columns) {
+    rounds.for_columns(columns.size(), [&](std::size_t i) {
+      for (const DataRows& rows : rounds.pieces()) {
+        for (std::size_t row = 0; row < rows.size(); ++row)
+          tallies_[columns[i]].add(rows.cell(row, columns[i]), rows.line(row), source_.missing);
+      }
+    });
+  }
+
   /// Tallies these columns afresh, and says whether it came to the file's end.
   bool survey(const Indices& columns, Extent extent = Extent::All) {
     if (columns.empty()) return true;
     for (const std::size_t i : columns) tallies_[i] = {};
     Rounds rounds(source_, layout_, extent == Extent::Top ? Pacing{kSurveyBytes, 1} : source_.pacing);
     while (rounds.next()) {
-      rounds.for_columns(columns.size(), [&](std::size_t i) {
-        for (const DataRows& rows : rounds.pieces()) {
-          for (std::size_t row = 0; row < rows.size(); ++row)
-            tallies_[columns[i]].add(rows.cell(row, columns[i]), rows.line(row), source_.missing);
-        }
-      });
+      tally(rounds, columns);
       if (extent == Extent::Top && rounds.rows() >= kSurveyRows) return rounds.ended();
     }
     return true;
@@ -87,13 +97,13 @@ class CsvReader {
       kept_.resize(layout_.width);
       std::iota(kept_.begin(), kept_.end(), 0);
     }
+    table_.path = source_.path;
     table_.naming = layout_.header.empty() ? Naming::Index : Naming::Header;
     table_.padded = kept_.size() < layout_.width;
-    table_.notes = layout_.notes;
     for (const std::size_t i : kept_) names_.push_back(is_named(i) ? layout_.header[i] : "");
-    make_names_unique(names_, table_.notes);
+    make_names_unique(names_, layout_.notes);
     if (table_.padded && layout_.header.empty() && !kept_.empty() && kept_.back() >= kept_.size()) {
-      table_.notes.emplace_back("Empty columns were left out, and are not counted in the others' indices.");
+      layout_.notes.emplace_back("Empty columns were left out, and are not counted in the others' indices.");
     }
   }
 
@@ -112,52 +122,129 @@ class CsvReader {
     return plans;
   }
 
-  void load(const std::vector<Plan>& plans) {
-    const auto spellings =
-        static_cast<std::int32_t>(std::clamp<std::size_t>(kSpellings / layout_.width, 16, 1024));
+  void start(const std::vector<Plan>& plans, std::int32_t spellings) {
     builders_.clear();
     builders_.reserve(plans.size());
     for (const Plan& plan : plans) builders_.emplace_back(source_, plan, spellings);
-
-    // Cells are parsed piece by piece, and then join the table column by column, in the file's order.
-    std::vector<std::vector<double>> parsed(source_.pacing.pieces);
-    const auto values = [&](std::size_t piece, const DataRows& rows, std::size_t i) {
-      return std::span(parsed[piece]).subspan(i * rows.size(), rows.size());
-    };
-    const Rounds::Prepare parse = [&](std::size_t piece, const DataRows& rows) {
-      parsed[piece].resize(kept_.size() * rows.size());
-      for (std::size_t i = 0; i < kept_.size(); ++i)
-        builders_[i].parse(rows, kept_[i], values(piece, rows, i));
-    };
-    Rounds rounds(source_, layout_, source_.pacing);
-    while (rounds.next(parse)) {
-      rounds.for_columns(kept_.size(), [&](std::size_t i) {
-        for (std::size_t piece = 0; const DataRows& rows : rounds.pieces())
-          builders_[i].add(rows, kept_[i], values(piece++, rows, i));
-      });
-    }
-    table_.rows = rounds.rows();
-    skipped_ = rounds.skipped();
-    lookalikes_ = rounds.lookalikes();
-    suspect_line_ = rounds.suspect_line();
   }
 
-  TableData finish() {
-    if (skipped_ > 0)
-      table_.notes.push_back(text("Comments and repeats of the header were skipped: ", skipped_, " in all."));
-    if (lookalikes_ > 0) {
-      table_.notes.push_back(text("Rows that equal the header were kept as data: ", lookalikes_,
-                                  " in all. If files were joined, remove them."));
-    }
-    if (suspect_line_ > 0)
-      table_.notes.push_back(text("The quoted cell that starts on line ", suspect_line_,
-                                  " looks like rows; if it is, a quote is astray."));
-    table_.columns.reserve(kept_.size());
+  // Cells are parsed piece by piece, and then join the table column by column, in the file's order.
+  std::span<double> values(std::size_t piece, const DataRows& rows, std::size_t i) {
+    return std::span(parsed_[piece]).subspan(i * rows.size(), rows.size());
+  }
+
+  void parse(std::size_t piece, const DataRows& rows) {
+    parsed_[piece].resize(kept_.size() * rows.size());
+    for (std::size_t i = 0; i < kept_.size(); ++i) builders_[i].parse(rows, kept_[i], values(piece, rows, i));
+  }
+
+  void add(const Rounds& rounds) {
+    rounds.for_columns(kept_.size(), [&](std::size_t i) {
+      for (std::size_t piece = 0; const DataRows& rows : rounds.pieces())
+        builders_[i].add(rows, kept_[i], values(piece++, rows, i));
+    });
+  }
+
+  void load(const std::vector<Plan>& plans) {
+    start(plans, static_cast<std::int32_t>(std::clamp<std::size_t>(kSpellings / layout_.width, 16, 1024)));
+    Rounds rounds(source_, layout_, source_.pacing);
+    while (rounds.next(std::bind_front(&CsvReader::parse, this))) add(rounds);
+    row_notes_ = rounds.notes();
+  }
+
+  [[nodiscard]] Indices surprised() const {
+    Indices columns;
     for (std::size_t i = 0; i < kept_.size(); ++i) {
-      table_.columns.push_back(std::move(builders_[i]).finish(names_[i], table_.notes));
-      table_.columns.back().named = is_named(kept_[i]);
+      if (builders_[i].surprised()) columns.push_back(kept_[i]);
     }
-    return std::move(table_);
+    return columns;
+  }
+
+  /// The columns with cells that can be read in two ways, and none so far that show which.
+  [[nodiscard]] Indices undecided() const {
+    Indices columns = kept_;
+    std::erase_if(columns, [&](std::size_t i) {
+      return !tallies_[i].decimal.is_open() && !tallies_[i].order.is_open();
+    });
+    return columns;
+  }
+
+  void give_parts() {
+    start(plan(), 0);
+    source_.start_last_pass();
+    Rounds rounds(source_, layout_, source_.pacing);
+    for (bool first = true; rounds.next(std::bind_front(&CsvReader::parse, this)); first = false) {
+      require_empty_padding(rounds);
+      std::vector<ColumnBuilder> before = builders_;
+      add(rounds);
+      if (revise(rounds, first, before)) {
+        builders_ = std::move(before);
+        for (std::size_t piece = 0; const DataRows& rows : rounds.pieces()) parse(piece++, rows);
+        add(rounds);
+      }
+      source_.each_part(take_rows());
+    }
+    if (rounds.rows() == 0) source_.each_part(take_rows());
+    row_notes_ = rounds.notes();
+  }
+
+  /// Gives `builders` the plans that this round's surprises call for, and says whether any is new. Once rows
+  /// have been given out it is too late for another decimal mark or date order, and the cells that need one
+  /// stay faults.
+  bool revise(const Rounds& rounds, bool first, std::vector<ColumnBuilder>& builders) {
+    const Indices columns = surprised();
+    if (columns.empty()) return false;
+    tally(rounds, columns);
+    bool revised = false;
+    for (std::size_t i = 0; Plan& better : plan()) {
+      ColumnBuilder& builder = builders[i++];
+      const Format& old = builder.plan().format;
+      const bool agrees = better.format.decimal == old.decimal &&
+                          (better.format.date_order == old.date_order || old.date_order == DateOrder::Auto);
+      if (better == builder.plan() || !(first || agrees)) continue;
+      builder.change_plan(std::move(better));
+      revised = true;
+    }
+    return revised;
+  }
+
+  /// A pipe is not searched to its end for empty columns, and without a header they decide the others'
+  /// places.
+  void require_empty_padding(const Rounds& rounds) const {
+    if (!table_.padded || !layout_.header.empty()) return;
+    for (std::size_t i = 0; i < layout_.width; ++i) {
+      if (std::ranges::binary_search(kept_, i)) continue;
+      for (const DataRows& rows : rounds.pieces()) {
+        for (std::size_t row = 0; row < rows.size(); ++row) {
+          if (rows.cell(row, i).empty()) continue;
+          throw file_error(source_.path, text("line ", rows.line(row),
+                                              " fills a column that was left out as empty; "
+                                              "add a header, or name a file in place of the pipe"));
+        }
+      }
+    }
+  }
+
+  TableData take_rows() {
+    TableData table = table_;
+    table.columns.reserve(kept_.size());
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      table.columns.push_back(builders_[i].take(names_[i]));
+      table.columns.back().named = is_named(kept_[i]);
+      table.rows = table.columns.back().rows;
+    }
+    return table;
+  }
+
+  [[nodiscard]] TableData explain(TableData table) const {
+    table.notes = layout_.notes;
+    std::ranges::copy(row_notes_, std::back_inserter(table.notes));
+    Dictionary missing_numbers;
+    for (const ColumnBuilder& builder : builders_) missing_numbers.add(builder.missing_spelling());
+    ColumnNotes notes;
+    for (std::size_t i = 0; i < kept_.size(); ++i) builders_[i].explain(names_[i], missing_numbers, notes);
+    notes.append_to(table.notes);
+    return table;
   }
 
   const Source& source_;
@@ -168,9 +255,10 @@ class CsvReader {
   Indices kept_;
   std::vector<std::string> names_;
   std::vector<ColumnBuilder> builders_;
-  std::int64_t skipped_ = 0;
-  std::int64_t lookalikes_ = 0;
-  std::int64_t suspect_line_ = 0;
+  /// The values of each piece in a round.
+  std::vector<std::vector<double>> parsed_;
+  std::vector<std::string> row_notes_;
+  /// Without columns or notes.
   TableData table_;
 };
 

@@ -6,6 +6,7 @@
 #include "hotloop/table.hpp"
 #include "io/table/dictionary.hpp"
 #include "io/table/numbers.hpp"
+#include "io/table/spellings.hpp"
 
 namespace hl::io {
 
@@ -20,6 +21,8 @@ struct Format {
   /// See Number::unit.
   char unit = 0;
   DateOrder date_order = DateOrder::Auto;
+  /// See ReadOptions::first_year. 0 in a table without short years, and in a model that takes POSIX's.
+  int first_year = 0;
 
   bool operator==(const Format&) const = default;
 };
@@ -40,10 +43,14 @@ struct ColumnData {
   Dictionary words;
   /// The number that each of `words` spells.
   std::vector<double> spelled;
+  /// Categories that count as another. Only a table that is read for training has these.
+  std::vector<Respelling> respellings;
 
   [[nodiscard]] bool is_categorical() const { return format.type == ColumnType::Categorical; }
   [[nodiscard]] std::string text(std::int64_t row) const;
   [[nodiscard]] std::string spell(double number) const;
+  /// For each of `words`, the number of these rows that hold it or, for a usual spelling, another one of it.
+  [[nodiscard]] std::vector<std::int64_t> count_categories(std::span<const std::int64_t> counted) const;
 };
 
 /// Where a table's column names come from.
@@ -71,6 +78,19 @@ struct TableData {
 
 /// Names blanks by their index, and repeats "a.1", "a.2", ... with a note.
 void make_names_unique(std::vector<std::string>& names, std::vector<std::string>& notes);
+
+/// Sentences on columns. A table of pixels has hundreds with the same thing to say, so only the first are
+/// kept.
+class ColumnNotes {
+ public:
+  /// `remark` follows the column's name. An empty one is passed over.
+  void add(const std::string& column, const std::string& remark);
+  void append_to(std::vector<std::string>& notes) const;
+
+ private:
+  std::vector<std::string> notes_;
+  std::vector<std::string> further_columns_;
+};
 
 /// In quotes, cut short, and without control characters, for a message.
 [[nodiscard]] std::string quote(std::string_view cell);

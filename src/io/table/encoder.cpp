@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "io/file.hpp"
+#include "io/table/date.hpp"
 #include "io/table/differences.hpp"
 #include "io/table/encoder_data.hpp"
 #include "io/table/source.hpp"
@@ -29,12 +30,35 @@ void require_sound(const ColumnData& column) {
   if (!column.problem.empty()) throw DataError(column.problem);
 }
 
+std::vector<std::int32_t> match_features(const Dictionary& words, std::span<const Feature> features) {
+  std::vector<std::string_view> categories;
+  categories.reserve(features.size());
+  for (const Feature& feature : features) categories.emplace_back(feature.category);  // No word is empty.
+  return match_words(words, categories);
+}
+
+std::span<const Feature> EncoderData::features_of(std::size_t input) const {
+  return std::ranges::equal_range(features, static_cast<int>(input), {}, &Feature::column);
+}
+
+std::vector<std::string> EncoderData::read_in_parts(const Encoder& encoder, const std::filesystem::path& path,
+                                                    const ReadOptions& options,
+                                                    const std::function<void(const Table&)>& each_part) {
+  Differences differences(*encoder.data_);
+  TableData rest = read_any(path, options, &encoder.data_->schema, {}, [&](TableData part) {
+    differences.add(part);
+    each_part(std::move(part).handle());
+  });
+  differences.append_to(rest.notes);
+  return rest.notes;
+}
+
 namespace {
 
 using Kind = Feature::Kind;
 using Role = Schema::Role;
 
-constexpr std::int32_t kUnknown = -1;
+constexpr std::int32_t kUnknown = Dictionary::kAbsent;
 
 /// The table's columns for the entries that have this role, in the schema's order.
 std::vector<const ColumnData*> find_columns(const Schema& schema, const TableData& table, Role role) {
@@ -64,15 +88,11 @@ class ColumnWriter {
   ColumnWriter(const ColumnData& column, std::span<const Feature> features)
       : column_(&column), features_(features) {
     if (!column.is_categorical()) return;
-    slots_.assign(column.words.size() + 1, kUnknown);
-    for (std::size_t i = 0; i < features.size(); ++i) {
-      const std::int32_t code = column.words.find(features[i].category);
-      if (features[i].kind == Kind::Missing) {
-        slots_[0] = static_cast<std::int32_t>(i);
-      } else if (code != Dictionary::kAbsent) {
-        slots_[code + 1] = static_cast<std::int32_t>(i);
-      }
-    }
+    const auto missing = std::ranges::find(features, Kind::Missing, &Feature::kind);
+    slots_ = match_features(column.words, features);
+    slots_.insert(slots_.begin(), missing != features.end()
+                                      ? static_cast<std::int32_t>(missing - features.begin())
+                                      : kUnknown);
   }
 
   [[nodiscard]] std::size_t width() const { return features_.size(); }
@@ -109,12 +129,10 @@ class ColumnWriter {
 /// Turns target cells into class indices.
 class Labels {
  public:
-  Labels(const EncoderData& encoder, const ColumnData& column)
-      : column_(&column), keys_(encoder.class_keys), by_code_(column.words.size(), kUnknown) {
-    for (std::size_t i = 0; i < encoder.target.classes.size() && column.is_categorical(); ++i) {
-      const std::int32_t code = column.words.find(encoder.target.classes[i]);
-      if (code != Dictionary::kAbsent) by_code_[code] = static_cast<std::int32_t>(i);
-    }
+  Labels(const EncoderData& encoder, const ColumnData& column) : column_(&column), keys_(encoder.class_keys) {
+    const std::vector<std::string>& classes = encoder.target.classes;
+    if (column.is_categorical())
+      by_code_ = match_words(column.words, std::vector<std::string_view>(classes.begin(), classes.end()));
   }
 
   /// For a row whose cell is not missing.
@@ -168,8 +186,10 @@ std::int64_t Encoder::outputs() const noexcept {
 
 Table Encoder::read(const std::filesystem::path& path, const ReadOptions& options) const {
   io::TableData table = io::read_any(path, options, &data_->schema);
-  io::note_differences(data_->schema, features(), table);
-  return Table(std::make_shared<const io::TableData>(std::move(table)));
+  io::Differences differences(*data_);
+  differences.add(table);
+  differences.append_to(table.notes);
+  return std::move(table).handle();
 }
 
 ReadOptions Encoder::training_options(ReadOptions given) const {
@@ -182,18 +202,22 @@ ReadOptions Encoder::training_options(ReadOptions given) const {
   if (given.categorical.empty()) given.categorical = before.categorical;
   if (given.numeric.empty()) given.numeric = before.numeric;
   if (given.date_order == DateOrder::Auto) given.date_order = before.date_order;
+  if (given.not_missing.empty()) given.not_missing = before.not_missing;
+  if (!given.first_year) given.first_year = before.first_year;
+  const auto takes_posix_years = [](const io::Schema::Entry& entry) {
+    return entry.role == io::Role::Input && entry.format.type == ColumnType::Date &&
+           entry.format.first_year == 0;
+  };
+  if (!given.first_year && std::ranges::any_of(data_->schema.entries, takes_posix_years))
+    given.first_year = io::kPosixFirstYear;
   return given;
 }
 
 Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {
   io::check_rows(*table.data_, rows);
   std::vector<io::ColumnWriter> writers;
-  std::span<const Feature> rest = features();
-  for (const io::ColumnData* column : io::find_columns(data_->schema, *table.data_, io::Role::Input)) {
-    const auto end = std::ranges::upper_bound(rest, rest[0].column, {}, &Feature::column);
-    writers.emplace_back(*column, std::span(rest.begin(), end));
-    rest = {end, rest.end()};
-  }
+  for (const io::ColumnData* column : io::find_columns(data_->schema, *table.data_, io::Role::Input))
+    writers.emplace_back(*column, data_->features_of(writers.size()));
 
   // A block of rows stays in the cache while one column after another is written into it.
   constexpr std::size_t kBlock = 64;

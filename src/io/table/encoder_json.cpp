@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "hotloop/error.hpp"
+#include "io/table/date.hpp"
 #include "io/table/encoder_data.hpp"
 #include "io/table/unicode.hpp"
 #include "tensor/text.hpp"
@@ -93,14 +94,43 @@ Feature read_feature(const Json& json, ColumnType type, std::size_t column) {
 
 Json write_entry(const Schema::Entry& entry) {
   const Format& format = entry.format;
-  return {{"name", entry.name},
-          {"role", name_of(entry.role, kRoles)},
-          {"type", name_of(format.type, kTypes)},
-          {"declared", format.declared},
-          {"decimal", std::string(1, format.decimal)},
-          {"grouped", format.grouped},
-          {"unit", std::string(format.unit == 0 ? 0 : 1, format.unit)},
-          {"date_order", name_of(format.date_order, kOrders)}};
+  Json json{{"name", entry.name},
+            {"role", name_of(entry.role, kRoles)},
+            {"type", name_of(format.type, kTypes)},
+            {"declared", format.declared},
+            {"decimal", std::string(1, format.decimal)},
+            {"grouped", format.grouped},
+            {"unit", std::string(format.unit == 0 ? 0 : 1, format.unit)},
+            {"date_order", name_of(format.date_order, kOrders)}};
+  if (format.first_year != 0) json["first_year"] = format.first_year;
+  return json;
+}
+
+std::optional<int> read_first_year(const Json& json) {
+  if (!json.contains("first_year")) return std::nullopt;
+  const Json& year = json.at("first_year");
+  require(year.is_number_unsigned() && year >= 1 && year <= kLastFirstYear, "a first year is out of range");
+  return year.get<int>();
+}
+
+Json write_profile(const Profile& profile) {
+  return {{"missing", profile.missing},
+          {"low", profile.low},
+          {"high", profile.high},
+          {"interquartile_range", profile.interquartile_range}};
+}
+
+std::optional<Profile> read_profile(const Json& column, ColumnType type) {
+  if (!column.contains("profile")) return std::nullopt;
+  const Json& json = column.at("profile");
+  const Profile profile{json.at("missing").get<double>(), json.at("low").get<double>(),
+                        json.at("high").get<double>(), json.at("interquartile_range").get<double>()};
+  constexpr double kFarthestDate = 4e11;  // Past the year 9999.
+  const double farthest = std::max(std::abs(profile.low), std::abs(profile.high));
+  require(profile.low <= profile.high &&
+              (type == ColumnType::Date ? farthest < kFarthestDate : is_tame(farthest)),
+          "a column's range makes no sense");
+  return profile;
 }
 
 Schema::Entry read_entry(const Json& json) {
@@ -109,7 +139,8 @@ Schema::Entry read_entry(const Json& json) {
                       .decimal = read_letter(json.at("decimal"), ".,"),
                       .grouped = json.at("grouped").get<bool>(),
                       .unit = read_letter(json.at("unit"), "%$ELY"),
-                      .date_order = read_enum<DateOrder>(json.at("date_order"), kOrders)};
+                      .date_order = read_enum<DateOrder>(json.at("date_order"), kOrders),
+                      .first_year = read_first_year(json).value_or(0)};
   require(format.decimal != 0, "a column has no decimal mark");
   return {json.at("name").get<std::string>(), read_enum<Role>(json.at("role"), kRoles), format};
 }
@@ -124,13 +155,17 @@ Json write_options(const ReadOptions& options) {
   if (!options.categorical.empty()) json["categorical"] = options.categorical;
   if (!options.numeric.empty()) json["numeric"] = options.numeric;
   if (options.date_order != DateOrder::Auto) json["date_order"] = name_of(options.date_order, kOrders);
+  if (!options.not_missing.empty()) json["not_missing"] = options.not_missing;
+  if (options.first_year) json["first_year"] = *options.first_year;
   return json;
 }
 
 ReadOptions read_options(const Json& json) {
   ReadOptions options{.categorical = json.value("categorical", Strings()),
                       .numeric = json.value("numeric", Strings()),
-                      .date_order = read_enum<DateOrder>(json.value("date_order", Json("auto")), kOrders)};
+                      .date_order = read_enum<DateOrder>(json.value("date_order", Json("auto")), kOrders),
+                      .not_missing = json.value("not_missing", Strings()),
+                      .first_year = read_first_year(json)};
   const auto letter = [&](const char* key) -> std::optional<char> {
     if (!json.contains(key)) return std::nullopt;
     const auto word = json.at(key).get<std::string>();
@@ -170,6 +205,7 @@ void read_columns(const Json& json, EncoderData& encoder) {
     require(!column.at("features").empty() && all_differ(categories),
             "the features of " + quote(entry.name) + " are absent or repeated");
     encoder.columns.push_back({entry.name, entry.format.type});
+    encoder.profiles.push_back(read_profile(column, entry.format.type));
   }
   require(!encoder.columns.empty(), "there are no inputs");
   require(all_differ(names), "two columns have one name");
@@ -230,6 +266,8 @@ Json write_encoder(const EncoderData& encoder) {
     for (; feature != encoder.features.end() && feature->column == input; ++feature) {
       columns.back()["features"].push_back(write_feature(*feature));
     }
+    if (const std::optional<Profile>& profile = encoder.profiles[input])
+      columns.back()["profile"] = write_profile(*profile);
     ++input;
   }
   const TargetColumn& target = encoder.target;

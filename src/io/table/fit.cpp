@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "io/file.hpp"
+#include "io/table/date.hpp"
 #include "io/table/encoder_data.hpp"
 #include "tensor/text.hpp"
 
@@ -32,6 +33,8 @@ Schema make_schema(const TableData& table, const EncoderOptions& options) {
 class Remarks {
  public:
   void add(const std::string& column, const ColumnFit& fit) {
+    if (fit.clamped > 0) clamped_columns_.push_back(column);
+    clamped_ += fit.clamped;
     if (fit.note.empty()) return;
     if (!fit.features.empty()) {
       if (++remarks_ <= kMaxRemarks) notes_.push_back("Column " + quote(column) + " " + fit.note + ".");
@@ -51,6 +54,8 @@ class Remarks {
     notes.insert(notes.end(), notes_.begin(), notes_.end());
     if (remarks_ > kMaxRemarks)
       notes.push_back(text(remarks_ - kMaxRemarks, " more columns have far-out values or rare categories."));
+    if (clamped_ > 0)
+      notes.push_back(text(kClampNote, clamped_, " in all, in ", quote_list(clamped_columns_), "."));
   }
 
  private:
@@ -58,7 +63,17 @@ class Remarks {
   std::vector<std::vector<std::string>> left_out_;
   std::vector<std::string> notes_;
   int remarks_ = 0;
+  std::vector<std::string> clamped_columns_;
+  std::int64_t clamped_ = 0;
 };
+
+/// For a later file that gives these dates with short years.
+int first_year_around(const Profile& dates) {
+  Years years;
+  years.add({.year = year_of(dates.low)});
+  years.add({.year = year_of(dates.high)});
+  return years.first_year();
+}
 
 /// If the inputs are `settled`, none is left out.
 void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options, bool settled,
@@ -90,6 +105,9 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       encoder.features.push_back(std::move(feature));
     }
     encoder.columns.push_back({column.name, column.format.type});
+    encoder.profiles.emplace_back(fit.profile);
+    if (Format& format = entries[i].format; format.type == ColumnType::Date && format.first_year == 0)
+      format.first_year = first_year_around(fit.profile);
   }
   remarks.append_to(encoder.notes);
 }
@@ -104,6 +122,7 @@ bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows 
     if (!is_tame(value) || !std::ranges::all_of(rows, same)) continue;
     encoder.schema.entries[i].role = Role::Input;
     encoder.columns.push_back({column.name, column.format.type});
+    encoder.profiles.emplace_back();
     encoder.features.push_back({.shift = value});
     encoder.notes.emplace_back("No column varies, so the model gives every row the same answer.");
     return true;

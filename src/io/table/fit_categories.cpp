@@ -1,6 +1,7 @@
 // Features of a column of categories, and the signs of a column that only tells rows apart.
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "io/table/cell.hpp"
 #include "io/table/encoder_data.hpp"
@@ -68,13 +69,8 @@ bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool fi
 }
 
 ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories, bool wanted) {
-  std::vector<std::int64_t> counts(column.words.size());
-  std::int64_t present = 0;
-  for (const std::int64_t row : rows) {
-    if (column.codes[row] == Dictionary::kAbsent) continue;
-    ++counts[column.codes[row]];
-    ++present;
-  }
+  const std::vector<std::int64_t> counts = column.count_categories(rows);
+  const std::int64_t present = std::reduce(counts.begin(), counts.end());
   const bool any_missing = present < std::ssize(rows);
   std::vector<std::int32_t> codes;
   std::int64_t blanks = 0;
@@ -103,6 +99,7 @@ ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_c
   std::ranges::sort(codes, {}, spelling);
 
   ColumnFit fit;
+  fit.profile.missing = 1 - static_cast<double>(present) / static_cast<double>(rows.size());
   for (const std::int32_t code : codes) {
     fit.features.push_back({.kind = Feature::Kind::Equals, .category = std::string(spelling(code))});
   }

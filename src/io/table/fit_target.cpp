@@ -42,7 +42,7 @@ bool keys_merge_numbers(const ColumnData& column, Encoder::Rows rows) {
   return std::ranges::any_of(rows, [&](std::int64_t row) {
     const double value = column.numbers[row];
     const double key = label_key(value);
-    if (value == key && key != std::floor(key)) return false;  // Its column may have narrowed it.
+    if (value == key && key != std::floor(key)) return false;  // It may have been through fp32.
     return !are_alike(value, by_key.try_emplace(key, value).first->second);
   });
 }
@@ -75,10 +75,9 @@ Choice infer_task(const TableData& table, const ColumnData& column, Encoder::Row
 void fit_classes(const TableData& table, const ColumnData& column, Encoder::Rows rows, EncoderData& encoder) {
   std::vector<std::string>& classes = encoder.target.classes;
   if (column.is_categorical()) {
-    std::vector<bool> seen(column.words.size());
-    for (const std::int64_t row : rows) seen[column.codes[row]] = true;
+    const std::vector<std::int64_t> counts = column.count_categories(rows);
     for (std::int32_t code = 0; code < column.words.size() && classes.size() <= kMaxClasses; ++code) {
-      if (seen[code]) classes.emplace_back(column.words[code]);
+      if (counts[code] > 0) classes.emplace_back(column.words[code]);
     }
     std::ranges::sort(classes);
   } else {

@@ -19,7 +19,7 @@ std::size_t extent(const SampleRow& row) {
 
 /// Excel's first line `sep=;`.
 std::optional<char> announced_separator(const Source& source, std::int64_t skip_lines) {
-  Records lines(source.path, kNoSeparator, skip_lines);
+  Records lines(source, kNoSeparator, skip_lines);
   try {
     if (!lines.next() || lines.cells().empty()) return std::nullopt;
   } catch (const LimitError&) {
@@ -123,12 +123,12 @@ Layout detect_layout(const Source& source) {
   const std::optional<char> announced = announced_separator(source, layout.skip_lines);
   if (announced) ++layout.skip_lines;
   const std::optional<char> given = options.separator ? options.separator : announced;
-  layout.separator = given ? *given : detect_separator(source, layout.skip_lines);
+  layout.separator = given ? *given : detect_separator(source, layout.skip_lines, layout.notes);
 
   Sample sample = take_sample(source, layout.separator, layout.skip_lines);
   if (sample.size() < 2) {
     // If a fault cut the sample short, that is the thing to report.
-    for (Records records(source.path, layout.separator, layout.skip_lines); records.next();) {
+    for (Records records(source, layout.separator, layout.skip_lines); records.next();) {
     }
     if (sample.empty()) throw file_error(source.path, "has no rows of data");
   }

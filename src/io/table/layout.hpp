@@ -17,7 +17,8 @@ using Sample = std::vector<SampleRow>;
 [[nodiscard]] Sample take_sample(const Source& source, char separator, std::int64_t skip_lines);
 /// The most frequent number of cells that is at least `least`, or 1.
 [[nodiscard]] std::size_t usual_width(const Sample& sample, std::size_t least);
-[[nodiscard]] char detect_separator(const Source& source, std::int64_t skip_lines);
+[[nodiscard]] char detect_separator(const Source& source, std::int64_t skip_lines,
+                                    std::vector<std::string>& notes);
 
 enum class HeaderVerdict { Header, LikelyHeader, Unclear, Data };
 

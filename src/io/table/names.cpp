@@ -14,6 +14,8 @@ std::size_t find_column(std::span<const std::string> names, std::string_view nam
                         std::string_view flag) {
   const auto named = std::ranges::find(names, name_or_index);
   if (named != names.end()) return named - names.begin();
+  const auto alike = std::ranges::find(names, composed(name_or_index), composed);
+  if (alike != names.end()) return alike - names.begin();
   std::size_t index = 0;
   const char* const first = std::to_address(name_or_index.begin());
   const char* const last = first + name_or_index.size();
@@ -42,6 +44,22 @@ void make_names_unique(std::vector<std::string>& names, std::vector<std::string>
     if (!blank) renamed.push_back(names[i]);
   }
   if (!renamed.empty()) notes.push_back("Repeated column names were numbered: " + quote_list(renamed) + ".");
+}
+
+void ColumnNotes::add(const std::string& column, const std::string& remark) {
+  constexpr std::size_t kMostNotes = 20;
+  if (remark.empty()) return;
+  if (notes_.size() < kMostNotes) {
+    notes_.push_back("Column " + quote(column) + " " + remark + ".");
+  } else if (further_columns_.empty() || further_columns_.back() != column) {
+    further_columns_.push_back(column);
+  }
+}
+
+void ColumnNotes::append_to(std::vector<std::string>& notes) const {
+  notes.insert(notes.end(), notes_.begin(), notes_.end());
+  if (!further_columns_.empty())
+    notes.push_back("There is more of this kind to say on the columns " + quote_list(further_columns_) + ".");
 }
 
 std::string quote(std::string_view cell) {

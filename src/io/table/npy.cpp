@@ -138,6 +138,12 @@ void refuse_foreign_archive(const fs::path& path, const std::vector<ZipMember>& 
   }
 }
 
+ReadBytes open_member(const fs::path& path, const ZipMember& member) {
+  return [input = std::make_shared<ZipInput>(path, member)](std::span<std::byte> out) {
+    return input->read(out);
+  };
+}
+
 void refuse_lone_text(const ArrayHeader& header, const fs::path& path) {
   if (!header.is_text()) return;
   throw file_error(
@@ -168,18 +174,19 @@ ArrayHeader read_npy_header(const ReadBytes& read, const fs::path& name) {
 }
 
 TableData read_npy(const Source& source) {
-  InputFile file(source.path);
+  source.start_last_pass();
+  InputFile file = source.open();
   const ReadBytes read = [&](std::span<std::byte> out) { return file.read(out); };
   const ArrayHeader header = read_npy_header(read, source.path);
   refuse_lone_text(header, source.path);
   const std::int64_t bytes = array_bytes(header, source.path);
   if (file.is_gzipped()) {
     check_inflated_size(source.path, bytes);
-  } else if (const std::int64_t held = file.remaining(bytes); held < bytes) {
+  } else if (const std::int64_t held = file.is_pipe() ? bytes : file.remaining(bytes); held < bytes) {
     throw file_error(source.path,
                      text("is truncated: its shape needs ", bytes, " bytes, but it holds ", held));
   }
-  return make_table(source, read_array(source, header, read, source.path), Naming::Index);
+  return read_arrays(source, {{header, source.path, "", [&] { return ReadBytes(read); }}});
 }
 
 TableData read_npz(const Source& source) {
@@ -188,33 +195,28 @@ TableData read_npz(const Source& source) {
   const std::vector<ZipMember> members = read_zip_directory(source.path);
   refuse_foreign_archive(source.path, members);
 
-  std::vector<ColumnData> columns;
+  std::vector<Array> arrays;
   std::uint64_t total = 0;
   for (const ZipMember& member : members) {
     const fs::path name = source.path.string() + ", member " + quote(member.name);
-    ZipInput input(source.path, member);
-    const ReadBytes read = [&](std::span<std::byte> out) { return input.read(out); };
-    const ArrayHeader header = read_npy_header(read, name);
+    const ArrayHeader header = read_npy_header(open_member(source.path, member), name);
     if (members.size() == 1) refuse_lone_text(header, name);
-    if (!columns.empty() && header.rows() != columns[0].rows) {
-      throw file_error(source.path, text("holds ", quote(members[0].name), " with ", columns[0].rows,
+    if (!arrays.empty() && header.rows() != arrays[0].header.rows()) {
+      throw file_error(source.path, text("holds ", quote(members[0].name), " with ", arrays[0].header.rows(),
                                          " rows and ", quote(member.name), " with ", header.rows(),
                                          "; save one table's arrays, as with numpy.savez(OUT, X=X, y=y)"));
     }
     const auto bytes = static_cast<std::uint64_t>(array_bytes(header, name));
     check_inflated_size(source.path, total += bytes);
 
-    std::vector<ColumnData> part = read_array(source, header, read, name);
-    if (columns.size() + part.size() > kMaxColumns) {
-      throw file_error(source.path, text("has more than the limit of ", kMaxColumns, " columns"));
-    }
-    const std::string stem = to_utf8(member.name.substr(0, member.name.size() - 4));
-    for (std::size_t i = 0; i < part.size(); ++i) {
-      if (members.size() > 1) part[i].name = part.size() == 1 ? stem : stem + "_" + std::to_string(i);
-      columns.push_back(std::move(part[i]));
-    }
+    const std::string stem = members.size() > 1 ? to_utf8(member.name.substr(0, member.name.size() - 4)) : "";
+    arrays.push_back({header, name, stem, [&source, &member, name] {
+                        ReadBytes read = open_member(source.path, member);
+                        static_cast<void>(read_npy_header(read, name));
+                        return read;
+                      }});
   }
-  return make_table(source, std::move(columns), members.size() > 1 ? Naming::Members : Naming::Index);
+  return read_arrays(source, arrays);
 }
 
 }  // namespace hl::io

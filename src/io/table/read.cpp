@@ -1,8 +1,10 @@
 // Tells formats apart by their first bytes.
+#include <algorithm>
 #include <array>
 #include <new>
 
-#include "io/file.hpp"
+#include "io/table/date.hpp"
+#include "io/table/merges.hpp"
 #include "io/table/source.hpp"
 #include "io/table/unicode.hpp"
 #include "tensor/text.hpp"
@@ -42,11 +44,18 @@ void check_options(const ReadOptions& options) {
     throw ValueError("--separator must be an ASCII character other than a quote or a line end");
   }
   if (options.skip_lines.value_or(0) < 0) throw ValueError("--skip-lines must not be negative");
+  if (const int year = options.first_year.value_or(1); year < 1 || year > kLastFirstYear)
+    throw ValueError(text("--first-year must be from 1 to ", kLastFirstYear, ", but is ", year));
+  for (const std::string& spelling : options.not_missing) {
+    if (trim(spelling).empty()) throw ValueError("--not-missing cannot name an empty cell");
+    if (std::ranges::count(options.missing, spelling) > 0)
+      throw ValueError(quote(spelling) + " is both --missing and --not-missing");
+  }
 }
 
 TableData read_by_signature(const Source& source) {
   std::string head(32, '\0');
-  head.resize(InputFile(source.path).read(std::as_writable_bytes(std::span(head))));
+  head.resize(source.open().read(std::as_writable_bytes(std::span(head))));
   for (const auto& [signature, advice] : kForeignFormats) {
     if (head.starts_with(signature)) throw file_error(source.path, std::string(advice));
   }
@@ -58,27 +67,34 @@ TableData read_by_signature(const Source& source) {
         "is a Parquet file; convert it to CSV, as with pandas.read_parquet(FILE).to_csv(OUT, index=False)");
   }
   if (head.starts_with("\x93NUMPY")) return read_npy(source);
-  if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6")) return read_npz(source);
-  if (head.size() >= 4 && head.starts_with("\0\0"sv) && head[2] >= 0x08 && head[2] <= 0x0E) {
-    return read_idx_table(source);
-  }
-  return read_csv(source);
+  const bool zip = head.starts_with("PK\3\4") || head.starts_with("PK\5\6");
+  const bool idx = head.size() >= 4 && head.starts_with("\0\0"sv) && head[2] >= 0x08 && head[2] <= 0x0E;
+  if ((zip || idx) && source.pipe)
+    throw file_error(source.path,
+                     "is a pipe, from which only text and NPY can be read; name the file itself");
+  if (zip) return read_npz(source);
+  return idx ? read_idx_table(source) : read_csv(source);
 }
 
 }  // namespace
 
 TableData read_any(const std::filesystem::path& path, ReadOptions options, const Schema* schema,
-                   Pacing pacing) {
+                   Pacing pacing, const EachPart& each_part) {
   check_options(options);
-  for (std::string& spelling : options.missing) spelling = to_utf8(spelling);
+  for (std::vector<std::string>* spellings : {&options.missing, &options.not_missing}) {
+    for (std::string& spelling : *spellings) spelling = to_utf8(spelling);
+  }
   if (schema != nullptr) {
-    options.missing.insert(options.missing.end(), schema->options.missing.begin(),
-                           schema->options.missing.end());
+    std::ranges::copy(schema->options.missing, std::back_inserter(options.missing));
+    std::ranges::copy(schema->options.not_missing, std::back_inserter(options.not_missing));
   }
   try {
-    TableData table = read_by_signature({path, options, MissingSpellings(options.missing), schema, pacing});
-    if (table.rows == 0 && schema == nullptr) throw file_error(path, "has no rows of data");
-    table.path = path;
+    TableData table = read_by_signature(
+        {path, options, MissingSpellings(options), schema, pacing, each_part, Pipe::at(path)});
+    if (schema == nullptr) {
+      if (table.rows == 0) throw file_error(path, "has no rows of data");
+      find_merges(table);
+    }
     table.options = options;
     return table;
   } catch (const std::bad_alloc&) {

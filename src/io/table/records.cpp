@@ -2,9 +2,9 @@
 
 namespace hl::io {
 
-Records::Records(const std::filesystem::path& path, char separator, std::int64_t skip_lines)
-    : window_(path), splitter_(path, separator) {
-  Splitter lines(path, kNoSeparator, Splitter::Quotes::AreText);
+Records::Records(const Source& source, char separator, std::int64_t skip_lines)
+    : window_(source.open()), splitter_(source.path, separator) {
+  Splitter lines(source.path, kNoSeparator, Splitter::Quotes::AreText);
   while (window_.lines_above() < skip_lines && next(lines)) {
   }
   cells_.clear();

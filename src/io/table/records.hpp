@@ -1,6 +1,7 @@
 // The rows at the top of a text file, one at a time.
 #pragma once
 
+#include "io/table/source.hpp"
 #include "io/table/splitter.hpp"
 
 namespace hl::io {
@@ -8,7 +9,7 @@ namespace hl::io {
 class Records {
  public:
   /// Starts after `skip_lines` lines, whatever quotes they hold.
-  Records(const std::filesystem::path& path, char separator, std::int64_t skip_lines);
+  Records(const Source& source, char separator, std::int64_t skip_lines);
 
   /// Moves to the next row; false at the end.
   bool next() { return next(splitter_); }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/cpu/parallel.hpp"
+#include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
@@ -34,7 +35,7 @@ std::size_t next_line(std::string_view text, std::size_t position) {
 }
 
 Records above_data(const Source& source, const Layout& layout) {
-  Records records(source.path, layout.separator, layout.skip_lines);
+  Records records(source, layout.separator, layout.skip_lines);
   if (!layout.header.empty()) records.next();
   return records;
 }
@@ -109,6 +110,21 @@ void Rounds::for_columns(std::size_t columns, const std::function<void(std::size
   for (const std::exception_ptr& fault : faults) {
     if (fault) std::rethrow_exception(fault);
   }
+}
+
+std::vector<std::string> Rounds::notes() const {
+  std::vector<std::string> notes;
+  if (skipped_ > 0)
+    notes.push_back(text("Comments and repeats of the header were skipped: ", skipped_, " in all."));
+  if (lookalikes_ > 0) {
+    notes.push_back(text("Rows that equal the header were kept as data: ", lookalikes_,
+                         " in all. If files were joined, remove them."));
+  }
+  if (suspect_line_ > 0) {
+    notes.push_back(text("The quoted cell that starts on line ", suspect_line_,
+                         " looks like rows; if it is, a quote is astray."));
+  }
+  return notes;
 }
 
 }  // namespace hl::io

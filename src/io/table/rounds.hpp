@@ -30,9 +30,7 @@ class Rounds {
   [[nodiscard]] bool ended() const { return window_.exhausted(); }
   // Of all rounds so far; see DataRows.
   [[nodiscard]] std::int64_t rows() const { return rows_; }
-  [[nodiscard]] std::int64_t skipped() const { return skipped_; }
-  [[nodiscard]] std::int64_t lookalikes() const { return lookalikes_; }
-  [[nodiscard]] std::int64_t suspect_line() const { return suspect_line_; }
+  [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
   Rounds(const Source& source, const Layout& layout, Pacing pacing, Records&& top);

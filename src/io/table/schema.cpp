@@ -3,12 +3,20 @@
 #include <algorithm>
 
 #include "io/file.hpp"
+#include "io/table/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
 
 using Role = Schema::Role;
+
+/// With its accents in either form.
+std::int32_t find_name(const Dictionary& names, const std::string& name) {
+  const std::int32_t code = names.find(name);
+  return code != Dictionary::kAbsent ? code
+                                     : std::max(names.find(composed(name)), names.find(decomposed(name)));
+}
 
 std::vector<std::size_t> match_by_position(const Schema& schema, std::size_t count,
                                            const std::filesystem::path& path) {
@@ -43,7 +51,7 @@ bool matches_by_position(const Schema& schema, std::span<const std::string> name
   for (const Schema::Entry& entry : schema.entries) {
     if (entry.role != Role::Input) continue;
     ++inputs;
-    found += known.find(entry.name) == Dictionary::kAbsent ? 0 : 1;
+    found += find_name(known, entry.name) == Dictionary::kAbsent ? 0 : 1;
   }
   // pandas names an array's columns by their indices. Names such as X_0 say nothing about a header's.
   return schema.naming == Naming::Index ? found < inputs || known.find("0") == Dictionary::kAbsent
@@ -59,7 +67,7 @@ std::vector<std::size_t> match_columns(const Schema& schema, std::span<const std
   std::vector<std::size_t> positions;
   std::vector<std::string> absent;
   for (const Schema::Entry& entry : schema.entries) {
-    const std::int32_t code = known.find(entry.name);
+    const std::int32_t code = find_name(known, entry.name);
     const bool found = code != Dictionary::kAbsent;
     positions.push_back(found ? static_cast<std::size_t>(code) : kNoColumn);
     if (entry.role != Role::Input) continue;

@@ -18,7 +18,7 @@ struct Schema {
   std::vector<Entry> entries;
   Naming naming = Naming::Index;
   bool padded = false;
-  /// What it was read with. Only `missing` carries over to other files.
+  /// What it was read with. Only `missing` and `not_missing` carry over to other files.
   ReadOptions options;
 };
 

@@ -23,9 +23,21 @@ struct Trial {
   double parsed = 0.0;
   /// Cells end in another separator, so this one only pads.
   bool pads = false;
+  /// Most rows have a cell that is several values with blanks between them.
+  bool packs = false;
 
   [[nodiscard]] double score() const { return regular * (1 + parsed); }
 };
+
+bool is_packed(const Source& source, std::string_view cell) {
+  if (cell.find(' ') == std::string_view::npos || source.missing.look(cell) != Look::Word) return false;
+  for (; !cell.empty(); cell = trim(cell)) {
+    const std::string_view part = cell.substr(0, cell.find(' '));
+    if (source.missing.look(part) == Look::Word) return false;
+    cell.remove_prefix(part.size());
+  }
+  return true;
+}
 
 Trial try_separator(const Source& source, char separator, std::int64_t skip_lines) {
   const Sample sample = take_sample(source, separator, skip_lines);
@@ -33,6 +45,7 @@ Trial try_separator(const Source& source, char separator, std::int64_t skip_line
   std::size_t titles = 0;
   std::size_t matches = 0;
   std::size_t padded = 0;
+  std::size_t packed = 0;
   double letters = 0;
   for (const SampleRow& row : sample) {
     if (row.cells.size() != trial.width) {
@@ -41,6 +54,9 @@ Trial try_separator(const Source& source, char separator, std::int64_t skip_line
     }
     ++matches;
     padded += row.cells[0].ends_with(',') || row.cells[0].ends_with(';') ? 1 : 0;
+    packed += std::ranges::any_of(row.cells, [&](const std::string& cell) { return is_packed(source, cell); })
+                  ? 1
+                  : 0;
     for (const std::string& cell : row.cells) {
       letters += static_cast<double>(cell.size());
       if (source.missing.look(cell) != Look::Word) trial.parsed += static_cast<double>(cell.size());
@@ -49,6 +65,7 @@ Trial try_separator(const Source& source, char separator, std::int64_t skip_line
   trial.uniform = matches == sample.size();
   trial.parsed /= std::max(letters, 1.0);
   trial.pads = 2 * padded > matches;
+  trial.packs = packed > 0 && 2 * packed >= matches;
   if (matches > 1 || sample.size() <= 3) {
     trial.regular =
         static_cast<double>(matches) / static_cast<double>(std::max<std::size_t>(1, sample.size() - titles));
@@ -76,7 +93,7 @@ bool is_one_column_of_decimals(const Source& source, std::int64_t skip_lines) {
 Sample take_sample(const Source& source, char separator, std::int64_t skip_lines) {
   Sample sample;
   try {
-    Records records(source.path, separator, skip_lines);
+    Records records(source, separator, skip_lines);
     while (sample.size() < kSampleRows && (records.bytes() < kSampleBytes || sample.size() < 4) &&
            records.next()) {
       const Cells& cells = records.cells();
@@ -104,16 +121,26 @@ std::size_t usual_width(const Sample& sample, std::size_t least) {
   return usual;
 }
 
-char detect_separator(const Source& source, std::int64_t skip_lines) {
+char detect_separator(const Source& source, std::int64_t skip_lines, std::vector<std::string>& notes) {
   std::vector<Trial> trials;
   for (const char separator : {'\t', ';', ',', '|'}) {
     const Trial trial = try_separator(source, separator, skip_lines);
     if (trial.width > 1 && trial.regular >= 0.5 && !trial.pads) trials.push_back(trial);
   }
+  const bool has_tabs = !trials.empty() && trials[0].separator == '\t';
   // Text seldom holds a tab on every line by chance, however many commas it has.
-  if (!trials.empty() && trials[0].separator == '\t' && trials[0].uniform) return '\t';
+  if (has_tabs && trials[0].uniform && !trials[0].packs) return '\t';
 
   const Trial blanks = try_separator(source, kBlanks, skip_lines);
+  if (has_tabs && trials[0].packs) {
+    const bool too_wide = source.schema != nullptr && blanks.width > source.schema->entries.size();
+    if (blanks.regular == 1 && blanks.uniform >= trials[0].uniform && !too_wide) {
+      notes.emplace_back(
+          "Cells were split at blanks as well as at tabs; if that is wrong, pass --separator tab.");
+      return kBlanks;
+    }
+    if (trials[0].uniform) return '\t';
+  }
   const bool blanks_fit = blanks.width > 1 && blanks.regular >= 0.5 && !blanks.pads;
   if (trials.empty()) {
     const Trial whole = try_separator(source, kNoSeparator, skip_lines);

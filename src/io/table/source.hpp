@@ -1,6 +1,9 @@
 // A request to read a file, and the reader of each format.
 #pragma once
 
+#include <functional>
+
+#include "io/file.hpp"
 #include "io/table/cell.hpp"
 #include "io/table/schema.hpp"
 
@@ -13,6 +16,9 @@ struct Pacing {
   std::size_t pieces = 32;
 };
 
+/// Gets a table's rows a part at a time, in order. There is at least one part, and none has notes.
+using EachPart = std::function<void(TableData part)>;
+
 struct Source {
   std::filesystem::path path;
   ReadOptions options;
@@ -20,11 +26,20 @@ struct Source {
   /// Null unless the file is read for a trained model.
   const Schema* schema;
   Pacing pacing{};
+  /// If this is set it gets all the rows, and the reader returns the notes alone. It needs a schema.
+  EachPart each_part{};
+  std::shared_ptr<Pipe> pipe{};
+
+  [[nodiscard]] InputFile open() const { return InputFile(path, pipe); }
+  /// Says that the file will be opened once more at most.
+  void start_last_pass() const {
+    if (pipe) pipe->last_pass = true;
+  }
 };
 
 /// Recognizes the format and calls one of the readers below.
 [[nodiscard]] TableData read_any(const std::filesystem::path& path, ReadOptions options, const Schema* schema,
-                                 Pacing pacing = {});
+                                 Pacing pacing = {}, const EachPart& each_part = {});
 
 [[nodiscard]] TableData read_csv(const Source& source);
 [[nodiscard]] TableData read_npy(const Source& source);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "io/table/date.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -47,7 +46,7 @@ void plan_numbers(const Tally& tally, const Customs& customs, const ReadOptions&
   const bool shown = decimal.has_value();
   if (!decimal) decimal = customs.decimal;
   if (!decimal && trained != nullptr &&
-      (trained->grouped || (trained->decimal == ',' && tally.grouped_if_point))) {
+      (dispute.line == 0 || trained->grouped || (trained->decimal == ',' && tally.grouped_if_point))) {
     decimal = trained->decimal;
   }
   // 1.234 is taken at its word, but 1,234 is as often one thing as the other.
@@ -56,34 +55,67 @@ void plan_numbers(const Tally& tally, const Customs& customs, const ReadOptions&
         "has ", quote(dispute.example), " on line ", dispute.line,
         ", and nothing shows whether a comma marks decimals or thousands; pass --decimal , or --decimal .");
   }
-  if (!decimal && tally.grouped_if_comma && dispute.line != 0) {
-    plan.note = text("has ", quote(dispute.example),
-                     ", which was read as a fraction; if the point groups thousands, pass --decimal ,");
-  }
   plan.format.decimal = decimal.value_or('.');
   plan.format.grouped = plan.format.decimal == '.' ? tally.grouped_if_point : tally.grouped_if_comma;
   plan.format.unit = trained != nullptr && trained->unit != 0 && tally.unit != 0 ? trained->unit : tally.unit;
-  if (!shown && plan.problem.empty() && plan.format.grouped && dispute.line != 0) {
-    plan.note = text("has ", quote(dispute.example),
-                     ", whose mark was taken to group thousands; if not, pass --decimal.");
+  if (dispute.line == 0 || !plan.problem.empty() || options.decimal) return;
+
+  const std::string example = "has " + quote(dispute.example);
+  if (!decimal && tally.grouped_if_comma) {
+    plan.notes.push_back(example +
+                         ", which was read as a fraction; if the point groups thousands, pass --decimal ,");
+  } else if (!shown && plan.format.grouped) {
+    plan.notes.push_back(example + ", whose mark was taken to group thousands; if not, pass --decimal");
+  } else if (trained != nullptr && trained->decimal != plan.format.decimal) {
+    plan.notes.push_back(example +
+                         ", which was read with this file's decimal mark, and not with the training "
+                         "file's; if that is wrong, pass --decimal");
   }
 }
 
-void plan_dates(const Tally& tally, const Customs& customs, const ReadOptions& options, const Format* trained,
-                Plan& plan) {
-  const Dispute& dispute = tally.order;
-  DateOrder& order = plan.format.date_order = options.date_order;
-  if (order == DateOrder::Auto && dispute.first + dispute.second > 0) {
-    order = dispute.first >= dispute.second ? DateOrder::DayFirst : DateOrder::MonthFirst;
-  }
-  if (order != DateOrder::Auto || dispute.line == 0) return;
-  order = customs.date_order;
-  if (order == DateOrder::Auto && trained != nullptr) order = trained->date_order;
+/// Says whether the order is a guess, or differs from the model's.
+bool plan_date_order(const Dispute& dispute, const Customs& customs, const Format* trained, Plan& plan) {
+  DateOrder& order = plan.format.date_order;
+  const bool shown = dispute.first + dispute.second > 0;
+  if (shown) order = dispute.first >= dispute.second ? DateOrder::DayFirst : DateOrder::MonthFirst;
+  if (dispute.line == 0) return false;
+  const DateOrder known = trained != nullptr ? trained->date_order : DateOrder::Auto;
+  if (order == DateOrder::Auto) order = customs.date_order;
+  if (order == DateOrder::Auto) order = known;
   if (order == DateOrder::Auto && !parse_date(dispute.example, order)) {
     plan.problem = text("has ", quote(dispute.example), " on line ", dispute.line,
                         ", and nothing shows whether the day or the month comes first; pass --date-order dmy "
                         "or --date-order mdy");
   }
+  return known == DateOrder::Auto ? !shown : order != known;
+}
+
+void plan_dates(const Tally& tally, const Customs& customs, const ReadOptions& options, const Format* trained,
+                Plan& plan) {
+  Format& format = plan.format;
+  if (options.first_year) {
+    format.first_year = *options.first_year;
+  } else if (!tally.short_year.empty() && trained != nullptr) {
+    format.first_year = trained->first_year != 0 ? trained->first_year : kPosixFirstYear;
+  } else if (!tally.short_year.empty()) {
+    format.first_year = tally.years.first_year();
+  }
+  const auto note_reading = [&](const std::string& cell, const std::string& advice) {
+    if (const std::optional<Date> date = parse_date(cell, format.date_order, format.first_year))
+      plan.notes.push_back(
+          text("has ", quote(cell), ", which was read as ", format_date(date->seconds), advice));
+  };
+  format.date_order = options.date_order;
+  if (format.date_order == DateOrder::Auto && plan_date_order(tally.order, customs, trained, plan))
+    note_reading(tally.order.example,
+                 "; if the day and the month are the other way round, pass --date-order");
+  if (!options.first_year && !tally.short_year.empty()) {
+    plan.notes.push_back(text("has dates such as ", quote(tally.short_year),
+                              ", which were taken to end in a year from ", format.first_year, " to ",
+                              format.first_year + 99, "; for other years, pass --first-year"));
+  }
+  plan.months = !tally.no_day.empty();
+  note_reading(tally.no_day, "; if it is no month, pass --categorical");
 }
 
 }  // namespace
@@ -114,11 +146,15 @@ void Tally::add(std::string_view cell, std::int64_t line, const MissingSpellings
     if (unit == 0) unit = std::max(a.unit, b.unit);
     return;
   }
-  const std::optional<double> day_first = parse_date(cell, DateOrder::DayFirst);
-  const std::optional<double> month_first = parse_date(cell, DateOrder::MonthFirst);
-  if (day_first || month_first) {
+  const std::optional<Date> day_first = parse_date(cell, DateOrder::DayFirst);
+  const std::optional<Date> month_first = parse_date(cell, DateOrder::MonthFirst);
+  if (const std::optional<Date>& date = day_first ? day_first : month_first) {
     ++dates;
-    record(order, day_first.has_value(), month_first.has_value(), day_first != month_first, cell, line);
+    record(order, day_first.has_value(), month_first.has_value(),
+           month_first && date->seconds != month_first->seconds, cell, line);
+    years.add(*date);
+    if (date->short_year && short_year.empty()) short_year = cell;
+    if (date->no_day && no_day.empty()) no_day = cell;
     return;
   }
   ++words;
@@ -146,6 +182,7 @@ Customs find_customs(std::span<const Tally> tallies) {
 Plan plan_column(const Tally& tally, const Customs& customs, const ReadOptions& options,
                  std::optional<ColumnType> declared, const Format* trained) {
   Plan plan;
+  plan.trained = trained != nullptr;
   plan.format.type = declared.value_or(trained != nullptr ? trained->type : infer_type(tally));
   plan.format.declared = declared || (trained != nullptr && trained->declared);
   if (plan.format.type == ColumnType::Numeric) {
@@ -153,9 +190,9 @@ Plan plan_column(const Tally& tally, const Customs& customs, const ReadOptions& 
   } else if (plan.format.type == ColumnType::Date) {
     plan_dates(tally, customs, options, trained, plan);
   } else if (!declared && trained == nullptr && tally.numbers + tally.dates > 0) {
-    plan.note =
+    plan.notes.emplace_back(
         "mixes words with numbers or dates, and was read as categories; to make the words missing, pass "
-        "--numeric.";
+        "--numeric");
   }
   return plan;
 }

@@ -1,6 +1,7 @@
 // Infers a column's type and format from counts of what its cells could be.
 #pragma once
 
+#include "io/table/date.hpp"
 #include "io/table/source.hpp"
 
 namespace hl::io {
@@ -25,6 +26,8 @@ struct Dispute {
   /// The first cell that both can, and its line; 0 if there is none.
   std::string example;
   std::int64_t line = 0;
+
+  [[nodiscard]] bool is_open() const { return line != 0 && first + second == 0; }
 };
 
 struct Tally {
@@ -48,6 +51,10 @@ struct Tally {
   char unit = 0;
   /// Day first against month first.
   Dispute order;
+  Years years;
+  /// The first date with a year of two digits, and the first without a day; empty if there is none.
+  std::string short_year;
+  std::string no_day;
 };
 
 /// What the whole file shows, for columns that do not show it themselves.
@@ -62,8 +69,12 @@ struct Plan {
   Format format;
   /// An ambiguity, as the end of a sentence that starts with the column's name.
   std::string problem;
-  /// The same, for a choice that the user should hear of.
-  std::string note;
+  /// The same, for choices that the user should hear of.
+  std::vector<std::string> notes;
+  /// Some dates give no day.
+  bool months = false;
+  /// The type is a model's.
+  bool trained = false;
 
   bool operator==(const Plan&) const = default;
 };

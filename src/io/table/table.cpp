@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "hotloop/error.hpp"
 #include "io/table/data.hpp"
@@ -14,7 +15,7 @@ namespace hl {
 namespace io {
 
 std::string ColumnData::spell(double number) const {
-  // The stored number may have been narrowed, and the spelled one never is.
+  // A label's key is rounded to fp32, and the spelled number never is.
   auto match = std::ranges::find(spelled, number);
   if (match == spelled.end()) {
     match = std::ranges::find(spelled, number, [](double value) { return static_cast<float>(value); });
@@ -36,6 +37,15 @@ std::string ColumnData::text(std::int64_t row) const {
   if (is_categorical()) return codes[row] == Dictionary::kAbsent ? "" : std::string(words[codes[row]]);
   if (std::isnan(numbers[row])) return "";
   return format.type == ColumnType::Date ? format_date(numbers[row]) : spell(numbers[row]);
+}
+
+std::vector<std::int64_t> ColumnData::count_categories(std::span<const std::int64_t> counted) const {
+  std::vector<std::int64_t> counts(words.size());
+  for (const std::int64_t row : counted) {
+    if (codes[row] != Dictionary::kAbsent) ++counts[codes[row]];
+  }
+  for (const auto [word, usual] : respellings) counts[usual] += std::exchange(counts[word], 0);
+  return counts;
 }
 
 std::vector<std::string> TableData::names() const {
@@ -70,7 +80,9 @@ DateOrder parse_date_order(std::string_view name) {
 const std::string& Column::name() const noexcept { return data_->name; }
 ColumnType Column::type() const noexcept { return data_->format.type; }
 std::int64_t Column::missing() const noexcept { return data_->missing; }
-std::int64_t Column::categories() const noexcept { return data_->is_categorical() ? data_->words.size() : 0; }
+std::int64_t Column::categories() const noexcept {
+  return data_->is_categorical() ? data_->words.size() - std::ssize(data_->respellings) : 0;
+}
 const std::string& Column::problem() const noexcept { return data_->problem; }
 
 double Column::mean() const {

@@ -13,8 +13,8 @@ constexpr std::size_t kPieceBytes = std::size_t{1} << 16;  // Even, so that no U
 
 }  // namespace
 
-TextInput::TextInput(const std::filesystem::path& path)
-    : path_(path), file_(path), piece_(kPieceBytes, '\0') {}
+TextInput::TextInput(InputFile file)
+    : path_(file.path()), file_(std::move(file)), piece_(kPieceBytes, '\0'), size_checked_(file_.is_pipe()) {}
 
 void TextInput::detect_encoding(std::string_view& piece) {
   encoding_ = Encoding::Bytes;

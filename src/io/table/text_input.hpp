@@ -8,7 +8,7 @@ namespace hl::io {
 /// Inflates gzip, drops a byte order mark, and turns UTF-16 into UTF-8.
 class TextInput {
  public:
-  explicit TextInput(const std::filesystem::path& path);
+  explicit TextInput(InputFile file);
 
   /// Appends the next piece to `out`; false at the end. Throws for a file that is not text.
   bool append_to(std::string& out);

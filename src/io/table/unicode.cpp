@@ -1,7 +1,11 @@
 #include "io/table/unicode.hpp"
 
+#include <utf8proc.h>
+
 #include <array>
-#include <bit>
+#include <cstdlib>
+#include <memory>
+#include <new>
 
 namespace hl::io {
 namespace {
@@ -12,27 +16,25 @@ constexpr std::array<char16_t, 32> kWindows{0x20AC, 0x81,   0x201A, 0x192,  0x20
                                             0x90,   0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
                                             0x2DC,  0x2122, 0x161,  0x203A, 0x153,  0x9D,   0x17E,  0x178};
 
-bool is_character(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF); }
+const utf8proc_uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
 
-int trailing_bytes(char32_t code) {
-  if (code < 0x800) return code < 0x80 ? 0 : 1;
-  return code < 0x10000 ? 2 : 3;
+std::string normalize(std::string_view text, utf8proc_option_t form) {
+  utf8proc_uint8_t* out = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(bytes_of(text), std::ssize(text), &out, form);
+  const std::unique_ptr<void, void (*)(void*)> owner(out, std::free);
+  if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+  return size < 0 ? std::string(text) : std::string(out, out + size);
 }
 
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
-  for (std::size_t i = 0; i < bytes.size();) {
-    const auto lead = static_cast<unsigned char>(bytes[i++]);
-    if (lead < 0x80) continue;
-    const int trailing = std::countl_one(lead) - 1;
-    if (trailing < 1 || trailing > 3 || i + trailing > bytes.size()) return false;
-    char32_t code = lead & (0x3F >> trailing);
-    for (int k = 0; k < trailing; ++k, ++i) {
-      if ((bytes[i] & 0xC0) != 0x80) return false;
-      code = code << 6 | (bytes[i] & 0x3F);
-    }
-    if (!is_character(code) || trailing_bytes(code) != trailing) return false;
+  for (utf8proc_int32_t code = 0; !bytes.empty();) {
+    const utf8proc_ssize_t size = utf8proc_iterate(bytes_of(bytes), std::ssize(bytes), &code);
+    if (size < 0) return false;
+    bytes.remove_prefix(size);
   }
   return true;
 }
@@ -45,10 +47,15 @@ std::string to_utf8(std::string_view bytes) {
 }
 
 void append_utf8(std::string& out, char32_t code) {
-  if (!is_character(code)) code = 0xFFFD;
-  const int trailing = trailing_bytes(code);
-  out += static_cast<char>(trailing == 0 ? code : 0xFF80U >> trailing | code >> 6 * trailing);
-  for (int k = trailing - 1; k >= 0; --k) out += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
+  if (code < 0x80) return out.push_back(static_cast<char>(code));
+  const auto point = static_cast<utf8proc_int32_t>(code);
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  out.append(
+      bytes.data(),
+      bytes.data() + utf8proc_encode_char(utf8proc_codepoint_valid(point) ? point : 0xFFFD, bytes.data()));
 }
+
+std::string composed(std::string_view text) { return normalize(text, UTF8PROC_COMPOSE); }
+std::string decomposed(std::string_view text) { return normalize(text, UTF8PROC_DECOMPOSE); }
 
 }  // namespace hl::io

@@ -12,4 +12,8 @@ namespace hl::io {
 /// A surrogate, or a number past Unicode's last, gives the replacement character.
 void append_utf8(std::string& out, char32_t code);
 
+/// Unicode's normal forms C and D. Bytes that are not UTF-8 stay as they are.
+[[nodiscard]] std::string composed(std::string_view text);
+[[nodiscard]] std::string decomposed(std::string_view text);
+
 }  // namespace hl::io

@@ -1,8 +1,9 @@
 #include "io/table/version1.hpp"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
-#include "io/table/data.hpp"
+#include "io/table/encoder_data.hpp"
 
 namespace hl::io {
 namespace {
@@ -49,6 +50,18 @@ Table narrowed_as_version1(const Table& table) {
     column.numbers = std::move(narrowed);
   }
   return std::move(copy).handle();
+}
+
+std::string json_as_version1(const Encoder& encoder) {
+  nlohmann::json json = nlohmann::json::parse(encoder.to_json());
+  for (nlohmann::json& column : json["columns"]) {
+    column.erase("profile");
+    column.erase("first_year");
+  }
+  std::vector<std::string> notes = encoder.notes();
+  std::erase_if(notes, [](const std::string& note) { return note.starts_with(kClampNote); });
+  json["notes"] = notes;
+  return json.dump();
 }
 
 }  // namespace hl::io

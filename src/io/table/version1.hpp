@@ -1,12 +1,15 @@
 // Tables as hotloop read them when it wrote files of version 1.
 #pragma once
 
-#include "hotloop/table.hpp"
+#include "hotloop/encoder.hpp"
 
 namespace hl::io {
 
 /// A copy in which most full blocks of 512 numbers are rounded to fp32. Such values tell where a row stands,
 /// so they serve only to check the fingerprint in a stored run or sweep.
 [[nodiscard]] Table narrowed_as_version1(const Table& table);
+
+/// Encoder::to_json without what later versions added, since a sweep's fingerprint covers that text.
+[[nodiscard]] std::string json_as_version1(const Encoder& encoder);
 
 }  // namespace hl::io

@@ -1,14 +1,15 @@
-// Predictions as CSV.
+#include "io/table_model/predictions.hpp"
+
 #include <array>
 #include <charconv>
 #include <ostream>
 
 #include "hotloop/error.hpp"
-#include "hotloop/table_model.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "io/table_model/runner.hpp"
+#include "io/table_model/answers.hpp"
 
 namespace hl {
+namespace io {
 namespace {
 
 bool is_formula(std::string_view cell) {
@@ -21,43 +22,69 @@ bool is_formula(std::string_view cell) {
   return cell.size() > 1 && !(has_digits && std::from_chars(cell.data() + 1, end, number).ptr == end);
 }
 
-void write_cell(std::ostream& out, const std::string& cell) {
+void append_cell(std::string& out, const std::string& cell) {
   // Some spreadsheets split at semicolons or tabs.
   const bool quoted = cell.find_first_of(",\"\r\n;\t") != std::string::npos;
-  out << (quoted ? "\"" : "") << (is_formula(cell) ? "'" : "");
-  for (const char c : cell) out.put(c) << (c == '"' ? "\"" : "");
-  out << (quoted ? "\"" : "");
+  if (quoted) out += '"';
+  if (is_formula(cell)) out += '\'';
+  for (const char letter : cell) out.append(letter == '"' ? 2 : 1, letter);
+  if (quoted) out += '"';
 }
 
-void write_number(std::ostream& out, float number) {
+void append_number(std::string& out, float number) {
   std::array<char, 32> digits{};
-  std::to_chars(digits.data(), digits.data() + digits.size() - 1, number);
-  out << digits.data();
+  out.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
 }
 
 }  // namespace
 
+PredictionWriter::PredictionWriter(const TableModel& model, const PredictOptions& options, bool probabilities,
+                                   Sink sink)
+    : encoder_(model.encoder()),
+      members_(model.members()),
+      classes_(probabilities ? encoder_.target().classes.size() : 0),
+      runner_(model, options),
+      sink_(std::move(sink)),
+      text_(members_ > 1 ? "prediction,spread" : "prediction") {
+  if (probabilities && encoder_.target().task != Task::Classify)
+    throw ValueError("--probabilities needs a model that classifies");
+  for (std::size_t i = 0; i < classes_; ++i)
+    append_cell(text_ += ',', "probability_" + encoder_.target().classes[i]);
+  text_ += '\n';
+}
+
+void PredictionWriter::append_rows(const Outputs& outputs) {
+  constexpr std::size_t kStretch = std::size_t{1} << 18;
+  const std::vector<std::string> predictions = encoder_.decode(outputs.values);
+  const Tensor chances = classes_ > 0 ? softmax(outputs.values) : outputs.values;
+  const float* chance = chances.data<float>();
+  const float* spread = outputs.spread.data<float>();
+  for (const std::string& prediction : predictions) {
+    append_cell(text_, prediction);
+    if (members_ > 1) append_number(text_ += ',', *spread++);
+    for (std::size_t i = 0; i < classes_; ++i) append_number(text_ += ',', *chance++);
+    text_ += '\n';
+    if (text_.size() < kStretch) continue;
+    sink_(text_);
+    text_.clear();
+  }
+}
+
+void PredictionWriter::write(const Table& table) {
+  const std::vector<std::int64_t> rows = every_row(table);
+  for (const Encoder::Rows block : blocks_of(rows, encoder_, members_))
+    append_rows(runner_.run(encoder_.encode_inputs(table, block)));
+  sink_(text_);
+  text_.clear();
+}
+
+}  // namespace io
+
 void write_predictions(std::ostream& out, const TableModel& model, const Table& table,
                        const PredictOptions& options, bool probabilities) {
-  const Encoder& encoder = model.encoder();
-  if (probabilities && encoder.target().task != Task::Classify)
-    throw ValueError("--probabilities needs a model that classifies");
-  const auto [outputs, spread] = io::Runner(model, options).run(table);
-  const bool has_spread = model.members() > 1;
-  const std::vector<std::string> predictions = encoder.decode(outputs);
-  const std::size_t columns = probabilities ? encoder.target().classes.size() : 0;
-  const std::vector<float> chances = probabilities ? softmax(outputs).to_vector() : std::vector<float>();
-
-  out << (has_spread ? "prediction,spread" : "prediction");
-  for (std::size_t i = 0; i < columns; ++i)
-    write_cell(out << ',', "probability_" + encoder.target().classes[i]);
-  out << '\n';
-  for (std::size_t row = 0; row < predictions.size(); ++row) {
-    write_cell(out, predictions[row]);
-    if (has_spread) write_number(out << ',', spread.data<float>()[row]);
-    for (std::size_t i = 0; i < columns; ++i) write_number(out << ',', chances[row * columns + i]);
-    out << '\n';
-  }
+  io::PredictionWriter(model, options, probabilities, [&](std::string_view text) {
+    if (!(out << text).flush()) throw DataError("the predictions cannot be written");
+  }).write(table);
 }
 
 }  // namespace hl
