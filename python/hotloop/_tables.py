@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
-from hotloop import _core, _files, _pickles
+from hotloop import _core, _files, _frames, _pickles
 from hotloop._checks import of_type, require_strings, string
 from hotloop._files import PathLike
 from hotloop._trainer import Epoch, Executor, Precision
@@ -26,9 +24,13 @@ if TYPE_CHECKING:
     class Frame(Protocol):
         def to_csv(self, path: Any, /, *, index: bool) -> object: ...
 
-    Source: TypeAlias = PathLike | Frame
+    class PolarsFrame(Protocol):
+        def write_csv(self, path: Any, /) -> object: ...
+
+    Source: TypeAlias = PathLike | Frame | PolarsFrame
 
 T = TypeVar("T")
+Task: TypeAlias = Literal["auto", "classify", "regress"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +48,13 @@ class ReadOptions:
     numeric: Sequence[str] = ()
     """Columns in which whatever is not a number is missing."""
     date_order: Literal["auto", "dmy", "mdy"] = "auto"
+    not_missing: Sequence[str] = ()
+    """Usual spellings of a missing value, such as NA, that are categories in this table."""
+    first_year: int | None = None
+    """A year of two digits is one of the hundred that start with this."""
 
     def __post_init__(self) -> None:
-        for name in ("missing", "categorical", "numeric"):
+        for name in ("missing", "not_missing", "categorical", "numeric"):
             require_strings(getattr(self, name), name)
 
 
@@ -67,7 +73,7 @@ class Score:
 
 class Settings(TypedDict, total=False):
     drop: Sequence[str]
-    task: Literal["auto", "classify", "regress"]
+    task: Task
     numeric_bins: int
     max_categories: int
     hidden: Sequence[int]
@@ -93,68 +99,85 @@ class Settings(TypedDict, total=False):
     validation: float
 
 
-def is_frame(table: Source) -> bool:
-    return hasattr(table, "to_csv") and hasattr(table, "columns")
-
-
-def without_point(cell: object) -> object:
-    if isinstance(cell, float | np.floating) and (number := float(cell)).is_integer() and abs(number) < 2**63:
-        return int(number)
-    return cell
-
-
-def write_csv(frame: Any, path: Path) -> None:
-    """Writes 7.0 as 7. A missing cell turns integers into floats, which must stay the same categories."""
-    if frame.columns.nlevels > 1:
-        raise ValueError(f"a DataFrame needs one level of column names, but has {frame.columns.nlevels}")
-    frame = frame.copy(deep=False)
-    for index, dtype in enumerate(frame.dtypes):
-        column = frame.iloc[:, index]
-        if dtype.kind == "O" or (dtype.kind == "f" and (column == column.round()).any()):
-            frame.isetitem(index, np.fromiter(map(without_point, column.array), dtype=object))
-    # Unquoted, a cell could pass for a blank line, a comment or the end of its row.
-    frame.to_csv(path, index=False, quoting=csv.QUOTE_ALL)
-
-
-def with_categories(options: ReadOptions, frame: Any, target: str) -> ReadOptions:
-    """Adds the inputs of pandas' category type to `categorical`, unless they are in `numeric`."""
-    names = [str(name) for name in frame.columns]
-    others = {str(names.index(own)) if own in names else own for own in (target, *options.numeric)}
-    found = [
-        # The reader renames a column whose name is padded, empty or repeated.
-        name if name == name.strip() != "" and names.count(name) == 1 else str(index)
-        for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
-        if dtype.name == "category" and str(index) not in others
-    ]
-    return replace(options, categorical=[*options.categorical, *found]) if found else options
-
-
 def options_of(reading: ReadOptions | None) -> ReadOptions:
     return of_type(reading, ReadOptions | None, "reading must be a hotloop.ReadOptions") or ReadOptions()
 
 
 @contextmanager
-def opened(
-    reader: Callable[[PathLike, dict[str, Any]], _core.Table], table: Source, options: ReadOptions
-) -> Iterator[_core.Table]:
-    """The table, for a block whose errors call a frame "DataFrame"."""
+def as_file(table: Source, options: ReadOptions) -> Iterator[tuple[PathLike, ReadOptions]]:
+    """The table's file and how to read it, for a block whose errors call a frame "DataFrame"."""
     if isinstance(table, str | os.PathLike):
-        yield reader(_files.existing(table), vars(options))
+        yield _files.existing(table), options
         return
-    if not is_frame(table):
-        raise TypeError(f"a table is a path or a pandas DataFrame, but got {type(table).__name__}")
-    # Through CSV, so that a frame and its file give the same model.
+    if not _frames.is_frame(table):
+        kind = type(table)
+        origin = "" if kind.__module__ == "builtins" else kind.__module__.partition(".")[0] + "."
+        raise TypeError(
+            f"a table is a path, or a polars or pandas DataFrame, but got {origin}{kind.__name__}"
+        )
     with _files.scratch("DataFrame") as path:
-        write_csv(table, path)
-        native = reader(path, vars(replace(options, separator=",", decimal=".", header=True, skip_lines=0)))
-        path.unlink()
-        yield native
+        _frames.write_csv(table, path)
+        yield path, replace(options, separator=",", decimal=".", header=True, skip_lines=0)
+
+
+def read_typed(
+    columns: list[_frames.FrameColumn], path: PathLike, options: ReadOptions, target: str, task: Task
+) -> tuple[_core.Table, Task, list[str]]:
+    """Reads a frame's file under the frame's types. Gives the table, the task, and further notes."""
+    names = [column.name for column in columns]
+
+    def indices(given: Sequence[str]) -> set[str]:
+        return {str(names.index(own)) if own in names else own for own in given}
+
+    def declaring(found: list[int]) -> ReadOptions:
+        # The reader renames a column whose name is padded, empty or repeated.
+        plain = {i for i in found if names[i] == names[i].strip() != "" and names.count(names[i]) == 1}
+        return replace(
+            options, categorical=[*options.categorical, *(names[i] if i in plain else str(i) for i in found)]
+        )
+
+    settled = indices([*options.numeric, *options.categorical])
+    for index, column in enumerate(columns):
+        if str(index) not in indices([target]):
+            continue
+        if task == "auto" and column.is_category:
+            task = "classify"
+        if task == "regress" or column.holds_numbers:  # Labels that are numbers keep their order.
+            settled.add(str(index))
+    open_columns = [(index, column) for index, column in enumerate(columns) if str(index) not in settled]
+    trimmed = [{cell.strip(" \t") for cell in column.strings} for column in columns]
+    kept = set().union(*trimmed).intersection(_core.missing_spellings()) - {"", *options.missing}
+    options = replace(options, not_missing=sorted({*options.not_missing, *kept}))
+    options = declaring([index for index, column in open_columns if column.is_category])
+    table = _core.read_table(path, vars(options))
+
+    notes = [
+        f"Column {column.name!r} has strings that are empty, and count as missing, or that differ only in the "
+        "blanks around them, and count as one."
+        for column, cells in zip(columns, trimmed, strict=True)
+        if "" in cells or len(cells) < len(column.strings)
+    ]
+    types = table.types
+    if digits := [index for index, column in open_columns if column.strings and types[index] == "numeric"]:
+        table = _core.read_table(path, vars(declaring(digits)))
+        notes += [
+            f"Column {names[index]!r} holds strings that look like numbers, and was read as categories; to read "
+            "numbers, name it in ReadOptions.numeric."
+            for index in digits
+        ]
+    return table, task, notes
+
+
+def is_guess(note: str) -> bool:
+    """All notes are worth a warning but that on a task which the target leaves in no doubt."""
+    return not note.startswith("The task is") or "--task" in note
 
 
 class TableModel:
     """A network or an ensemble, with its preprocessing. It comes from `train_table` or from `load`.
 
-    A table is the path of a CSV, NPY, NPZ or IDX file, or a pandas DataFrame. Predictions are in float32.
+    A table is the path of a CSV, NPY, NPZ or IDX file, or a pandas or polars DataFrame. Predictions are in
+    float32.
     """
 
     def __init__(self, native: _core.TableModel) -> None:
@@ -196,7 +219,8 @@ class TableModel:
     def _apply(
         self, method: Callable[[_core.Table, str], T], table: Source, reading: ReadOptions | None, device: str
     ) -> T:
-        with self._lock, opened(self._native.read, table, options_of(reading)) as native:
+        with self._lock, as_file(table, options_of(reading)) as (path, options):
+            native = self._native.read(path, vars(options))
             for note in native.notes:
                 warnings.warn(note, stacklevel=3)
             return method(native, string(device, "device"))
@@ -288,9 +312,11 @@ def train_table(
 ) -> TableTraining:
     """Does what `hotloop train` does. The settings are its flags, and follow from the table where unset.
 
+    What the program would print as a note comes as a warning.
+
     Args:
-        table: The path of a CSV, NPY, NPZ or IDX file, or a pandas DataFrame. A frame's input columns of
-            the category type count as `categorical`.
+        table: The path of a CSV, NPY, NPZ or IDX file, or a pandas or polars DataFrame, whose types are
+            believed.
         target: The column to predict, by name or index.
         reading: The program's flags for reading a file, such as `--separator` and `--categorical`.
         out: Gets the model at the end, and before that a checkpoint at intervals and at Ctrl-C.
@@ -312,9 +338,17 @@ def train_table(
         "on_epoch": on_epoch,
         "stop": stop,
     }
-    reading = options_of(reading)
-    if is_frame(table):
-        reading = with_categories(reading, table, str(target))
-    with opened(_core.read_table, table, reading) as rows:
+    with as_file(table, options_of(reading)) as (path, reading):
+        notes: list[str] = []
+        if _frames.is_frame(table):
+            task = settings.get("task", "auto")
+            rows, task, notes = read_typed(_frames.columns_of(table), path, reading, str(target), task)
+            settings["task"] = task
+        else:
+            rows = _core.read_table(path, vars(reading))
         native, *rest = _core.train_table(rows, {**options, **settings})
-    return TableTraining(TableModel(native), *rest)
+    training = TableTraining(TableModel(native), *rest)
+    training.notes.extend(notes)
+    for note in filter(is_guess, training.notes):
+        warnings.warn(note, stacklevel=2)
+    return training

@@ -4,6 +4,7 @@
 #include "hotloop/export.hpp"
 #include "hotloop/table_training.hpp"
 #include "hotloop/tensor_math.hpp"
+#include "io/table/cell.hpp"
 #include "io/table_model/settings.hpp"
 #include "recipe.hpp"
 #include "supervisor.hpp"
@@ -29,6 +30,8 @@ ReadOptions read_options_of(const nb::dict& given) {
   fields.read("header", options.header);
   fields.read("skip_lines", options.skip_lines);
   fields.read("missing", options.missing);
+  fields.read("not_missing", options.not_missing);
+  fields.read("first_year", options.first_year);
   fields.read("categorical", options.categorical);
   fields.read("numeric", options.numeric);
   fields.read("date_order", options.date_order, parse_date_order);
@@ -104,9 +107,14 @@ PredictOptions on(const std::string& device) { return {.device = Device::parse(d
 }  // namespace
 
 void bind_tables(nb::module_& module) {
-  nb::class_<Table>(module, "Table").def_prop_ro("notes", [](const Table& self) {
-    return strings_of(self.notes());
-  });
+  nb::class_<Table>(module, "Table")
+      .def_prop_ro("notes", [](const Table& self) { return strings_of(self.notes()); })
+      .def_prop_ro("types", [](const Table& self) {
+        nb::list types;
+        for (const Column& column : self.columns()) types.append(to_string(column.type()));
+        return types;
+      });
+  module.def("missing_spellings", [] { return strings_of(io::MissingSpellings(ReadOptions()).words()); });
   module.def("read_table", [](const path& file, const nb::dict& given) {
     const ReadOptions options = read_options_of(given);
     return released([&] { return read_table(file, options); });
