@@ -76,3 +76,15 @@ function(hotloop_program name)
   target_link_libraries(${name} PRIVATE hotloop::hotloop)
   hotloop_warnings(${name})
 endfunction()
+
+# hotloop_test_program(NAME file...): GoogleTest cases, as an executable that ctest runs.
+#
+# Parsing GoogleTest takes longer than most files do, so they are compiled in groups, and helpers in different
+# files need different names. The long loops are in libraries; optimizing the assertions would only slow the build.
+function(hotloop_test_program name)
+  hotloop_program(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE hotloop_test_support GTest::gmock GTest::gtest_main Threads::Threads)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()

@@ -10,7 +10,9 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,14 +27,14 @@ def project_files() -> list[Path]:
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 
-def check(tool: str, options: list[str], files: list[Path]) -> bool:
+def check(tool: str, options: list[str], files: list[Path], edit: Callable[[str], str] = str) -> bool:
     """Run a tool, and show its output in one piece if it fails."""
     if not files:
         return True
     command = [str(TOOLS / tool), *options, *map(str, files)]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     subject = os.path.relpath(files[0], ROOT) if len(files) == 1 else f"{len(files)} files"
-    verdict = "ok" if result.returncode == 0 else f"FAILED\n{result.stdout}{result.stderr}"
+    verdict = "ok" if result.returncode == 0 else f"FAILED\n{edit(result.stdout + result.stderr)}"
     print(f"{tool} {subject}: {verdict}\n", end="", flush=True)
     return result.returncode == 0
 
@@ -60,43 +62,86 @@ def clang_command_for_cuda(nvcc_command: list[str], source: str) -> list[str]:
     return [*command, source]
 
 
-def split_unity(entry: dict[str, str]) -> list[dict[str, str]]:
-    """Give each source of a group that CMake compiles as one file the group's command."""
-    group = entry["file"]
-    if Path(group).parent.name != "Unity":
-        return [entry]
-    sources = re.findall(r'#include "(.+)"', Path(group).read_text())
-    return [entry | {"file": file, "command": entry["command"].replace(group, file)} for file in sources]
+@dataclass
+class Unit:
+    """What clang-tidy parses at once. Headers take most of its time, so it joins what the build joins."""
 
+    sources: list[Path]
+    entry: dict[str, str]
+    """The build's command for them."""
+    path: Path
 
-def write_clang_database(build: Path) -> Path:
-    """Translate the build's compile commands for clang, and return the folder that holds them."""
-    commands = json.loads((build / "compile_commands.json").read_text())
-    commands = [part for entry in commands for part in split_unity(entry)]
-    # A source that is compiled for several instruction sets is checked once.
-    entries = list({entry["file"]: entry for entry in reversed(commands)}.values())
-    for entry in entries:
-        command = split_command(entry.pop("command"), Path(entry["directory"]))
+    def join(self) -> None:
+        """Writes the sources end to end. Including them would silence the checks that see a main file alone."""
+        # After a macro, the check for repeated includes starts afresh.
+        self.path.write_text(
+            "".join(f"{file.read_text()}#undef HOTLOOP_NEXT_SOURCE\n" for file in self.sources)
+        )
+
+    def locate(self, output: str) -> str:
+        """Turns places in the joined file into places in the sources."""
+
+        def place(match: re.Match[str]) -> str:
+            line = int(match[1])
+            for file in self.sources:
+                if line <= (length := file.read_text().count("\n") + 1):
+                    return f"{file}:{line}"
+                line -= length
+            return match[0]
+
+        return re.sub(rf"{re.escape(str(self.path))}:(\d+)", place, output)
+
+    def clang_command(self) -> dict[str, object]:
+        command = split_command(self.entry["command"], Path(self.entry["directory"]))
         if Path(command[0]).name == "nvcc":
-            command = clang_command_for_cuda(command, entry["file"])
-        entry["arguments"] = [word for word in command if word != "-Werror"]
-    database = build / "lint" / "compile_commands.json"
-    database.parent.mkdir(exist_ok=True)
-    database.write_text(json.dumps(entries))
-    return database.parent
+            command = clang_command_for_cuda(command, self.entry["file"])
+        words = [
+            str(self.path) if word == self.entry["file"] else word for word in command if word != "-Werror"
+        ]
+        words += [f"-iquote{folder}" for folder in sorted({file.parent for file in self.sources})]
+        return {"directory": self.entry["directory"], "file": str(self.path), "arguments": words}
+
+
+def units_for(files: list[Path], build: Path) -> list[Unit]:
+    """Each file is in one unit, however often the build compiles it."""
+    left = set(files)
+    units = []
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        group = Path(entry["file"])
+        names = re.findall(r'#include "(.+)"', group.read_text()) if group.parent.name == "Unity" else [group]
+        if not (sources := [Path(name) for name in names if Path(name) in left]):
+            continue
+        left -= set(sources)
+        joined = build / "lint" / f"{len(units)}-{sources[0].parent.name}{sources[0].suffix}"
+        units.append(Unit(sources, entry, joined if len(sources) > 1 else sources[0]))
+    # For these, clang-tidy takes the command of a neighbour.
+    return units + [Unit([file], {}, file) for file in sorted(left)]
 
 
 def tidy(files: list[Path], build: Path) -> bool:
-    options = ["--quiet", f"-p={write_clang_database(build)}"]
+    database = build / "lint" / "compile_commands.json"
+    database.parent.mkdir(exist_ok=True)
+    units = units_for(files, build)
+    neighbours = [
+        Unit([file], unit.entry, file) for unit in units_for(project_files(), build) for file in unit.sources
+    ]
+    commands = {unit.path: unit.clang_command() for unit in [*neighbours, *units] if unit.entry}
+    database.write_text(json.dumps(list(commands.values())))
 
-    def check_one(file: Path) -> bool:
-        own = file.parent / ".clang-tidy"
-        return check(
-            "clang-tidy", [*options, f"--config-file={own if own.exists() else ROOT / own.name}"], [file]
-        )
+    def check_one(unit: Unit) -> bool:
+        own = unit.sources[0].parent / ".clang-tidy"
+        options = [
+            "--quiet",
+            f"-p={database.parent}",
+            f"--config-file={own if own.exists() else ROOT / own.name}",
+        ]
+        if len(unit.sources) == 1:
+            return check("clang-tidy", options, [unit.path])
+        unit.join()
+        return check("clang-tidy", options, [unit.path], unit.locate)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check_one, files))
+        results = list(pool.map(check_one, sorted(units, key=lambda unit: -len(unit.sources))))
     return all(results)
 
 
