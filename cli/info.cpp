@@ -4,6 +4,7 @@
 #include "io/model/archive.hpp"
 #include "kernels/jit/compiler.hpp"
 #include "output.hpp"
+#include "tensor/census.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/shared_library.hpp"
 #include "tensor/text.hpp"
@@ -67,10 +68,14 @@ int info(const Arguments& arguments) {
               {"built_with_cuda", gpu::kCompiled},
               {"driver", driver_version()},
               {"gpus", Device::gpu_count()}};
-  if (Device::gpu_count() == 0) result["why_no_gpu"] = gpu::census().why_none;
+  const gpu::Census& census = gpu::census();
+  if (census.usable.empty()) result["why_no_gpu"] = census.why_none;
+  for (std::size_t index = census.usable.empty() ? 1 : 0; index < census.obstacles.size(); ++index) {
+    if (!census.obstacles[index].empty())
+      result["why_not_other_gpus"].push_back(text("cuda:", index, ": ", census.obstacles[index]));
+  }
   result["devices"].push_back(describe(Device::cpu()));
-  for (int index = 0; index < Device::gpu_count(); ++index)
-    result["devices"].push_back(describe(Device::cuda(index)));
+  for (const int index : census.usable) result["devices"].push_back(describe(Device::cuda(index)));
   result["reads"] = Json::array({"CSV", "TSV", "NPY", "NPZ", "IDX", "gzip"});
   result["exports"] = Json::array({"ONNX", "C header"});
   result["model_format_version"] = io::kFormatVersion;

@@ -28,6 +28,7 @@ int train(const Arguments& arguments) {
   const hl::Mnist digits = hl::load_mnist({.directory = arguments.data, .on_download = show_download});
   if (!digits.notice.empty()) std::cerr << digits.notice << "\n\n";
   const hl::Device device = starting.get();
+  if (arguments.device == "auto" && device.is_cpu()) show_why_no_gpu();
   const hl::Dataset train_set = digits.train.to(device);
   const hl::Dataset test_set = digits.test.to(device);
 

@@ -81,6 +81,10 @@ void ProgressBar::erase() {
 
 void show_download(const std::string& url) { std::cerr << "Downloading " << url << '\n'; }
 
+void show_why_no_gpu() try { static_cast<void>(hl::Device::cuda()); } catch (const hl::DeviceError& error) {
+  std::cerr << "Using the CPU, since " << error.what() << "\n\n";
+}
+
 void show_setup(const hl::Mnist& digits, const hl::Trainer& trainer) {
   std::cout << digits.train.rows() << " training and " << digits.test.rows() << " test images from "
             << digits.directory.string() << '\n'

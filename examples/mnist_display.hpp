@@ -20,6 +20,8 @@ class ProgressBar {
 };
 
 void show_download(const std::string& url);
+/// For a machine on which hotloop can use no GPU.
+void show_why_no_gpu();
 void show_setup(const hl::Mnist& digits, const hl::Trainer& trainer);
 void show_epoch(const hl::Epoch& epoch, const hl::Metrics& test);
 /// Draws the first few images of `test`, a set on the CPU, whose label differs from the one in `predictions`.

@@ -14,13 +14,13 @@ namespace hl {
 class Device {
  public:
   [[nodiscard]] static Device cpu() noexcept { return Device(-1); }
-  /// Throws DeviceError, with the reason, if there is no such GPU.
+  /// Throws DeviceError, with the reason, if there is no such GPU or hotloop cannot use it.
   [[nodiscard]] static Device cuda(int index = 0);
-  /// The first GPU, or the CPU where there is no usable GPU or driver.
+  /// The first GPU that hotloop can use, or else the CPU. Then `cuda()` throws the reason.
   [[nodiscard]] static Device automatic();
   /// "auto", "cpu", "cuda" or "cuda:N".
   [[nodiscard]] static Device parse(std::string_view name);
-  /// 0 without a GPU, without a driver, or in a build without CUDA.
+  /// The GPUs that hotloop can use: 0 without a driver, or in a build without CUDA.
   [[nodiscard]] static int gpu_count();
 
   [[nodiscard]] bool is_cpu() const noexcept { return index_ < 0; }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hotloop/error.hpp"
+#include "tensor/census.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
 
@@ -14,21 +15,26 @@ thread_local const StreamScope* innermost_scope = nullptr;
 
 }  // namespace
 
-int Device::gpu_count() { return gpu::census().count; }
+int Device::gpu_count() { return static_cast<int>(gpu::census().usable.size()); }
 
 Device Device::cuda(int index) {
-  if (index >= 0 && index < gpu_count()) return Device(index);
-  throw DeviceError(
-      text("there is no device cuda:", index, ": ",
-           gpu_count() == 0 ? gpu::census().why_none : text("the last is cuda:", gpu_count() - 1)));
+  const gpu::Census& census = gpu::census();
+  const auto count = std::ssize(census.obstacles);
+  if (index < 0 || index >= count) {
+    throw DeviceError(text("there is no device cuda:", index, ": ",
+                           census.usable.empty() ? census.why_none : text("the last is cuda:", count - 1)));
+  }
+  const std::string& obstacle = census.obstacles[static_cast<std::size_t>(index)];
+  if (!obstacle.empty()) throw DeviceError(text("cuda:", index, " cannot be used: ", obstacle));
+  return Device(index);
 }
 
-Device Device::automatic() { return gpu_count() > 0 ? cuda() : cpu(); }
+Device Device::automatic() { return gpu_count() > 0 ? cuda(gpu::census().usable.front()) : cpu(); }
 
 Device Device::parse(std::string_view name) {
   if (name == "auto") return automatic();
   if (name == "cpu") return cpu();
-  if (name == "cuda") return cuda();
+  if (name == "cuda") return gpu_count() > 0 ? automatic() : cuda();
   constexpr std::string_view kPrefix = "cuda:";
   if (name.starts_with(kPrefix)) {
     int index = 0;

@@ -16,18 +16,13 @@ namespace hl::gpu {
 
 constexpr bool kCompiled = HOTLOOP_CUDA != 0;
 
-struct Census {
-  int count = 0;
-  std::string why_none;
-};
-const Census& census();
-
 struct Properties {
   std::string name;
   int architecture = 0;  ///< 90 for compute capability 9.0.
   int multiprocessors = 0;
   int shared_bytes_per_block = 0;
   std::int64_t memory_bytes = 0;
+  bool has_memory_pools = true;
 };
 const Properties& properties(Device device);
 

@@ -1,6 +1,7 @@
 // Stands in for the CUDA runtime in a build without it. No Device names a GPU there, so only `census` and the
 // checks that lead to it are ever called.
 #include "hotloop/error.hpp"
+#include "tensor/census.hpp"
 #include "tensor/gpu.hpp"
 
 namespace hl::gpu {
@@ -11,7 +12,7 @@ namespace {
 }  // namespace
 
 const Census& census() {
-  static const Census none{0, "this build of hotloop has no CUDA support"};
+  static const Census none{.why_none = "this build of hotloop has no CUDA support, as " HOTLOOP_WHY_NO_CUDA};
   return none;
 }
 

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "hotloop/error.hpp"
+#include "tensor/census.hpp"
 #include "tensor/cuda_status.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
@@ -12,6 +13,46 @@ namespace {
 const char* advice_for(cudaError_t status) {
   if (status != cudaErrorInitializationError) return "";
   return "; if this process was forked from one that had used CUDA, start it with spawn instead";
+}
+
+Properties properties_of(int index) {
+  cudaDeviceProp found{};
+  check(cudaGetDeviceProperties(&found, index), "cudaGetDeviceProperties");
+  int pools = 0;
+  check(cudaDeviceGetAttribute(&pools, cudaDevAttrMemoryPoolsSupported, index), "cudaDeviceGetAttribute");
+  return {found.name,
+          found.major * 10 + found.minor,
+          found.multiProcessorCount,
+          static_cast<int>(found.sharedMemPerBlockOptin),
+          static_cast<std::int64_t>(found.totalGlobalMem),
+          pools != 0};
+}
+
+struct Machine {
+  std::vector<Properties> gpus{};
+  Census census{};
+};
+
+Machine survey() try {
+  Software software{HOTLOOP_CUDA_ARCHITECTURES, CUDART_VERSION, 0};
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  discard(status);
+  if (status == cudaErrorStubLibrary) return {.census = take_census({}, software)};
+  if (status != cudaErrorInsufficientDriver && status != cudaErrorNoDevice) check(status, "starting CUDA");
+  check(cudaDriverGetVersion(&software.driver_version), "cudaDriverGetVersion");
+  Machine found;
+  for (int index = 0; status == cudaSuccess && index < count; ++index)
+    found.gpus.push_back(properties_of(index));
+  found.census = take_census(found.gpus, software);
+  return found;
+} catch (const Error& error) {
+  return {.census = {.why_none = error.what(), .passes_over = true}};
+}
+
+const Machine& machine() {
+  static const Machine found = survey();
+  return found;
 }
 
 }  // namespace
@@ -39,33 +80,10 @@ DeviceGuard::~DeviceGuard() {
   if (switched_) discard(cudaSetDevice(previous_));
 }
 
-const Census& census() {
-  static const Census found = []() -> Census {
-    int count = 0;
-    const cudaError_t status = cudaGetDeviceCount(&count);
-    discard(status);
-    if (status == cudaSuccess) return {count, count == 0 ? "no GPU was found" : ""};
-    if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
-      return {0, text("no NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " was found")};
-    }
-    return {0, text(cudaGetErrorString(status), advice_for(status))};
-  }();
-  return found;
-}
+const Census& census() { return machine().census; }
 
 const Properties& properties(Device device) {
-  static const std::vector<Properties> all = [] {
-    std::vector<Properties> list;
-    for (int index = 0; index < census().count; ++index) {
-      cudaDeviceProp found{};
-      check(cudaGetDeviceProperties(&found, index), "cudaGetDeviceProperties");
-      list.push_back({found.name, found.major * 10 + found.minor, found.multiProcessorCount,
-                      static_cast<int>(found.sharedMemPerBlockOptin),
-                      static_cast<std::int64_t>(found.totalGlobalMem)});
-    }
-    return list;
-  }();
-  return all.at(static_cast<std::size_t>(device.index()));
+  return machine().gpus.at(static_cast<std::size_t>(device.index()));
 }
 
 }  // namespace hl::gpu

@@ -69,6 +69,13 @@ TEST(MnistExample, ShowsEpochsAndMisreadDigitsAndSaysItUsedTheSample) {
   EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("\r")));
 }
 
+TEST(MnistExample, SaysWhyItUsesNoGpu) {
+  const ScopedVariable hidden("CUDA_VISIBLE_DEVICES", "");
+  const Outcome outcome = run_mnist("--epochs 1");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("Using the CPU, since"));
+}
+
 TEST(MnistExample, JsonIsOneObjectThatReflectsTheFlags) {
   const nlohmann::json result =
       report("--device cpu --executor eager --precision fp32 --epochs 3 --batch 100");
