@@ -1,7 +1,5 @@
 """Finds cuBLASLt and NVRTC in NVIDIA's pip packages, which PyTorch and JAX also use."""
 
-import contextlib
-import ctypes
 import importlib.util
 from pathlib import Path
 
@@ -20,10 +18,4 @@ def folders() -> list[Path]:
 
 def prefer_pip_libraries() -> None:
     """A process holds one copy of each library, and PyTorch needs it to be that of its own package."""
-    found = folders()
-    _core.prefer_libraries_in([str(folder) for folder in found])
-    # NVRTC opens this small library by name, and does not look beside itself.
-    for folder in found:
-        for builtins in folder.glob("libnvrtc-builtins.so.*"):
-            with contextlib.suppress(OSError):
-                ctypes.CDLL(str(builtins))
+    _core.prefer_libraries_in([str(folder) for folder in folders()])

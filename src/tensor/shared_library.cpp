@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <mutex>
 #include <utility>
 
@@ -40,6 +41,13 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates)
     reasons += text("; ", dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread.
   }
   throw DeviceError(text("cannot load ", candidates.front(), ": add its folder to LD_LIBRARY_PATH", reasons));
+}
+
+std::string SharedLibrary::folder_of(const char* function) const {
+  Dl_info found{};
+  if (dladdr(symbol(function), &found) == 0) throw DeviceError(text("cannot find the file of ", function));
+  std::error_code ignored;
+  return std::filesystem::canonical(found.dli_fname, ignored).parent_path().string();
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -15,6 +15,9 @@ class SharedLibrary {
   /// Makes later objects look in these folders first, unless the process has loaded the library already.
   static void prefer_folders(std::vector<std::string> folders);
 
+  /// Where the file that defines the function lies, with links followed.
+  [[nodiscard]] std::string folder_of(const char* function) const;
+
   template <class Function>
   [[nodiscard]] Function* function(const char* name) const {
     return reinterpret_cast<Function*>(symbol(name));

@@ -6,14 +6,15 @@
 #include "kernels/jit/compiler.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
+#include "support/targets.hpp"
 
 namespace hl::test {
 namespace {
 
 constexpr std::array<fused::Hardware, 4> kGpus{{{80, 108, 163 * 1024, false},
                                                 {86, 28, 99 * 1024, false},
-                                                {90, 132, 227 * 1024, true},
-                                                {120, 170, 99 * 1024, true}}};
+                                                {90, 132, 227 * 1024, true, 8},
+                                                {120, 170, 99 * 1024, true, 8}}};
 
 HOTLOOP_FUNCTION(
     Ripple, float height = 0.5F; float value(float x) const { return x + height * std::sin(x);
@@ -59,8 +60,10 @@ class CompileTest : public testing::TestWithParam<fused::Hardware> {
  protected:
   static std::string compiled(const fused::Sources& sources) {
     std::string code = jit::compile(sources.pass, GetParam().architecture, jit::Math::Fast);
-    return sources.rest.empty() ? code
-                                : code + jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast);
+    if (!sources.rest.empty()) code += jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast);
+    // For a kernel that calls into the driver, the driver reserves a stack for every thread the GPU can hold.
+    EXPECT_EQ(code.find("__cuda_syscall"), std::string::npos);
+    return code;
   }
 
   static void expect_compiles(const fused::Model& model, bool trains, std::int64_t batch, DType inputs) {
@@ -130,6 +133,25 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
   }
 }
 
+TEST(Layout, UsesNoLargerClusterThanTheGpuHasRoomFor) {
+  const fused::Model model = model_of({784, 512, 512, 10}, math::CrossEntropy{});
+  for (const int largest : {1, 2, 4, 8}) {
+    const fused::Hardware gpu{90, 132, 227 * 1024, true, largest};
+    EXPECT_EQ(layout_of(model, true, true, 16, gpu).rows.cluster, largest);
+  }
+}
+
+HL_SUITE(HardwareTest, gpu_alone());
+
+TEST_P(HardwareTest, AWholeHopperHasRoomForClustersOfEight) {
+  const ScopedVariable native("HOTLOOP_PORTABLE", nullptr);
+  const fused::Hardware gpu = fused::Hardware::of(device());
+  if (gpu.architecture != 90 || gpu.multiprocessors < 100) GTEST_SKIP() << "Needs a whole H100 or H200.";
+  EXPECT_EQ(gpu.largest_cluster, 8);
+  const ScopedVariable portable("HOTLOOP_PORTABLE", "1");
+  EXPECT_EQ(fused::Hardware::of(device()).largest_cluster, 1);
+}
+
 HOTLOOP_FUNCTION(Everything, std::int32_t order = 2;
   float value(float x) const { return std::isfinite(x) && !std::signbit(x) ? std::lerp(std::acosh(x), std::tgamma(x), 0.5F) : NAN; }
   float derivative(float x, float y) const { return std::isnan(y) ? INFINITY : std::remainder(x, float(M_PI)) + powf(std::rint(x), float(order)); });
@@ -137,6 +159,12 @@ HOTLOOP_FUNCTION(Everything, std::int32_t order = 2;
 TEST(Compile, AUsersStructSeesCmath) {
   const std::string source = custom::program_source(*custom_of(Everything{}).function, false);
   EXPECT_TRUE(jit::compile(source, 90, jit::Math::Exact).starts_with("\177ELF"));
+}
+
+TEST(Compile, FindsNvrtcsBuiltins) {
+  const ScratchFolder cache;
+  const ScopedVariable empty_cache("XDG_CACHE_HOME", cache.path().c_str());
+  EXPECT_TRUE(jit::compile("__global__ void kernel() {}", 90, jit::Math::Exact).starts_with("\177ELF"));
 }
 
 TEST(Compile, AnErrorCarriesTheCompilersMessage) {

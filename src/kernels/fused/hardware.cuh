@@ -72,6 +72,14 @@ HL_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kStillRunning) : "memory");
 }
 
+// Where a bulk copy goes. Naming the cluster makes sm_120 call into the driver, which then holds much memory.
+// An older NVRTC, such as one that PyTorch brought, knows no other form.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define HL_OWN_SHARED "shared::cta"
+#else
+#define HL_OWN_SHARED "shared::cluster"
+#endif
+
 #if __CUDA_ARCH__ >= 900
 /// A barrier in shared memory that opens when a number of bytes have arrived, from global memory or from the
 /// cluster's blocks. Data and signal travel together, so an exchange costs one trip and no barrier across the
@@ -96,7 +104,8 @@ class Mailbox {
     asm volatile(
         "{\n .reg .pred leader;\n elect.sync _|leader, 0xFFFFFFFF;\n"
         "@leader mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
-        "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
+        "@leader cp.async.bulk." HL_OWN_SHARED
+        ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
         "[%3];\n}" ::"r"(shared_address(to)),
         "l"(from), "r"(bytes), "r"(address_)
         : "memory");

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "kernels/cuda/clusters.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/system.hpp"
 
@@ -78,7 +79,7 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
                                     const Hardware& hardware) {
   std::optional<RowsPlan> best;
   double best_cost = std::numeric_limits<double>::infinity();
-  for (int cluster = 1; cluster <= (hardware.hopper ? 8 : 1); cluster *= 2) {
+  for (int cluster = 1; cluster <= hardware.largest_cluster; cluster *= 2) {
     for (int strips = 1; strips <= 4; strips *= 2) {
       RowsPlan plan{network, trains, cluster, 4,
                     strips,  1,      false,   levels_to_split(network, takes_labels, cluster)};
@@ -156,9 +157,10 @@ Hardware Hardware::of(Device device) {
   constexpr int kLeastSharedBytes = 99 * 1024;  // sm_86, sm_89 and sm_120.
   const gpu::Properties& gpu = gpu::properties(device);
   const bool portable = environment("HOTLOOP_PORTABLE") == "1";
+  const bool hopper = !portable && gpu.architecture >= 90;
   return {gpu.architecture, gpu.multiprocessors,
           portable ? std::min(kLeastSharedBytes, gpu.shared_bytes_per_block) : gpu.shared_bytes_per_block,
-          !portable && gpu.architecture >= 90};
+          hopper, hopper ? cuda::largest_cluster(device) : 1};
 }
 
 i64 Layout::blocks(i64 batch, const Hardware& hardware) const {

@@ -15,6 +15,7 @@ struct Hardware {
   int multiprocessors;
   int shared_bytes;
   bool hopper;  ///< Clusters, dependent launch and stmatrix may be used.
+  int largest_cluster = 1;
 
   /// With HOTLOOP_PORTABLE=1, any GPU is treated as the least that the kernels support.
   static Hardware of(Device device);

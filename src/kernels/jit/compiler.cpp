@@ -44,6 +44,21 @@ class Nvrtc {
   HL_IMPORT(library_, nvrtcGetSupportedArchs);
   HL_IMPORT(library_, nvrtcVersion);
   // NOLINTEND(readability-identifier-naming)
+
+  /// As in "13.0".
+  [[nodiscard]] std::string version() const {
+    int major = 0;
+    int minor = 0;
+    check(nvrtcVersion(&major, &minor), "nvrtcVersion");
+    return text(major, ".", minor);
+  }
+
+ private:
+  /// NVRTC opens this library by name when it compiles, and does not look beside itself.
+  Nvrtc() {
+    const std::string name = text("libnvrtc-builtins.so.", version());
+    const SharedLibrary builtins({name, text(library_.folder_of("nvrtcVersion"), "/", name)});
+  }
 };
 
 std::vector<std::string> options_for(int architecture, Math math) {
@@ -58,10 +73,7 @@ std::vector<std::string> options_for(int architecture, Math math) {
 /// Everything that the machine code depends on.
 std::string cache_key(const Nvrtc& nvrtc, const std::string& source,
                       const std::vector<std::string>& options) {
-  int major = 0;
-  int minor = 0;
-  nvrtc.check(nvrtc.nvrtcVersion(&major, &minor), "nvrtcVersion");
-  std::string key = text("NVRTC ", major, ".", minor, "\n", source);
+  std::string key = text("NVRTC ", nvrtc.version(), "\n", source);
   for (const std::string& option : options) key.append(option).append("\n");
   for (const Header& header : embedded_headers()) key.append(header.name).append("\n").append(header.text);
   return key;
