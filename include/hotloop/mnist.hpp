@@ -37,8 +37,15 @@ struct Mnist {
   std::string notice{};
 };
 
+namespace detail {
+/// `header` is where the caller's compiler found this file. The sample is installed along with it.
+[[nodiscard]] Mnist load_mnist(const MnistOptions& options, const char* header);
+}  // namespace detail
+
 /// Reads the named folder, and throws DataError if that fails. With none named, takes the first that serves
 /// of the cache, a download (which HOTLOOP_OFFLINE=1 forbids) and the sample. Does not start CUDA.
-[[nodiscard]] Mnist load_mnist(const MnistOptions& options = {});
+[[nodiscard]] inline Mnist load_mnist(const MnistOptions& options = {}) {
+  return detail::load_mnist(options, __FILE__);
+}
 
 }  // namespace hl

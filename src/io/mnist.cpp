@@ -18,10 +18,16 @@ namespace fs = std::filesystem;
 
 fs::path cache_folder() { return cache_root().empty() ? fs::path() : cache_root() / "mnist"; }
 
-fs::path sample_folder() {
+fs::path sample_folder(const fs::path& header) {
+  constexpr const char* kInstalled = "share/hotloop/mnist-sample";
   std::error_code ignored;
-  const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
-  return program.parent_path().parent_path() / "share/hotloop/mnist-sample";
+  fs::path beside_program =
+      fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / kInstalled;
+  if (header.empty() || fs::is_directory(beside_program, ignored)) return beside_program;
+  // The header is include/hotloop/mnist.hpp of an installation or of a checkout.
+  const fs::path root = fs::weakly_canonical(header, ignored).parent_path().parent_path().parent_path();
+  const fs::path in_checkout = root / "data/mnist-sample";
+  return fs::is_directory(in_checkout, ignored) ? in_checkout : root / kInstalled;
 }
 
 Mnist load_cached_or_downloaded(const MnistOptions& options, const MnistOrigins& origins) {
@@ -56,7 +62,7 @@ Mnist load_sample(const fs::path& folder, const std::string& reason) {
 
 }  // namespace
 
-MnistOrigins default_mnist_origins() {
+MnistOrigins default_mnist_origins(const fs::path& header) {
   const Publication publication{.mirrors = {"https://storage.googleapis.com/cvdf-datasets/mnist/",
                                             "https://ossci-datasets.s3.amazonaws.com/mnist/"},
                                 .files = {
@@ -69,7 +75,7 @@ MnistOrigins default_mnist_origins() {
                                     {"t10k-labels-idx1-ubyte.gz", 4542,
                                      "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"},
                                 }};
-  return {.cache = cache_folder(), .publication = publication, .sample = sample_folder()};
+  return {.cache = cache_folder(), .publication = publication, .sample = sample_folder(header)};
 }
 
 Mnist load_mnist(const MnistOptions& options, const MnistOrigins& origins) {
@@ -94,6 +100,8 @@ std::string to_string(MnistSource source) {
   return name_of(source, std::array<std::string_view, 4>{"directory", "cache", "download", "sample"});
 }
 
-Mnist load_mnist(const MnistOptions& options) { return io::load_mnist(options, io::default_mnist_origins()); }
+Mnist detail::load_mnist(const MnistOptions& options, const char* header) {
+  return io::load_mnist(options, io::default_mnist_origins(header));
+}
 
 }  // namespace hl

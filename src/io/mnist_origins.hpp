@@ -14,8 +14,9 @@ struct MnistOrigins {
   std::filesystem::path sample;
 };
 
-/// The user's cache, the public mirrors, and the sample beside the running program.
-[[nodiscard]] MnistOrigins default_mnist_origins();
+/// The user's cache, the public mirrors, and the sample beside the running program, or else the one that came
+/// with this copy of hotloop/mnist.hpp.
+[[nodiscard]] MnistOrigins default_mnist_origins(const std::filesystem::path& header = {});
 
 [[nodiscard]] Mnist load_mnist(const MnistOptions& options, const MnistOrigins& origins);
 
