@@ -61,7 +61,7 @@ void expect_trains_like(const Sequential& model, const Architecture& layers) {
   Trainer trainer(model, MSE(), sgd, TargetTest::options(8));
   trainer.fit(problem.dataset(trainer.device()), {.epochs = 2, .shuffle = false});
 
-  reference::Trainer expected = problem.reference_trainer(trainer.precision(), sgd);
+  reference::Trainer expected = problem.reference_trainer(trainer, sgd);
   for (int epoch = 0; epoch < 2; ++epoch) expected.epoch(problem.inputs, problem.targets, 8);
   const double limit = problem.run_tolerance(trainer.precision());
   EXPECT_TRUE(near(problem.change(model), problem.change(expected.model().parameters), limit));

@@ -53,7 +53,8 @@ TEST_P(FusedPopulationTest, AStepMatchesTheReference) {
   Population population(make_model(layers), problem.loss, sgd, {{.seed = 7}, {.seed = 0}}, options(rows));
   population.fit(problem.dataset(Device::cuda()), {.shuffle = false});
 
-  reference::Trainer expected = problem.reference_trainer(Precision::BF16, sgd);
+  const Rounding rounding = std::get<0>(GetParam()) ? Rounding::Rows : Rounding::Resident;
+  reference::Trainer expected({problem.start.layers, problem.start.parameters, rounding}, problem.loss, sgd);
   const double loss = expected.step(problem.inputs, problem.targets);
   const double limit = problem.step_tolerance(Precision::BF16);
   ASSERT_EQ(population.result(1).epochs.size(), 1U);

@@ -42,7 +42,7 @@ class FusedCase : public testing::TestWithParam<std::tuple<bool, int>> {
     SCOPED_TRACE(problem.description());
     Trainer trainer(problem.model(Device::cuda()), problem.loss, SGD(), options(batch));
     EXPECT_TRUE(near(download(trainer.predict(problem.dataset(Device::cuda()))),
-                     problem.reference_model(Precision::BF16).predict(problem.inputs),
+                     problem.reference_model(trainer).predict(problem.inputs),
                      problem.step_tolerance(Precision::BF16)));
   }
 
@@ -103,7 +103,8 @@ TEST_P(FusedTest, EndsTooWideForSharedMemoryMatchTheReference) {
 
 TEST_P(FusedTest, ALargeBatchMatchesTheReference) {
   const std::int64_t rows = size(20000, 90000);
-  expect_matches(draw(draw_widths(1 + static_cast<std::int64_t>(seed()), 64, 40), rows, Kind::Tanh), rows);
+  const Shape widths = draw_widths(1 + static_cast<std::int64_t>(seed()), 64, 40);
+  for (const Kind activation : {Kind::Tanh, Kind::ReLU}) expect_matches(draw(widths, rows, activation), rows);
 }
 
 TEST_P(FusedTest, AHundredSmallStepsTrackEager) {

@@ -33,7 +33,7 @@ HL_SUITE(KnownFaultTest, every_trainer());
 TEST_P(KnownFaultTest, GradientOfLogSoftmax) {
   const Outcome outcome =
       train(constant_model({{2}, {0.1, 0.9}}, CrossEntropy(), {{2}, {0, 1}}), SGD{.lr = 2}, 2);
-  EXPECT_TRUE(each_near(outcome.bias_change, {{2}, {0.3799, -0.3799}}, 0, 1e-4 + tolerance(precision())));
+  EXPECT_TRUE(each_near(outcome.bias_change, {{2}, {0.3799, -0.3799}}, tolerance(precision()), 1e-4));
 }
 
 // PyTorch 11752. The rate lifts the gradient [0.5, -0.5] above the spacing of fp32 near 1e8.

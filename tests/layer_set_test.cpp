@@ -10,7 +10,9 @@ namespace {
 /// One forward and backward call. Whatever the layer must write starts as NaN.
 struct LayerPass {
   LayerPass(const LayerSpec& chosen, std::int64_t rows, std::int64_t width, bool training = true)
-      : spec(chosen), layer(make_layer(chosen)), mode{training, 3, dtype == DType::BF16} {
+      : spec(chosen),
+        layer(make_layer(chosen)),
+        mode{training, 3, dtype == DType::BF16 ? Rounding::Layers : Rounding::None} {
     Random random(static_cast<std::uint64_t>(rows + width));
     parameters = draw_parameters(random, {spec});
     input = random.reals({rows, width}, -3, 3, input_type());
@@ -47,12 +49,14 @@ struct LayerPass {
     for (const Tensor& gradient : context.gradients) gradients.parameters.push_back(download(gradient));
   }
 
-  /// `products` is the number of Linears inside, each of which adds its tolerance.
+  /// `products` is the number of Linears inside, each of which adds its tolerance. In bf16 the reference
+  /// rounds as they do.
   void expect_reference(int products = 0) {
     SCOPED_TRACE(layer->name() + " on " + describe(dtype, input.shape, layout) +
                  (mode.training ? ", training" : ", evaluating"));
     run();
-    const double limit = tolerance(dtype) + products * tolerance(TargetTest::precision());
+    const double limit =
+        tolerance(dtype) + (dtype == DType::BF16 ? 0 : products * tolerance(TargetTest::precision()));
     EXPECT_TRUE(near(output, reference::forward(spec, parameters, input, mode), limit, 1));
     const auto expected = reference::backward(spec, parameters, input, upstream, mode);
     EXPECT_TRUE(near(gradients.input, expected.input, limit, 1));

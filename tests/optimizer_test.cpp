@@ -17,7 +17,7 @@ void expect_run_matches(const Optimizer& optimizer, const Schedule& schedule = C
     const FitResult result = trainer.fit(problem.dataset(trainer.device()), {.epochs = 3, .shuffle = false});
     ASSERT_EQ(result.epochs.size(), 3U);
 
-    reference::Trainer expected = problem.reference_trainer(trainer.precision(), optimizer, schedule);
+    reference::Trainer expected = problem.reference_trainer(trainer, optimizer, schedule);
     const double limit = problem.run_tolerance(trainer.precision());
     for (const Epoch& epoch : result.epochs) {
       const double epoch_loss = expected.epoch(problem.inputs, problem.targets, 16);
@@ -93,7 +93,7 @@ TEST_P(OptimizerTest, ReluTrainingTracksTheReferenceLoss) {
   const Problem problem = make_problem(chain({32, 128, 64, 10}, Kind::ReLU), CrossEntropy(), 200);
   const SGD sgd{.lr = 0.01, .momentum = 0.5};
   Trainer trainer(problem.model(device()), problem.loss, sgd, options(32));
-  reference::Trainer expected = problem.reference_trainer(precision(), sgd);
+  reference::Trainer expected = problem.reference_trainer(trainer, sgd);
   const FitResult result = trainer.fit(problem.dataset(device()), {.epochs = 4, .shuffle = false});
   ASSERT_EQ(result.epochs.size(), 4U);
   for (const Epoch& epoch : result.epochs) {

@@ -176,8 +176,9 @@ TEST_P(RecipeTest, ANegativeWeightInAStepIsAnErrorAndChangesNothing) {
 TEST_P(RecipeTest, WeightsFollowTheirRowsThroughTheShuffle) {
   const Problem problem = with_row_weights(make_problem(softmax_layers(), CrossEntropy(), 43));
   Trainer trainer(problem.model(device()), problem.loss, SGD(), options(43));
-  const double loss =
-      problem.start.gradients(problem.loss, problem.inputs, problem.targets, problem.weights).loss;
+  const double loss = problem.reference_model(trainer)
+                          .gradients(problem.loss, problem.inputs, problem.targets, problem.weights)
+                          .loss;
   EXPECT_NEAR(trainer.fit(problem.dataset(device())).epochs.at(0).loss, loss,
               problem.step_tolerance(precision()) * loss);
 }
@@ -186,7 +187,8 @@ TEST_P(RecipeTest, ForwardAndInputGradientsMatchTheReferenceAndChangeNothing) {
   const Problem problem = with_row_weights(make_problem(residual_layers(), BinaryCrossEntropy{2.5}, 131));
   const Sequential model = problem.model(device());
   Trainer trainer(model, problem.loss, SGD(), options(67));
-  const double limit = problem.step_tolerance(precision());
+  // These calls compute in fp32, whatever the trainer's precision.
+  const double limit = problem.step_tolerance(Precision::FP32);
   Dataset data = problem.dataset(device());
   EXPECT_TRUE(near(download(trainer.forward(data.inputs)),
                    problem.start.predict(problem.inputs, {.training = true}), limit));
@@ -280,7 +282,7 @@ TEST_P(LayerwiseRecipeTest, ALastBatchOfOneRowJoinsTheOneBeforeUnderBatchNorm) {
   const FitResult result = trainer.fit(problem.dataset(device()), {.shuffle = false});
   EXPECT_EQ(result.steps, 2);
 
-  reference::Trainer expected = problem.reference_trainer(precision(), sgd);
+  reference::Trainer expected = problem.reference_trainer(trainer, sgd);
   const Problem first = problem.rows(0, 16);
   const Problem second = problem.rows(16, 33);
   double loss = 16 * expected.step(first.inputs, first.targets) / 33;

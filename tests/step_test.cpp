@@ -33,7 +33,7 @@ struct Pair {
   Dataset data = problem.dataset(TargetTest::device());
   Sequential model = problem.model(TargetTest::device());
   Trainer trainer{model, problem.loss, kSgd, TargetTest::options(16)};
-  reference::Trainer expected = problem.reference_trainer(TargetTest::precision(), kSgd);
+  reference::Trainer expected = problem.reference_trainer(trainer, kSgd);
   double loss_before = 0.0;
 };
 

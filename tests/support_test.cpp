@@ -45,19 +45,28 @@ TEST(Reference, OptimizersMatchWorkedExamples) {
               0.5 - 0.5 * (4.0 / 3) / std::sqrt(2.0), 1e-14);
 }
 
-// A tolerance that honest rounding nearly used up would fail by chance on another device.
-TEST(Reference, RoundingToBf16UsesUnderHalfTheTolerance) {
+// The reference may follow the kernels' rounding, but not into another formula.
+TEST(Reference, EveryRoundingStaysNearTheExactGradients) {
   for (const Kind activation : kActivations) {
     const Problem problem =
         clear_of_kinks(make_problem(chain({31, 67, 43, 7}, activation), CrossEntropy(), 37));
-    const auto gradients = [&](Precision precision) {
-      return problem.reference_model(precision).gradients(problem.loss, problem.inputs, problem.targets);
+    const auto gradients = [&](Rounding rounding) {
+      const reference::Model model{problem.start.layers, problem.start.parameters, rounding};
+      return model.gradients(problem.loss, problem.inputs, problem.targets).parameters;
     };
-    const Arrays exact = gradients(Precision::FP32).parameters;
-    const Arrays rounded = gradients(Precision::BF16).parameters;
-    EXPECT_TRUE(near(rounded, exact, problem.step_tolerance(Precision::BF16) / 2));
-    EXPECT_FALSE(near(rounded, exact, problem.step_tolerance(Precision::FP32)));
+    const Arrays exact = gradients(Rounding::None);
+    for (const Rounding rounding : {Rounding::Layers, Rounding::Rows, Rounding::Stream, Rounding::Resident}) {
+      EXPECT_TRUE(near(gradients(rounding), exact, 2 * tolerance(Precision::BF16)));
+      EXPECT_FALSE(near(gradients(rounding), exact, problem.step_tolerance(Precision::FP32)));
+    }
   }
+}
+
+TEST(Assertions, FailOnTwoPercentInBf16AtAnyDepth) {
+  const Problem problem = make_problem(chain(Shape(10, 8), Kind::Tanh), MSE(), 1);
+  const Array& weights = problem.start.parameters[0];
+  for (const double limit : {problem.step_tolerance(Precision::BF16), problem.run_tolerance(Precision::BF16)})
+    EXPECT_FALSE(near(scaled(weights, 1.02), weights, limit));
 }
 
 TEST(Assertions, FailOnNaN) {

@@ -30,8 +30,7 @@ TEST_P(UsersFunctionTest, NegativeBasesAndPaddingDoNoHarm) {
       trainer.fit(data, {.epochs = 3});
       return download(trainer.predict(data.inputs.slice(0, 0, 21)));
     };
-    EXPECT_TRUE(
-        near(outputs(options(rows)), outputs({.device = Device::cpu()}), 4 * tolerance(Precision::BF16)));
+    EXPECT_TRUE(near(outputs(options(rows)), outputs({.device = Device::cpu()}), tolerance(Precision::BF16)));
   }
 }
 

@@ -11,6 +11,8 @@
 namespace hl::test {
 namespace {
 
+constexpr double kLoosest = 0.01;
+
 bool is_linear(const LayerSpec& layer) { return layer.kind == Kind::Linear; }
 
 std::int64_t count_linears(const Architecture& layers) {
@@ -240,7 +242,17 @@ Problem Problem::rows(std::int64_t begin, std::int64_t end) const {
 }
 
 reference::Model Problem::reference_model(Precision precision) const {
-  return {start.layers, start.parameters, precision == Precision::BF16};
+  return {start.layers, start.parameters, precision == Precision::BF16 ? Rounding::Layers : Rounding::None};
+}
+
+reference::Model Problem::reference_model(const Trainer& like) const {
+  if (like.executor() == Executor::Fused) return {start.layers, start.parameters, Rounding::Rows};
+  return reference_model(like.precision());
+}
+
+reference::Trainer Problem::reference_trainer(const Trainer& like, const Optimizer& optimizer,
+                                              const Schedule& schedule) const {
+  return {reference_model(like), loss, optimizer, schedule};
 }
 
 reference::Trainer Problem::reference_trainer(Precision precision, const Optimizer& optimizer,
@@ -257,7 +269,11 @@ Arrays Problem::change(const Arrays& parameters) const {
 }
 
 double Problem::step_tolerance(Precision precision) const {
-  return tolerance(precision) * static_cast<double>(1 + count_linears(start.layers));
+  return std::min(tolerance(precision) * static_cast<double>(1 + count_linears(start.layers)), kLoosest);
+}
+
+double Problem::run_tolerance(Precision precision) const {
+  return std::min(2.0 * step_tolerance(precision), kLoosest);
 }
 
 std::string Problem::description() const {
@@ -317,7 +333,7 @@ void expect_step_matches(const Problem& problem, const Sequential& model, const 
   const FitResult result = trainer.fit(data, {.shuffle = false});
   ASSERT_EQ(result.steps, 1);
 
-  reference::Trainer expected = problem.reference_trainer(trainer.precision(), sgd);
+  reference::Trainer expected = problem.reference_trainer(trainer, sgd);
   const double loss = expected.step(problem.inputs, problem.targets, problem.weights);
   const double limit = problem.step_tolerance(trainer.precision());
   // The products that GivenGradient reports have both signs, so their mean may cancel.
@@ -339,7 +355,7 @@ void expect_epochs_match(const Problem& problem, const Optimizer& optimizer, con
   const FitResult result = trainer.fit(data, {.epochs = 3, .shuffle = false});
   ASSERT_EQ(result.epochs.size(), 3U);
 
-  reference::Trainer expected(problem.reference_model(trainer.precision()), problem.loss, optimizer, options);
+  reference::Trainer expected(problem.reference_model(trainer), problem.loss, optimizer, options);
   const double limit = problem.run_tolerance(trainer.precision());
   for (const Epoch& epoch : result.epochs) {
     const double loss = expected.epoch(problem.inputs, problem.targets, options.batch, problem.weights);

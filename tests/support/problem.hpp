@@ -51,19 +51,26 @@ struct Problem {
   /// The same model with rows [begin, end) of the data.
   [[nodiscard]] Problem rows(std::int64_t begin, std::int64_t end) const;
 
+  // These round as `eager` does.
   [[nodiscard]] reference::Model reference_model(Precision precision) const;
   [[nodiscard]] reference::Trainer reference_trainer(Precision precision, const Optimizer& optimizer,
                                                      const Schedule& schedule = Constant{}) const;
+  // These round as `like` does. They take `fused` for its rows schedule: the others differ only in slopes.
+  [[nodiscard]] reference::Model reference_model(const Trainer& like) const;
+  [[nodiscard]] reference::Trainer reference_trainer(const Trainer& like, const Optimizer& optimizer,
+                                                     const Schedule& schedule = Constant{}) const;
+
   /// How far `parameters` have moved from the start. Comparing the parameters themselves would hide a wrong
   /// update behind the starting values.
   [[nodiscard]] Arrays change(const Arrays& parameters) const;
   [[nodiscard]] Arrays change(const Sequential& trained) const { return change(parameters_of(trained)); }
 
   /// The relative error allowed in an output, a loss or a gradient: that of one product for each Linear,
-  /// and one more for the loss.
+  /// and one more for the loss, but at most 1 %, so that a gradient that is 2 % off fails. bf16 keeps within
+  /// that at any depth only because the reference rounds with it.
   [[nodiscard]] double step_tolerance(Precision precision) const;
   /// The same for the change over many stable steps, which feed their errors to each other.
-  [[nodiscard]] double run_tolerance(Precision precision) const { return 2.0 * step_tolerance(precision); }
+  [[nodiscard]] double run_tolerance(Precision precision) const;
 
   /// For SCOPED_TRACE.
   [[nodiscard]] std::string description() const;

@@ -29,8 +29,8 @@ LossValue cross_entropy(const CrossEntropy& options, const Array& logits, const 
     total += weights.values[row] * class_weights.values[label];
   }
   flat(factors) /= total;
-  return {(flat(factors) * flat(logs)).sum(),
-          backward(spec::of(Kind::LogSoftmax), {}, logits, factors).input};
+  return {(flat(factors) * flat(logs)).sum(), backward(spec::of(Kind::LogSoftmax), {}, logits, factors).input,
+          total / static_cast<double>(logits.shape[0])};
 }
 
 /// One element's loss, and its derivative.
@@ -62,7 +62,7 @@ LossValue loss(const Loss& kind, const Array& outputs, const Array& targets, con
     return cross_entropy(*options, outputs, targets, row_weights);
 
   const double total = flat(row_weights).sum() * static_cast<double>(outputs.shape[1]);
-  LossValue result{.gradient = outputs};
+  LossValue result{.gradient = outputs, .mean_weight = flat(row_weights).mean()};
   for (std::int64_t i = 0; i < outputs.numel(); ++i) {
     const auto [value, slope] = term(kind, outputs.values[i], targets.values[i]);
     const double share = row_weights.values[i / outputs.shape[1]] / total;

@@ -79,6 +79,19 @@ namespace spec {
 /// Linear, activation, ..., Linear.
 [[nodiscard]] Architecture chain(const Shape& widths, Kind activation, bool bias = true);
 
+/// Where the reference rounds to bf16. All but None round both operands of every product.
+enum class Rounding : std::uint8_t {
+  None,
+  /// `eager` and `graph`: also whatever passes between layers, and biases. A last Linear gives fp32.
+  Layers,
+  /// The rows schedule: also what it keeps for later, such as slopes and the input of a Residual.
+  Rows,
+  /// The stream schedule: also slopes, unless they follow from the rounded output.
+  Stream,
+  /// The resident schedule: nothing else.
+  Resident
+};
+
 namespace reference {
 
 [[nodiscard]] Array matmul(const Array& a, const Array& b);
@@ -90,8 +103,7 @@ struct Mode {
   bool training = false;
   /// Dropout's random numbers follow from this and its `noise_seed`. They alone come from the library.
   std::int64_t step = 0;
-  /// Rounds what passes between the layers of a chain.
-  bool round_to_bf16 = false;
+  Rounding rounding = Rounding::None;
 };
 
 struct LayerGradients {
@@ -107,6 +119,8 @@ struct LayerGradients {
 struct LossValue {
   double value = 0.0;
   Array gradient{};
+  /// Of a row, with its class's weight.
+  double mean_weight = 1.0;
 };
 /// Targets are class labels for CrossEntropy, and otherwise one value an output. Every CustomLoss is taken to
 /// be log(cosh(output - target)). `weights` is empty, or has one value a row.
@@ -130,8 +144,7 @@ struct Model {
   Architecture layers{};
   /// In the order of Sequential::parameters().
   Arrays parameters{};
-  /// Rounds inputs, parameters, activations and their gradients as a bf16 implementation would.
-  bool round_to_bf16 = false;
+  Rounding rounding = Rounding::None;
 
   [[nodiscard]] Array predict(const Array& inputs, Mode mode = {}) const;
   [[nodiscard]] ModelGradients gradients(const Loss& kind, const Array& inputs, const Array& targets,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -24,6 +25,16 @@ Array along(Reduction reduction, const Array& x, int axis) {
   result.shape.insert(result.shape.begin() + axis, 1);
   return result;
 }
+
+/// By way of fp32, which decides the ties.
+double bf16(double x) { return converted(converted(x, DType::F32), DType::BF16); }
+Array rounded_if(bool rounds, Array x) { return rounds ? mapped(std::move(x), bf16) : std::move(x); }
+/// A factor of a product, or what skips a Residual.
+Array operand(Mode mode, Array x) { return rounded_if(mode.rounding != Rounding::None, std::move(x)); }
+/// What passes from one layer to the next.
+Array stored(Mode mode, Array x) { return rounded_if(mode.rounding == Rounding::Layers, std::move(x)); }
+/// What a function of rows keeps for its gradients.
+Array kept(Mode mode, Array x) { return rounded_if(mode.rounding == Rounding::Rows, std::move(x)); }
 
 double logistic(double x) { return 1.0 / (1.0 + std::exp(-x)); }
 double sech_squared(double x) { return std::pow(std::cosh(x), -2.0); }
@@ -74,6 +85,31 @@ Point activation_at(const LayerSpec& layer, double x) {
   }
 }
 
+/// The slope where the activation gives `y`, for those that need not keep their input.
+std::optional<double> slope_at_output(const LayerSpec& layer, double y) {
+  switch (layer.kind) {
+    case Kind::ReLU:
+    case Kind::LeakyReLU:
+      return activation_at(layer, y).slope;
+    case Kind::Sigmoid:
+      return activation_at(layer, std::log(y / (1.0 - y))).slope;
+    case Kind::Tanh:
+      return activation_at(layer, std::atanh(y)).slope;
+    case Kind::ELU:
+      return y > 0.0 ? 1.0 : layer.setting + y;
+    default:
+      return std::nullopt;
+  }
+}
+
+double slope_at(const LayerSpec& layer, double x, Rounding rounding) {
+  const Point point = activation_at(layer, x);
+  if (rounding == Rounding::Layers || rounding == Rounding::Stream) {
+    if (const std::optional<double> slope = slope_at_output(layer, bf16(point.value))) return *slope;
+  }
+  return rounding == Rounding::Rows || rounding == Rounding::Stream ? bf16(point.slope) : point.slope;
+}
+
 Array log_softmax(const Array& x) {
   const Array shifted = difference(x, along(Reduction::Max, x, 1));
   const Array totals =
@@ -110,14 +146,15 @@ class Norm {
     return parameters_.size() > 1 ? plus(stretched, parameters_[1]) : stretched;
   }
 
-  [[nodiscard]] LayerGradients gradients(const Array& upstream) const {
+  [[nodiscard]] LayerGradients gradients(const Array& upstream, Mode mode) const {
+    const Array unit = kept(mode, unit_);
     const Array of_unit = times(upstream, parameters_[0]);
     Array rest = of_unit;
-    if (measures_) rest = difference(rest, times(unit_, mean_of(times(of_unit, unit_))));
+    if (measures_) rest = difference(rest, times(unit, mean_of(times(of_unit, unit))));
     if (measures_ && layer_.kind != Kind::RMSNorm) rest = difference(rest, mean_of(of_unit));
 
-    LayerGradients result{times(rest, inverse_), {column_sums(times(upstream, unit_))}};
-    if (parameters_.size() > 1) result.parameters.push_back(column_sums(upstream));
+    LayerGradients result{times(rest, inverse_), {column_sums(kept(mode, times(upstream, unit)))}};
+    if (parameters_.size() > 1) result.parameters.push_back(column_sums(kept(mode, upstream)));
     if (layer_.kind == Kind::BatchNorm) {
       const auto rows = static_cast<double>(upstream.shape[0]);
       result.parameters.push_back(tracked(parameters_[2], mean_));
@@ -193,25 +230,18 @@ struct Waves {
   Array phases;
 };
 
-Array stored(Mode mode, Array x) {
-  return mode.round_to_bf16 ? converted(std::move(x), DType::BF16) : std::move(x);
-}
-
-/// A Linear's parameters are rounded; the other layers read theirs in fp32.
-Arrays operands(const LayerSpec& layer, Parameters parameters, Mode mode) {
-  Arrays own;
-  for (const Array& parameter : parameters.first(layer.parameter_count())) {
-    own.push_back(layer.kind == Kind::Linear ? stored(mode, parameter) : parameter);
-  }
-  return own;
-}
-
 /// Each layer's input, then the chain's output.
-Arrays activations(const Architecture& layers, Parameters parameters, const Array& input, Mode mode) {
+Arrays activations(const Architecture& layers, Parameters parameters, const Array& input, Mode mode,
+                   bool is_model = false) {
   const bool exact = layers[0].kind == Kind::Fourier || layers[0].kind == Kind::Embedding;
   Arrays values{exact ? input : stored(mode, input)};
   for (const LayerSpec& layer : layers) {
-    values.push_back(stored(mode, forward(layer, operands(layer, parameters, mode), values.back(), mode)));
+    // Every executor computes a model's last Linear as the fused ones do.
+    if (is_model && &layer == &layers.back() && layer.kind == Kind::Linear &&
+        mode.rounding == Rounding::Layers)
+      mode.rounding = Rounding::Rows;
+    values.push_back(
+        stored(mode, forward(layer, parameters.first(layer.parameter_count()), values.back(), mode)));
     parameters = parameters.subspan(layer.parameter_count());
   }
   return values;
@@ -219,14 +249,14 @@ Arrays activations(const Architecture& layers, Parameters parameters, const Arra
 
 LayerGradients chain_gradients(const Architecture& layers, Parameters parameters, const Arrays& values,
                                const Array& upstream, Mode mode) {
-  LayerGradients result{upstream, Arrays(parameters.size())};
+  LayerGradients result{stored(mode, upstream), Arrays(parameters.size())};
   std::size_t first = parameters.size();
   for (std::size_t i = layers.size(); i-- > 0;) {
     first -= layers[i].parameter_count();
-    LayerGradients own = backward(layers[i], operands(layers[i], parameters.subspan(first), mode), values[i],
-                                  stored(mode, result.input), mode);
+    LayerGradients own = backward(layers[i], parameters.subspan(first, layers[i].parameter_count()),
+                                  values[i], result.input, mode);
     std::ranges::move(own.parameters, std::span(result.parameters).subspan(first).begin());
-    result.input = std::move(own.input);
+    result.input = stored(mode, std::move(own.input));
   }
   return result;
 }
@@ -256,8 +286,8 @@ Array activate(Kind activation, const Array& x) { return forward(spec::of(activa
 Array forward(const LayerSpec& layer, Parameters parameters, const Array& input, Mode mode) {
   switch (layer.kind) {
     case Kind::Linear: {
-      const Array product = matmul(input, transposed(parameters[0]));
-      return layer.bias ? plus(product, parameters[1]) : product;
+      const Array product = matmul(operand(mode, input), transposed(operand(mode, parameters[0])));
+      return layer.bias ? plus(product, stored(mode, parameters[1])) : product;
     }
     case Kind::Softmax:
       return softmax(input);
@@ -270,7 +300,7 @@ Array forward(const LayerSpec& layer, Parameters parameters, const Array& input,
     case Kind::BatchNorm:
       return Norm(layer, parameters, input, mode).output();
     case Kind::Residual:
-      return plus(input, activations(layer.layers, parameters, input, mode).back());
+      return plus(operand(mode, input), activations(layer.layers, parameters, input, mode).back());
     case Kind::Embedding:
       return embedded(layer, parameters, input);
     case Kind::Fourier:
@@ -284,29 +314,32 @@ LayerGradients backward(const LayerSpec& layer, Parameters parameters, const Arr
                         const Array& output_gradient, Mode mode) {
   switch (layer.kind) {
     case Kind::Linear: {
-      LayerGradients result{matmul(output_gradient, parameters[0]),
-                            {matmul(transposed(output_gradient), input)}};
-      if (layer.bias) result.parameters.push_back(column_sums(output_gradient));
+      const Array delta = operand(mode, output_gradient);
+      LayerGradients result{matmul(delta, operand(mode, parameters[0])),
+                            {matmul(transposed(delta), operand(mode, input))}};
+      if (layer.bias) result.parameters.push_back(column_sums(delta));
       return result;
     }
     case Kind::Softmax: {
-      const Array shares = softmax(input);
+      const Array shares = kept(mode, softmax(input));
       return {times(shares,
                     difference(output_gradient, along(Reduction::Sum, times(shares, output_gradient), 1)))};
     }
-    case Kind::LogSoftmax:
-      return {difference(output_gradient, times(softmax(input), along(Reduction::Sum, output_gradient, 1)))};
+    case Kind::LogSoftmax: {
+      const Array shares = mapped(kept(mode, log_softmax(input)), [](double x) { return std::exp(x); });
+      return {difference(output_gradient, times(shares, along(Reduction::Sum, output_gradient, 1)))};
+    }
     case Kind::Dropout:
       return {dropped(layer, output_gradient, mode)};
     case Kind::LayerNorm:
     case Kind::RMSNorm:
     case Kind::BatchNorm:
-      return Norm(layer, parameters, input, mode).gradients(output_gradient);
+      return Norm(layer, parameters, input, mode).gradients(output_gradient, mode);
     case Kind::Residual: {
       LayerGradients result =
           chain_gradients(layer.layers, parameters, activations(layer.layers, parameters, input, mode),
                           output_gradient, mode);
-      result.input = plus(result.input, output_gradient);
+      result.input = plus(result.input, operand(mode, output_gradient));
       return result;
     }
     case Kind::Embedding:
@@ -317,21 +350,29 @@ LayerGradients backward(const LayerSpec& layer, Parameters parameters, const Arr
       return {matmul(times(output_gradient, slopes), waves.frequencies), {filled(parameters[0].shape, 0.0)}};
     }
     default:
-      return {times(output_gradient, mapped(input, [&](double x) { return activation_at(layer, x).slope; }))};
+      return {
+          times(output_gradient, mapped(input, [&](double x) { return slope_at(layer, x, mode.rounding); }))};
   }
 }
 
 Array Model::predict(const Array& inputs, Mode mode) const {
-  mode.round_to_bf16 = round_to_bf16;
-  return activations(layers, parameters, inputs, mode).back();
+  mode.rounding = rounding;
+  return activations(layers, parameters, inputs, mode, /*is_model=*/true).back();
 }
 
 ModelGradients Model::gradients(const Loss& kind, const Array& inputs, const Array& targets,
                                 const Array& weights, Mode mode) const {
-  mode.round_to_bf16 = round_to_bf16;
-  const Arrays values = activations(layers, parameters, inputs, mode);
+  mode.rounding = rounding;
+  const Arrays values = activations(layers, parameters, inputs, mode, /*is_model=*/true);
   const LossValue at_end = loss(kind, values.back(), targets, weights);
-  LayerGradients found = chain_gradients(layers, parameters, values, at_end.gradient, mode);
+  // A step learns its rows' mean weight too late for the way back, so it rounds before it divides by that.
+  LayerGradients found =
+      chain_gradients(layers, parameters, values, scaled(at_end.gradient, at_end.mean_weight), mode);
+  const std::vector<ParameterSpec> specs = parameter_specs(layers);
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (specs[i].role == Role::Trained) flat(found.parameters[i]) /= at_end.mean_weight;
+  }
+  flat(found.input) /= at_end.mean_weight;
   return {at_end.value, std::move(found.parameters), std::move(found.input)};
 }
 
