@@ -34,6 +34,7 @@ hl::Dataset wave(std::uint64_t seed) {
 }  // namespace
 
 int main() try {
+  std::cout << hl::check_loss(hl::CustomLoss(Charbonnier{})) << '\n';
   const hl::Activation snake(Snake{.frequency = 3});
   std::cout << hl::check_layer(snake) << "\n\n";
 

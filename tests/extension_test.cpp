@@ -18,7 +18,17 @@ enum class Flaw : std::uint8_t {
   EvaluationGradient,
   DiffersOnGpu,
   DiffersInBf16,
-  HostRead
+  HostRead,
+  MixedTypes,
+  MixedTypesInBackward,
+  AssumesGradients,
+  AssumesFirstGradient,
+  AssumesInputGradient,
+  OwnError
+};
+
+struct GateError : ValueError {
+  using ValueError::ValueError;
 };
 
 /// input * sigmoid(input * weight), in tensor operations, with a fault planted on request.
@@ -41,6 +51,8 @@ class Gate final : public Layer {
     output.slice(1, 0, written).copy_from(result.slice(1, 0, written));
     if (flaw_ == Flaw::DiffersOnGpu && input.device().is_cuda()) element(output, 4, 1).fill(9);
     if (flaw_ == Flaw::DiffersInBf16 && input.dtype() == DType::BF16) element(output, 4, 1).fill(9);
+    if (flaw_ == Flaw::MixedTypes) (void)matmul(input.to(DType::F32), input.transpose());
+    if (flaw_ == Flaw::OwnError) throw GateError("shut");
     if (flaw_ == Flaw::HostRead) (void)sum(input).item();
     if (flaw_ == Flaw::ChangedInput) element(input, 6, 0).fill(9);
   }
@@ -49,7 +61,10 @@ class Gate final : public Layer {
                 const Tensor& output_gradient, const Tensor& input_gradient) const override {
     const Tensor open = sigmoid(input * context.parameters[0]);
     const Tensor of_product = output_gradient * output * (1 - open);
-    if (input_gradient.defined()) {
+    if (flaw_ == Flaw::MixedTypesInBackward) (void)matmul(input.to(DType::F32), output.transpose());
+    if (flaw_ == Flaw::AssumesGradients) context.gradients[0].fill(0);
+    if (flaw_ == Flaw::AssumesFirstGradient) context.gradients.begin()->fill(0);
+    if (input_gradient.defined() || flaw_ == Flaw::AssumesInputGradient) {
       input_gradient.copy_from(output_gradient * open + of_product * context.parameters[0]);
       if (flaw_ == Flaw::InputGradient || (flaw_ == Flaw::EvaluationGradient && !context.training)) {
         element(input_gradient, 3, 2).copy_from(element(input_gradient, 3, 2) + 0.05);
@@ -165,6 +180,11 @@ TEST_P(CheckLayerTest, SaysWhereAPlantedFaultIs) {
   EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::ChangedInput)), where, "changed operands",
                "the input at [6, 0]");
   EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::NeedsBothResults)), where, "fewer results", "'weight'");
+  EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesGradients)), where, "fewer results",
+               "gradients.empty()");
+  EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesFirstGradient)), where, "`gradients` is empty");
+  EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesInputGradient)), where,
+               "`input_gradient` is undefined");
   EXPECT_ERROR(LayerCheckFailed, check(Activation(MisderivedSquare())), "MisderivedSquare",
                "the input gradient at [0, 0]");
   EXPECT_ERROR(ShapeError, check_layer(ReLU(), {.inputs = zeros({3})}), "check_layer", "[3]");
@@ -183,11 +203,83 @@ TEST_P(CheckLayerOnGpuTest, SaysWhereAPlantedFaultIs) {
   EXPECT_TRUE(mentions(check_layer(Gate(5)), {"GPU against CPU"}));
 }
 
-HL_SUITE(CheckLayerInBf16Test, (Targets{{.gpu = true, .precision = Precision::BF16}}));
+HL_SUITE(CheckLayerInBf16Test, (Targets{{.gpu = false, .precision = Precision::BF16},
+                                        {.gpu = true, .precision = Precision::BF16}}));
 
 TEST_P(CheckLayerInBf16Test, SaysWhereAPlantedFaultIs) {
-  EXPECT_ERROR(LayerCheckFailed, check_layer(Gate(5, Flaw::DiffersInBf16)), "bf16 against fp32",
+  const auto check = [](Flaw flaw) { return check_layer(Gate(5, flaw), {.cpu = !GetParam().gpu}); };
+  const std::string where = "Gate on " + to_string(device()) + " in bf16";
+  EXPECT_ERROR(LayerCheckFailed, check(Flaw::DiffersInBf16), where, "bf16 against fp32",
                "the output at [4, 1]");
+  EXPECT_ERROR(LayerCheckFailed, check(Flaw::MixedTypes), where, "forward", "matmul");
+  EXPECT_ERROR(LayerCheckFailed, check(Flaw::MixedTypesInBackward), where, "backward", "matmul");
+}
+
+TEST(UsersLayer, AnErrorInTrainingNamesTheLayerAndKeepsItsClass) {
+  const auto train = [](const AnyLayer& layer, const std::vector<std::string>& frozen = {}) {
+    const Tensor x = Tensor::normal({4, 5}, 0, Device::cpu());
+    Trainer({Linear(5, 5), ReLU(), layer}, MSE(), SGD(),
+            {.batch = 4, .device = Device::cpu(), .precision = Precision::BF16, .frozen = frozen})
+        .fit({x, x});
+  };
+  EXPECT_ERROR(TypeError, train(Gate(5, Flaw::MixedTypes)), "layer 2, Gate, forward", "matmul");
+  EXPECT_ERROR(TypeError, train(Gate(5, Flaw::MixedTypesInBackward)), "layer 2, Gate, backward", "matmul");
+  EXPECT_ERROR(TypeError, train(Residual({Tanh(), Gate(5, Flaw::MixedTypes)})), "layer 2, Residual",
+               "layer 1, Gate, forward");
+  EXPECT_ERROR(ValueError, train(Gate(5, Flaw::AssumesGradients), {"2"}), "layer 2, Gate",
+               "gradients.empty()");
+  EXPECT_ERROR(GateError, train(Gate(5, Flaw::OwnError)), "shut");
+}
+
+/// Losses with a kink, a small domain, a pole, a large constant part or a cancellation. A `factor` other than
+/// 1 makes the derivative wrong.
+HOTLOOP_FUNCTION(Assorted,
+  int kind = 0;
+  float factor = 1.0F;
+
+  float value(float o, float t) const {
+    if (kind == 0) return 1e-6F * (o - t) * (o - t);
+    if (kind == 1) return fmaxf(0.9F * (t - o), 0.1F * (o - t));
+    if (kind == 2) return o - t * logf(o);
+    if (kind == 3) return 100.0F + expf(o) - t * o;
+    if (kind == 4) return logf(coshf(o - t));
+    if (kind == 5) return -t * logf(o) - (1.0F - t) * logf(1.0F - o);
+    if (kind == 6) return sqrtf(fabsf(o - t));
+    return t == 1.0F ? fmaxf(0.0F, 1.0F - o) : 0.0F;
+  }
+  float right(float o, float t) const {
+    if (kind == 0) return 2e-6F * (o - t);
+    if (kind == 1) return o < t ? -0.9F : 0.1F;
+    if (kind == 2) return 1.0F - t / o;
+    if (kind == 3) return expf(o) - t;
+    if (kind == 4) return tanhf(o - t);
+    if (kind == 5) return (o - t) / (o * (1.0F - o));
+    if (kind == 6) return copysignf(0.5F, o - t) / sqrtf(fabsf(o - t));
+    return t == 1.0F && o < 1.0F ? -1.0F : 0.0F;
+  }
+  float derivative(float o, float t) const { return factor * right(o, t); }
+);
+
+TEST(CheckLoss, PassesRightDerivativesAndFindsWrongOnes) {
+  for (int kind = 0; kind < 8; ++kind) {
+    SCOPED_TRACE(kind);
+    EXPECT_TRUE(mentions(check_loss(CustomLoss(Assorted{kind})), {"Assorted passed"}));
+    for (const float factor : {-1.0F, 0.0F, 0.5F, 1.02F, INFINITY, NAN}) {
+      EXPECT_ERROR(LayerCheckFailed, check_loss(CustomLoss(Assorted{kind, factor})), "Assorted", "output",
+                   "target", "slope")
+          << factor;
+    }
+  }
+}
+
+TEST(CheckLoss, TakesPointsOfYourOwn) {
+  const auto points = [](float value) { return Tensor::full({3}, value, DType::F32, Device::cpu()); };
+  EXPECT_TRUE(mentions(check_loss(CustomLoss(Assorted{2}), points(5e4F), points(100)), {"3 points"}));
+  EXPECT_ERROR(LayerCheckFailed, check_loss(CustomLoss(Assorted{2, -1}), points(500), points(100)),
+               "output 500", "target 100");
+  EXPECT_ERROR(LayerCheckFailed, check_loss(CustomLoss(Assorted{2}), points(-1), points(1)),
+               "finite at none");
+  EXPECT_ERROR(ShapeError, check_loss(CustomLoss(Assorted{}), points(1)), "check_loss", "[3]");
 }
 
 HL_SUITE(UsersLayerTest, layerwise_trainers());

@@ -102,6 +102,19 @@ TEST_P(SequentialTest, ATrainerDrawsMissingParametersFromItsSeed) {
   EXPECT_TRUE(equal(parameters_of(model), parameters_of(expected)));
 }
 
+TEST_P(SequentialTest, ACloneKeepsItsParametersUntilTheyAreDrawnAnew) {
+  const Sequential model = make_model(chain({5, 7, 3}, Kind::ReLU));
+  const Sequential copy = model.clone();
+  const Trainer keeps(copy, MSE(), SGD(), options(4, Constant(), 9));
+  EXPECT_TRUE(equal(parameters_of(copy), parameters_of(model)));
+
+  const Sequential fresh(model.layers());
+  const Trainer draws(fresh, MSE(), SGD(), options(4, Constant(), 9));
+  copy.initialize(9, device());
+  EXPECT_TRUE(equal(parameters_of(copy), parameters_of(fresh)));
+  EXPECT_FALSE(equal(parameters_of(copy), parameters_of(model)));
+}
+
 TEST_P(SequentialTest, ATrainerMovesParametersThatExistToItsDevice) {
   const Problem problem = make_problem(chain({5, 7, 3}, Kind::ReLU), MSE(), 1);
   const Sequential model = problem.model(Device::cpu());

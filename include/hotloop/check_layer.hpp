@@ -1,4 +1,4 @@
-// Tests a layer of your own in one line.
+// Tests a layer, an activation or a loss of your own in one line.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/layer.hpp"
+#include "hotloop/recipe.hpp"
 
 namespace hl {
 
@@ -25,10 +26,15 @@ struct CheckOptions {
   std::uint64_t seed = 0;
 };
 
-/// Checks, in training and in evaluation mode, that the layer writes all its results and nothing else, and
-/// that its gradients match finite differences. With a GPU it also checks the GPU against the CPU, bf16
-/// against fp32, and a replayed CUDA graph against direct calls. Throws LayerCheckFailed, or returns what was
-/// checked.
+/// Checks, in training and in evaluation mode, that the layer writes all its results and nothing else, that
+/// its gradients match finite differences, and that it works in bf16. With a GPU it also checks the GPU
+/// against the CPU, and a replayed CUDA graph against direct calls. Throws LayerCheckFailed, or returns what
+/// was checked.
 std::string check_layer(const AnyLayer& layer, const CheckOptions& options = {});
+
+/// Checks on the CPU that the loss's derivative matches finite differences wherever its value is finite: at
+/// outputs and targets from -4 to 4, or at those given, which have one shape. Throws LayerCheckFailed, or
+/// returns what was checked.
+std::string check_loss(const CustomLoss& loss, const Tensor& outputs = {}, const Tensor& targets = {});
 
 }  // namespace hl

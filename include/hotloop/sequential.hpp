@@ -40,7 +40,8 @@ class Sequential {
   void initialize(std::uint64_t seed, Device device = Device::automatic()) const;
   /// Views stay attached to the model until it moves to another device.
   [[nodiscard]] std::vector<Parameter> parameters() const;
-  /// The same layers, with a copy of the parameters.
+  /// The same layers, with a copy of the parameters, which a Trainer's seed therefore does not draw. For new
+  /// ones, call `initialize` on the copy.
   [[nodiscard]] Sequential clone() const;
 
  private:

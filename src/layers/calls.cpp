@@ -1,6 +1,8 @@
 #include "layers/calls.hpp"
 
 #include <limits>
+#include <stdexcept>
+#include <typeinfo>
 
 #include "hotloop/error.hpp"
 #include "tensor/checks.hpp"
@@ -67,7 +69,31 @@ class Checker {
   std::int64_t outputs_ = 0;
 };
 
+template <class... Kinds>
+void throw_if_one_of(const std::exception& error, const std::string& message) {
+  ((typeid(error) == typeid(Kinds) ? throw Kinds(message) : void()), ...);
+}
+
 }  // namespace
+
+std::size_t detail::Gradients::checked(std::size_t index) const {
+  if (index < size()) return index;
+  throw ValueError(text("there is no gradients[", index, "]: ",
+                        empty()
+                            ? "none are wanted, as when the layer is frozen, so test gradients.empty() first"
+                            : text("the last is gradients[", size() - 1, "]")));
+}
+
+void rethrow_naming(const Layer& layer, std::size_t index, std::string_view pass) {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    throw_if_one_of<Error, ShapeError, TypeError, DeviceError, ValueError, DataError, OutOfMemory,
+                    std::runtime_error, std::logic_error, std::invalid_argument, std::out_of_range>(
+        error, text("layer ", index, ", ", layer.name(), ", ", pass, ": ", error.what()));
+    throw;
+  }
+}
 
 void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
                      double value) {

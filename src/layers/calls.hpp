@@ -19,6 +19,10 @@ void check_forward(const Layer& layer, const LayerContext& context, const Tensor
 void check_backward(const Layer& layer, const LayerContext& context, const Tensor& input,
                     const Tensor& output, const Tensor& output_gradient, const Tensor& input_gradient);
 
+/// Within a `catch`: throws the same again, with "layer INDEX, NAME, PASS: " before its message. An exception
+/// of a class that the user defined passes unchanged.
+[[noreturn]] void rethrow_naming(const Layer& layer, std::size_t index, std::string_view pass);
+
 /// A parameter in fp32. A caller who works in fp32 need not list the exact parameters apart.
 [[nodiscard]] const float* exact_parameter(const LayerContext& context, std::size_t index);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hotloop/error.hpp"
+#include "layers/calls.hpp"
 #include "math/random.hpp"
 #include "tensor/text.hpp"
 
@@ -96,8 +97,13 @@ std::vector<ScratchSpec> scratch(const Layers& layers, std::int64_t input_width)
 
 Tensor forward(const Layers& layers, const LayerContext& context, const Tensor& input) {
   const std::vector<Link> links = links_of(layers, context, input);
-  for (std::size_t i = 0; i < links.size(); ++i)
-    layers[i]->forward(links[i].context, links[i].input, links[i].output);
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    try {
+      layers[i]->forward(links[i].context, links[i].input, links[i].output);
+    } catch (const std::exception&) {
+      rethrow_naming(*layers[i], i, "forward");
+    }
+  }
   return links.back().output;
 }
 
@@ -107,8 +113,12 @@ void backward(const Layers& layers, const LayerContext& context, const Tensor& i
   links.back().output_gradient = output_gradient;
   for (std::size_t i = links.size(); i-- > 0;) {
     const Link& link = links[i];
-    layers[i]->backward(link.context, link.input, link.output, link.output_gradient,
-                        i > 0 ? links[i - 1].output_gradient : input_gradient);
+    try {
+      layers[i]->backward(link.context, link.input, link.output, link.output_gradient,
+                          i > 0 ? links[i - 1].output_gradient : input_gradient);
+    } catch (const std::exception&) {
+      rethrow_naming(*layers[i], i, "backward");
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
 
 #include "hotloop/tensor_math.hpp"
 #include "layers/calls.hpp"
@@ -87,25 +88,31 @@ class Trial {
     for (const Named& result : results) result.tensor.fill(kPoison);
     for (const Tensor& scratch : context_.scratch)
       scratch.fill(scratch.dtype() == DType::F32 || scratch.dtype() == DType::BF16 ? kPoison : 255);
-    layer_.forward(context_, input_, output_);
-    layer_.backward(context_, input_, output_, upstream_, input_gradient_);
+    forward(context_);
+    backward("backward", context_, input_gradient_);
   }
 
   /// As for a frozen layer, or else for a model's first. What is not wanted keeps its values.
   void enqueue_without(bool gradients) const {
     LayerContext context = context_;
-    if (gradients) context.gradients.clear();
+    if (gradients) {
+      // A layer that goes round the checked operator[] then meets undefined tensors, not freed ones.
+      context.gradients.clear();
+      std::uninitialized_value_construct_n(context.gradients.data(), context_.gradients.size());
+    }
     for (const Named& result : results) {
       const bool of_input = result.tensor.raw_data() == input_gradient_.raw_data();
       if (of_input == gradients) result.tensor.fill(kPoison);
     }
-    layer_.forward(context, input_, output_);
-    layer_.backward(context, input_, output_, upstream_, gradients ? input_gradient_ : Tensor());
+    forward(context);
+    backward(text("backward with fewer results wanted (",
+                  gradients ? "`gradients` is empty" : "`input_gradient` is undefined", ")"),
+             context, gradients ? input_gradient_ : Tensor());
   }
 
   /// The function whose gradients `backward` should give.
   [[nodiscard]] double objective() const {
-    layer_.forward(context_, input_, output_);
+    forward(context_);
     const Values outputs = output_.to_vector();
     const Values weights = upstream_.to_vector();
     double total = 0.0;
@@ -137,6 +144,26 @@ class Trial {
   std::vector<Derivative> derivatives;
 
  private:
+  /// What the layer throws is a finding, unless the machine is at fault.
+  template <class Call>
+  void attempt(const std::string& check, Call call) const {
+    try {
+      call();
+    } catch (const DeviceError&) {
+      throw;
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const std::exception& error) {
+      fail(check, text("it threw: ", error.what()));
+    }
+  }
+  void forward(const LayerContext& context) const {
+    attempt("forward", [&] { layer_.forward(context, input_, output_); });
+  }
+  void backward(const std::string& check, const LayerContext& context, const Tensor& input_gradient) const {
+    attempt(check, [&] { layer_.backward(context, input_, output_, upstream_, input_gradient); });
+  }
+
   const Layer& layer_;
   std::string label_;
   LayerContext context_;
@@ -249,10 +276,18 @@ void check_graph(const Trial& trial, Device device) {
   }
 }
 
+void check_bf16(const Trial& rounded, const std::vector<Values>& exact) {
+  check_writes(rounded);
+  // Rounding can carry an input across a kink, so only the output can be held to account.
+  compare(rounded, "bf16 against fp32", {rounded.results[0]}, exact, 0.1);
+}
+
 }  // namespace
 
 std::string check_layer(const AnyLayer& layer, const CheckOptions& options) {
-  const bool has_gpu = Device::gpu_count() > 0;
+  const Device device = Device::automatic();
+  const bool has_gpu = device.is_cuda();
+  const bool gpu_has_bf16 = has_gpu && gpu::properties(device).architecture >= 80;
   if (!has_gpu && !options.cpu) throw DeviceError("check_layer: the CPU is ruled out, and there is no GPU");
   if (options.inputs.defined() && (options.inputs.rank() != 2 || options.inputs.numel() == 0)) {
     throw ShapeError(
@@ -265,26 +300,21 @@ std::string check_layer(const AnyLayer& layer, const CheckOptions& options) {
       expected = check_writes(trial);
       check_differences(trial);
       check_fewer_results(trial);
+      check_bf16(Trial(*layer, options, Device::cpu(), DType::BF16, training), expected);
     }
     if (!has_gpu) continue;
-    const Trial trial(*layer, options, Device::cuda(), DType::F32, training);
+    const Trial trial(*layer, options, device, DType::F32, training);
     const std::vector<Values> results = check_writes(trial);
     options.cpu ? compare(trial, "GPU against CPU", trial.results, expected, 1e-4) : check_differences(trial);
-    check_graph(trial, Device::cuda());
+    check_graph(trial, device);
     check_fewer_results(trial);
-
-    if constexpr (gpu::kCompiled) {
-      if (gpu::properties(Device::cuda()).architecture < 80) continue;
-    }
-    const Trial rounded(*layer, options, Device::cuda(), DType::BF16, training);
-    check_writes(rounded);
-    // Rounding can carry an input across a kink, so only the output can be held to account.
-    compare(rounded, "bf16 against fp32", {rounded.results[0]}, results, 0.1);
+    if (gpu_has_bf16) check_bf16(Trial(*layer, options, device, DType::BF16, training), results);
   }
   return text(layer->name(), " passed: results written, finite differences",
+              options.cpu || gpu_has_bf16 ? ", bf16 against fp32" : "",
               !has_gpu      ? "; there is no GPU to check"
-              : options.cpu ? ", GPU against CPU, graph against eager, bf16 against fp32"
-                            : ", graph against eager, bf16 against fp32");
+              : options.cpu ? ", GPU against CPU, graph against eager"
+                            : ", graph against eager");
 }
 
 }  // namespace hl

@@ -4,6 +4,7 @@
 
 #include "kernels/rows/work.hpp"
 #include "kernels/scratch.hpp"
+#include "layers/calls.hpp"
 #include "layers/linear.hpp"
 
 namespace hl {
@@ -146,7 +147,12 @@ void LayerPlan::forward(const PassMemory& pass, std::size_t count, bool training
       if (stage.activation && !stage.has_relu())
         ops::activate(*stage.activation, pass.sums[i], pass.values[i + 1]);
     } else {
-      stage.layer->forward(context_of(stage, pass.scratch[i], training), pass.values[i], pass.values[i + 1]);
+      try {
+        stage.layer->forward(context_of(stage, pass.scratch[i], training), pass.values[i],
+                             pass.values[i + 1]);
+      } catch (const std::exception&) {
+        rethrow_naming(*stage.layer, stage.index, "forward");
+      }
     }
   }
   if (count == stages_.size() && stages_.back().dtype != DType::F32)
@@ -160,9 +166,14 @@ void LayerPlan::backward(const PassMemory& pass, std::size_t index) {
   const Tensor& output = pass.values[index + 1];
   const Tensor& delta = pass.deltas[index];
   const Tensor input_delta = index > 0 ? pass.deltas[index - 1] : Tensor();
-  if (!stage.is_linear)
-    return stage.layer->backward(context_of(stage, pass.scratch[index], /*training=*/true), input, output,
-                                 delta, input_delta);
+  if (!stage.is_linear) {
+    try {
+      return stage.layer->backward(context_of(stage, pass.scratch[index], /*training=*/true), input, output,
+                                   delta, input_delta);
+    } catch (const std::exception&) {
+      rethrow_naming(*stage.layer, stage.index, "backward");
+    }
+  }
 
   // The head kernel has already gone back through the last layer and the activation before it.
   const std::size_t from_end = stages_.size() - 1 - index;
