@@ -35,6 +35,9 @@ class Sequential {
   [[nodiscard]] const std::vector<AnyLayer>& layers() const noexcept;
   [[nodiscard]] std::int64_t input_width() const noexcept;
   [[nodiscard]] std::int64_t output_width() const noexcept;
+  /// The Dataset::input_scale of its latest training, which clones and files keep. If it has a fraction, a
+  /// Trainer applies it to integer inputs that have no scale of their own. Floats count as scaled already.
+  [[nodiscard]] float input_scale() const noexcept;
 
   /// Draws all parameters anew. A seed gives the same values on every device.
   void initialize(std::uint64_t seed, Device device = Device::automatic()) const;

@@ -43,6 +43,7 @@ struct detail::ModelStorage {
   std::vector<std::vector<Slot>> slots;  ///< By layer.
   std::int64_t count = 0;                ///< Of the flat buffer. The padding between slots stays zero.
   Tensor values;                         ///< Undefined until first use.
+  float input_scale = 1.0F;              ///< What `values` were trained with.
 };
 
 /// Zeros that any stream may use, and that outlive the stream that is current now.

@@ -72,6 +72,7 @@ void ModelStorage::draw(std::uint64_t seed, Device device) {
   draw_into(target, seed);
   Stream::current(device).synchronize();
   values = target;
+  input_scale = 1.0F;
 }
 
 void ModelStorage::draw_into(const Tensor& flat, std::uint64_t seed) const {
@@ -99,6 +100,7 @@ Sequential::Sequential(std::vector<AnyLayer> layers)
 const std::vector<AnyLayer>& Sequential::layers() const noexcept { return storage_->layers; }
 std::int64_t Sequential::input_width() const noexcept { return storage_->widths.front(); }
 std::int64_t Sequential::output_width() const noexcept { return storage_->widths.back(); }
+float Sequential::input_scale() const noexcept { return storage_->input_scale; }
 
 void Sequential::initialize(std::uint64_t seed, Device device) const { storage_->draw(seed, device); }
 
@@ -120,6 +122,7 @@ Sequential Sequential::clone() const {
   const Device device = storage_->values.device();
   copy.storage_->values = lasting_zeros({storage_->count}, DType::F32, device);
   copy.storage_->values.copy_from(storage_->values);
+  copy.storage_->input_scale = storage_->input_scale;
   Stream::current(device).synchronize();
   return copy;
 }

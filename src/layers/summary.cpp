@@ -55,7 +55,8 @@ std::ostream& operator<<(std::ostream& out, const Sequential& model) {
                 line.parameters.empty() ? std::setw(0) : summary.room_for(&Line::parameters), line.parameters,
                 "\n");
   }
-  out << text(model.input_width(), " inputs, ", summary.trained, " trained parameters");
+  const std::string scale = model.input_scale() == 1.0F ? "" : text(" scaled by ", model.input_scale());
+  out << text(model.input_width(), " inputs", scale, ", ", summary.trained, " trained parameters");
   return summary.others > 0 ? out << text(" and ", summary.others, " others") : out;
 }
 

@@ -48,6 +48,7 @@ class Population::Impl {
   Executor executor = Executor::Fused;
   std::string reason = "fused trains the members side by side";
   bool fitting = false;
+  float input_scale = 1.0F;
 
  private:
   void choose_executor(Executor wanted) {
@@ -95,6 +96,7 @@ PopulationFitResult Population::fit(const Dataset& data, const PopulationFitOpti
     member.weights = {};
   }
 
+  impl_->input_scale = rows.input_scale;
   impl_->fitting = true;
   const std::unique_ptr<bool, void (*)(bool*)> finish(&impl_->fitting,
                                                       [](bool* fitting) { *fitting = false; });
@@ -119,6 +121,7 @@ Sequential Population::model(std::int64_t member) const {
   if (!own.weights.defined()) throw ValueError(text("model: member ", member, " is unfinished"));
   Sequential copy(own.architecture.layers());
   ModelStorage::of(copy).values = own.weights.clone();
+  ModelStorage::of(copy).input_scale = impl_->input_scale;
   return copy;
 }
 
