@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <iosfwd>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ struct PredictOptions {
   Executor executor = Executor::Auto;
   /// In fp32, every device and the exports agree up to rounding.
   Precision precision = Precision::FP32;
+  /// Called between pieces of the work, on the calling thread. To abandon the call, throw from it.
+  std::function<void()> on_progress{};
 };
 
 /// A measure is NaN for the other task, and for no rows.

@@ -80,7 +80,8 @@ struct FitOptions {
   std::function<void(const Progress&)> on_progress{};
   /// Read as often; a signal handler or another thread may set it. A later `fit` on as many rows finishes
   /// the epoch that was cut short, and counts it as its first. If it asks for just the epochs that were left,
-  /// it also takes up the schedule and the early stopping, as if there had been no stop.
+  /// it also takes up the schedule and the early stopping, as if there had been no stop. A long
+  /// validation is cut short too, and with it its epoch.
   const std::atomic<bool>* stop = nullptr;
   /// Evaluated after each epoch: with the moving average of the weights, if there is one.
   std::optional<Dataset> validation{};
@@ -135,7 +136,8 @@ class Trainer {
 
   // These run the model in evaluation mode: without Dropout, and with BatchNorm's running statistics.
   [[nodiscard]] Metrics evaluate(const Dataset& data);
-  /// The model's outputs (logits, for a classifier): fp32 [rows, outputs] on the trainer's device.
+  /// The model's outputs (logits, for a classifier): fp32 [rows, outputs] on the trainer's device. Here and
+  /// in a Dataset, integer inputs with a scale of 1 take Sequential::input_scale.
   [[nodiscard]] Tensor predict(const Tensor& inputs, float input_scale = 1.0F);
   [[nodiscard]] Tensor predict(const Dataset& data) { return predict(data.inputs, data.input_scale); }
   /// The gradient of the loss on all of `data` with respect to its inputs: fp32 [rows, features].

@@ -49,11 +49,18 @@ void check_categories(std::string_view operation, const Dataset& rows, const Tra
   }
 }
 
+float scale_for(const Tensor& inputs, float given, float trained) {
+  const bool are_raw =
+      given == 1.0F && trained != std::floor(trained) && inputs.defined() && !is_float(inputs.dtype());
+  return are_raw ? trained : given;
+}
+
 Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                        const TrainingState& state) {
   if (!std::isfinite(scale))
     throw ValueError(text(operation, ": input_scale must be finite, but is ", scale));
-  return {as_matrix(operation, "inputs", inputs, state.model().widths.front(), "the model"), {}, scale};
+  const Tensor matrix = as_matrix(operation, "inputs", inputs, state.model().widths.front(), "the model");
+  return {matrix, {}, scale_for(matrix, scale, state.model().input_scale)};
 }
 
 Dataset checked_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {

@@ -8,7 +8,11 @@
 
 namespace hl {
 
-/// Inputs as [rows, features], with no targets.
+/// The scale to apply. Integers cannot have been multiplied by a fraction yet, so they take the one that the
+/// model was `trained` with, unless another is `given`.
+[[nodiscard]] float scale_for(const Tensor& inputs, float given, float trained);
+
+/// Inputs as [rows, features], with no targets, and with the scale to apply.
 [[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                                      const TrainingState& state);
 /// The same, with targets as [rows, 1] labels or [rows, outputs] values, and any weights as [rows, 1].

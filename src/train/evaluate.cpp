@@ -1,12 +1,15 @@
 #include "train/evaluate.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
 
 #include "hotloop/tensor_math.hpp"
 #include "kernels/ops.hpp"
 #include "layers/calls.hpp"
 #include "layers/chain.hpp"
+#include "train/poll.hpp"
 
 namespace hl {
 namespace {
@@ -14,6 +17,21 @@ namespace {
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 /// Inputs on another device come over in pieces of this size, so they need not fit at once.
 constexpr std::int64_t kUploadedElements = std::int64_t{1} << 25U;
+
+/// The rows that take a slow device a fraction of a second. No timing decides, since pieces may affect
+/// rounding.
+std::int64_t rows_between_polls(const ModelStorage& model, Device device) {
+  constexpr std::int64_t kProductsPerActivation = 32;
+  constexpr std::int64_t kFewestRows = 256;
+  // The allocator reuses the memory of a piece this small, where a larger one gets new pages every time.
+  constexpr std::int64_t kHostElements = std::int64_t{1} << 22U;
+  const std::int64_t products =
+      model.count + kProductsPerActivation * std::reduce(model.widths.begin(), model.widths.end());
+  const std::int64_t rows = device.is_cuda() ? (std::int64_t{1} << 40U) / products
+                                             : std::min((std::int64_t{1} << 32U) / products,
+                                                        kHostElements / std::ranges::max(model.widths));
+  return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max(rows, kFewestRows)));
+}
 
 /// The rows' weighted losses and their weights, and the gradient if one is passed.
 struct RowLosses {
@@ -60,8 +78,14 @@ Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& ro
   if (rows.rows() == 0) return outputs;
   engine.load_weights();
   const bool is_here = rows.inputs.device() == outputs.device();
-  const std::int64_t piece = is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1));
+  const std::int64_t piece =
+      std::min(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
+               rows_between_polls(state.model(), outputs.device()));
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
+    if (begin > 0 && PollScope::is_heard()) {
+      Stream::current(outputs.device()).synchronize();
+      PollScope::poll();
+    }
     const std::int64_t end = std::min(begin + piece, rows.rows());
     engine.predict({rows.inputs.slice(0, begin, end).to(outputs.device()), {}, rows.input_scale},
                    outputs.slice(0, begin, end));

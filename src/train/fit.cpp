@@ -9,6 +9,7 @@
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/feed.hpp"
+#include "train/poll.hpp"
 #include "train/watch.hpp"
 
 namespace hl {
@@ -53,7 +54,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   const Dataset rows = verified_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
-  Watch watch(state, engine, options);
+  Watch watch(state, engine, options, rows.input_scale);
   const math::Batching batching = batching_for(rows, list, state.model(), settings, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
@@ -64,6 +65,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   math::StepState now = state.read();
   if (now.epoch_rows != batching.rows) now.position.batch = 0;
   now.epoch_rows = batching.rows;
+  now.position.batch = std::min(now.position.batch, batching.batches_per_epoch);
   const std::int64_t total = options.epochs * batching.batches_per_epoch - now.position.batch;
   Feed feed(rows, batching, settings.device, options.data_budget);
   if (!feed.is_streaming()) watch.upload();
@@ -77,12 +79,41 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
       now.timetable.steps = total;
     }
   }
+  // An epoch whose validation was cut short stands past its last batch.
+  const bool awaits_validation = now.position.batch == batching.batches_per_epoch;
+  if (awaits_validation) {
+    now.epoch_losses[now.position.epoch % math::StepState::kEpochsKept] =
+        static_cast<float>(now.epoch_loss_sum / static_cast<double>(batching.rows));
+    now.position = {now.position.step, now.position.epoch + 1, 0};
+  }
   engine.load_weights();
   state.write(now);
+  ModelStorage::of(state.handle()).input_scale = rows.input_scale;
 
   FitResult result{.setup_seconds = seconds_since(called)};
+  bool has_run_out = false;
+  const auto end_epoch = [&](std::int64_t index) {
+    Epoch epoch{index + 1, now.epoch_losses[index % math::StepState::kEpochsKept]};
+    try {
+      watch.validate(epoch);
+    } catch (const Interrupted&) {
+      now.position = {now.position.step, index, batching.batches_per_epoch};
+      state.write(now);
+      result.stopped = true;
+      return;
+    }
+    result.epochs.push_back(epoch);
+    has_run_out = watch.has_run_out(epoch);
+    if (options.on_epoch) options.on_epoch(epoch);
+  };
+  if (awaits_validation) {
+    end_epoch(now.position.epoch - 1);
+    if (result.stopped) return result;
+    engine.load_weights();
+  }
+
   Clock::time_point reported = Clock::now();
-  for (bool has_run_out = false; result.steps < total && !has_run_out;) {
+  while (result.steps < total && !has_run_out) {
     result.stopped = options.stop != nullptr && options.stop->load();
     if (result.stopped) return result;
 
@@ -112,12 +143,8 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
       options.on_progress({result.steps, total, now.last_loss});
       reported = Clock::now();
     }
-    for (std::int64_t epoch = from.epoch; epoch < now.position.epoch; ++epoch) {
-      result.epochs.push_back({epoch + 1, now.epoch_losses[epoch % math::StepState::kEpochsKept]});
-      watch.validate(result.epochs.back());
-      has_run_out = watch.has_run_out(result.epochs.back());
-      if (options.on_epoch) options.on_epoch(result.epochs.back());
-    }
+    for (std::int64_t epoch = from.epoch; epoch < now.position.epoch; ++epoch) end_epoch(epoch);
+    if (result.stopped) return result;
     if (reports || options.on_epoch || watch.is_on()) engine.load_weights();  // They may have changed.
   }
   result.best = watch.finish();

@@ -7,15 +7,18 @@
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/evaluate.hpp"
+#include "train/poll.hpp"
 
 namespace hl {
 
-Watch::Watch(TrainingState& state, Engine& engine, const FitOptions& options)
-    : state_(state), engine_(engine), patience_(options.patience) {
+Watch::Watch(TrainingState& state, Engine& engine, const FitOptions& options, float input_scale)
+    : state_(state), engine_(engine), patience_(options.patience), stop_(options.stop) {
   if (patience_ < 0) throw ValueError(text("fit: patience must be at least 0, but is ", patience_));
   if (patience_ > 0 && !options.validation) throw ValueError("fit: patience needs a validation set");
   if (!options.validation) return;
-  rows_ = verified_rows("fit (validation)", *options.validation, state);
+  Dataset given = *options.validation;
+  given.input_scale = scale_for(given.inputs, given.input_scale, input_scale);
+  rows_ = verified_rows("fit (validation)", given, state);
   if (rows_.rows() == 0) throw DataError("fit: the validation set has no rows");
 }
 
@@ -43,6 +46,9 @@ void Watch::judge_best_again() const {
 
 void Watch::validate(Epoch& epoch) const {
   if (!is_on()) return;
+  const PollScope scope([this] {
+    if (stop_ != nullptr && stop_->load()) throw Interrupted();
+  });
   const bool averages = state_.settings().average_rate > 0.0F;
   const Tensor weights = averages ? state_.weights().clone() : state_.weights();
   if (averages) state_.copy_average_to(weights);

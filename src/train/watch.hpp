@@ -7,7 +7,8 @@ namespace hl {
 
 class Watch {
  public:
-  Watch(TrainingState& state, Engine& engine, const FitOptions& options);
+  /// `input_scale` is that of the training rows.
+  Watch(TrainingState& state, Engine& engine, const FitOptions& options, float input_scale);
 
   [[nodiscard]] bool is_on() const { return rows_.inputs.defined(); }
   /// Spares each epoch the transfer of the validation set.
@@ -16,6 +17,7 @@ class Watch {
   /// different.
   void judge_best_again() const;
 
+  /// Throws Interrupted, and changes nothing, if a stop comes between two pieces of the rows.
   void validate(Epoch& epoch) const;
   [[nodiscard]] bool has_run_out(const Epoch& epoch) const;
   /// Puts the best weights back, says whose they are, and forgets them.
@@ -28,6 +30,7 @@ class Watch {
   TrainingState& state_;
   Engine& engine_;
   std::int64_t patience_;
+  const std::atomic<bool>* stop_;
   Dataset rows_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "hotloop/tensor_math.hpp"
 #include "io/table_model/answers.hpp"
+#include "train/poll.hpp"
 
 namespace hl::io {
 namespace {
@@ -41,23 +42,33 @@ Outputs join(const std::vector<std::vector<float>>& answers, const Encoder& enco
 
 }  // namespace
 
-Runner::Runner(const TableModel& model, const PredictOptions& options) : encoder_(model.encoder()) {
+Runner::Runner(const TableModel& model, const PredictOptions& options)
+    : encoder_(model.encoder()), on_progress_(options.on_progress) {
   const TrainerOptions where{
       .device = options.device, .executor = options.executor, .precision = options.precision};
   // Each gets a copy, because a Trainer moves its model to its device.
-  for (std::int64_t member = 0; member < model.members(); ++member)
+  for (std::int64_t member = 0; member < model.members(); ++member) {
     members_.emplace_back(model.network(member).clone(), MSE(), SGD(), where);
+    input_scales_.push_back(model.network(member).input_scale());
+  }
 }
 
 Outputs Runner::run(const Tensor& inputs) {
   const std::int64_t rows = inputs.size(0);
+  const PollScope scope([this] {
+    if (on_progress_) on_progress_();
+  });
+  const auto predict = [this](std::size_t member, const Tensor& features) {
+    PollScope::poll();
+    return members_[member].predict(features, input_scales_[member]);
+  };
   if (members_.size() == 1)
-    return {members_[0].predict(inputs).to(Device::cpu()), Tensor::zeros({rows}, DType::F32, Device::cpu())};
+    return {predict(0, inputs).to(Device::cpu()), Tensor::zeros({rows}, DType::F32, Device::cpu())};
   const Tensor placed = inputs.to(members_[0].device());
   std::vector<std::vector<float>> answers;
   answers.reserve(members_.size());
-  for (Trainer& member : members_) {
-    const Tensor outputs = member.predict(placed);
+  for (std::size_t member = 0; member < members_.size(); ++member) {
+    const Tensor outputs = predict(member, placed);
     answers.push_back((encoder_.target().task == Task::Classify ? softmax(outputs) : outputs).to_vector());
   }
   return join(answers, encoder_, rows);

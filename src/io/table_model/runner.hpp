@@ -21,6 +21,8 @@ class Runner {
  private:
   Encoder encoder_;
   std::vector<Trainer> members_;
+  std::vector<float> input_scales_;
+  std::function<void()> on_progress_;
 };
 
 /// Cuts `rows` into blocks whose features and outputs take little memory. No rows are one block too, so that
