@@ -8,8 +8,9 @@
 
 namespace hl {
 
-/// Writes the layers and the parameters. The file is replaced whole or not at all, and is on the disk when
-/// this returns. Throws ValueError, before writing, for a layer that `load_model` could not make again.
+/// Writes the layers, the parameters and the input scale. The file is replaced whole or not at all, and is on
+/// the disk when this returns. Throws ValueError, before writing, for a layer that `load_model` could not
+/// make again.
 void save_model(const Sequential& model, const std::filesystem::path& path);
 
 /// Throws DataError for a file that is damaged, is from a newer version, or has a layer that is not

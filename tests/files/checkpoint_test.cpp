@@ -88,6 +88,50 @@ TEST_P(Checkpoint, KeepsAPositionWithinAnEpoch) {
   EXPECT_EQ(values_of(again), values_of(model));
 }
 
+TEST(LongValidation, StopsAndResumesWithTheSameBits) {
+  const ScratchFolder folder;
+  const auto make = [] { return Sequential{Linear(3, 4096), ReLU(), Linear(4096, 2)}; };
+  const TrainerOptions options{.schedule = Cosine(), .device = Device::cpu(), .average_decay = 0.5};
+  const Dataset data = noise(20, 1);
+  FitOptions fitting{.epochs = 3, .validation = noise(1100, 3), .patience = 3};
+  const Sequential whole = make();
+  const FitResult expected = Trainer(whole, MSE(), Adam(), options).fit(data, fitting);
+
+  std::atomic<bool> stop = false;
+  fitting.stop = &stop;
+  fitting.on_progress = [&](const Progress& progress) { stop = progress.steps_done == progress.steps; };
+  Trainer first(make(), MSE(), Adam(), options);
+  FitResult begun = first.fit(data, fitting);
+  EXPECT_TRUE(begun.stopped);
+  EXPECT_EQ(first.steps(), 3);
+  EXPECT_EQ(first.epochs(), 2);
+  save_checkpoint(first, folder.path() / "c");
+
+  const Sequential model = make();
+  Trainer second(model, MSE(), Adam(), options);
+  load_checkpoint(second, folder.path() / "c");
+  stop = false;
+  fitting.epochs = 1;
+  const FitResult rest = second.fit(data, fitting);
+  begun.epochs.insert(begun.epochs.end(), rest.epochs.begin(), rest.epochs.end());
+  expect_same_epochs(begun.epochs, expected.epochs);
+  EXPECT_EQ(second.epochs(), 3);
+  EXPECT_EQ(values_of(model), values_of(whole));
+}
+
+TEST(LongPrediction, OfATableIsAbandonedByItsCallback) {
+  const fs::path fixtures(HOTLOOP_FIXTURES);
+  const TableModel model = TableModel::load(fixtures / "version1-ensemble.safetensors");
+  const Table table = model.encoder().read(fixtures / "version1-table.csv");
+  int calls = 0;
+  const auto give_up = [&] {
+    if (++calls == 2) throw ValueError("enough");
+  };
+  const PredictOptions options{.device = Device::cpu(), .on_progress = give_up};
+  EXPECT_ERROR(ValueError, static_cast<void>(model.predict(table, options)), "enough");
+  EXPECT_EQ(model.predict(table, options), model.predict(table, {.device = Device::cpu()}));
+}
+
 TEST_P(Checkpoint, PassesThroughTheCpuUnchanged) {
   const ScratchFolder folder;
   const Dataset data = noise(50, 1);

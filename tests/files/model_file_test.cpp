@@ -4,6 +4,7 @@
 
 #include "helpers.hpp"
 #include "io/model/archive.hpp"
+#include "io/model/filler.hpp"
 
 namespace hl::test {
 namespace {
@@ -73,6 +74,50 @@ TEST_P(ModelFile, ALoadedModelGoesOnLearning) {
   EXPECT_NEAR(learn(load_model(folder.path() / "m", device()), 1), 1, 1e-4);
 }
 
+TEST_P(ModelFile, KeepsTheInputScaleAndNeverAppliesItTwice) {
+  const ScratchFolder folder;
+  const fs::path path = folder.path() / "m";
+  const TrainerOptions here{.device = device(), .precision = Precision::FP32, .average_decay = 0.5};
+  const Tensor pixels = Tensor::uniform({20, 3}, 0, 255, 1, device()).to(DType::U8);
+  const Dataset data{pixels, Tensor::normal({20, 1}, 2, device()), 1.0F / 256};
+  const Tensor divided = pixels.to(DType::F32) * data.input_scale;
+  const auto make = [] { return Sequential{Linear(3, 4), Tanh(), Linear(4, 1)}; };
+  const Sequential model = make();
+  Trainer trainer(model, MSE(), SGD(), here);
+  const Epoch epoch = trainer.fit(data, {.validation = Dataset{pixels, data.targets}}).epochs[0];
+  EXPECT_EQ(epoch.validation.value_or(Metrics()).loss, trainer.evaluate(data).loss);
+  const std::vector<float> expected = trainer.predict(data).to_vector();
+  save_checkpoint(trainer, path);
+
+  const Sequential filled = make();
+  load_parameters(filled, path);
+  const Sequential resumed = make();
+  Trainer resuming(resumed, MSE(), SGD(), here);
+  load_checkpoint(resuming, path);
+  for (const Sequential& own :
+       {load_model(path, device()), filled, resumed, model.clone(), trainer.average()}) {
+    EXPECT_EQ(own.input_scale(), data.input_scale);
+    Trainer user(own, MSE(), SGD(), here);
+    EXPECT_EQ(user.predict(pixels).to_vector(), expected);
+    EXPECT_EQ(user.predict(data).to_vector(), expected);
+    EXPECT_EQ(user.predict(divided).to_vector(), expected);
+  }
+  Population population(make(), MSE(), SGD(), {Member()}, here);
+  population.fit(data);
+  EXPECT_EQ(population.model(0).input_scale(), data.input_scale);
+
+  trainer.step(pixels, data.targets);
+  EXPECT_EQ(model.input_scale(), data.input_scale);
+  trainer.step(divided, data.targets);
+  EXPECT_EQ(model.input_scale(), 1);
+  filled.initialize(0, device());
+  EXPECT_EQ(filled.input_scale(), 1);
+
+  // Integers may have been multiplied by a whole number already.
+  trainer.step({pixels, data.targets, 2});
+  EXPECT_EQ(trainer.predict(pixels).to_vector(), trainer.predict(pixels.to(DType::F32)).to_vector());
+}
+
 TEST_F(ModelFileOnDisk, KeepsRegisteredActivationsAndRefusesOthers) {
   register_activation<SavedRamp>();
   save_model({Linear(2, 1), Activation(SavedRamp{-2.5F})}, path_);
@@ -132,6 +177,52 @@ TEST_F(ModelFileOnDisk, RefusesWhatItsSizeDoesNotBearOut) {
   EXPECT_ERROR(DataError, load(), "limit", "32");
   write_file(path_, std::string(8, '\x7f') + "{}");
   EXPECT_ERROR(DataError, load(), "limit", "100000000");
+}
+
+TEST_F(ModelFileOnDisk, SaysWhatIsWrongInItsOwnWords) {
+  rewrite_members("[{}]");
+  EXPECT_ERROR(DataError, load(), "damaged: its header lacks 'layers'$");
+  rewrite_members(R"([{"layers": [[]]}])");
+  EXPECT_ERROR(DataError, load(), "damaged: its header has a value of the wrong kind$");
+  rewrite_members(R"([{"layers": [{"kind": "Linear", "arguments": [2, 1, 1]}], "input_scale": 1e39}])");
+  EXPECT_ERROR(DataError, load(), "input_scale");
+}
+
+TEST_F(ModelFileOnDisk, ReadsEveryEscapeOfAHeader) {
+  // Repeated until the end of the reader's buffer has fallen in many places.
+  std::string escaped = "\"";
+  for (int i = 0; i < 50'000; ++i)
+    escaped += R"(\"\\\/\b\f\n\r\t\u0041\u00e9\u20AC\ud83d\ude00)" + std::string(i % 3, 'a');
+  escaped += '"';
+  write_file(path_, container(R"({ "__metadata__" : { "a" : )" + escaped + R"(, "b" : "" } })", ""));
+  const std::map<std::string, std::string> kept{{"a", io::Json::parse(escaped).get<std::string>()}};
+  EXPECT_TRUE(io::read_safetensors(path_, "a").metadata == kept);
+  for (const std::string bad : {R"(\x)", R"(\u12)", R"(\ud83d)", R"(\ude00)", "\n"}) {
+    write_file(path_, container(R"({"__metadata__":{"a":")" + bad + R"("}})", ""));
+    EXPECT_ERROR(DataError, load(), "damaged") << bad;
+  }
+}
+
+TEST(Filler, SparesTheLongListsOfRealModels) {
+  const auto list = [](const std::string& key, const std::string& element, int count) {
+    std::string json = "{\"" + key + "\":[" + element;
+    for (int i = 1; i < count; ++i) json.append(",").append(element);
+    return json + "]}";
+  };
+  const std::string column =
+      R"({"date_order":"auto","decimal":".","declared":false,"features":[{"fill":0.0,"high":1.0,)"
+      R"("kind":"scaled","low":0.0,"scale":1.0,"shift":0.0}],"grouped":false,"name":"a","role":"input",)"
+      R"("type":"numeric","unit":""})";
+  const std::string epoch = R"({"loss":1.0,"number":1,"validation":{"accuracy":"nan","loss":1.0,"rows":1}})";
+  for (const std::string& json :
+       {list("columns", column, 1 << 18), list("epochs", epoch, 100'000),
+        list("features", R"({"category":"a","kind":"equals"})", 500'000),
+        list("journal", R"({"crc32":1,"losses":[1.0],"scores":[1.0],"trial":1,"values":["a"]})", 500'000),
+        list("notes", '"' + std::string(200, 'a') + '"', 1 << 17),
+        list("classes", '"' + std::string(16 << 20, 'a') + '"', 2),
+        list("any", list("layers", R"({"arguments":[0.5],"kind":"Dropout"})", 4096), 100)}) {
+    EXPECT_NO_THROW(io::refuse_filler(json)) << json.substr(0, 20);
+  }
 }
 
 TEST_F(ModelFileOnDisk, ImportsAStateDictInAnyFloatType) {

@@ -1,6 +1,5 @@
 #include "io/model/archive.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <iomanip>
 #include <set>
@@ -39,10 +38,10 @@ std::string checksum_of(const Safetensors& contents) {
 
 }  // namespace
 
-Archive::Archive(std::filesystem::path path) : path_(std::move(path)), contents_(read_safetensors(path_)) {
+Archive::Archive(std::filesystem::path path)
+    : path_(std::move(path)), contents_(read_safetensors(path_, kOurs)) {
   auto& metadata = contents_.metadata;
-  if (std::ranges::none_of(metadata, [](const auto& entry) { return entry.first.starts_with(kOurs); }))
-    return;
+  if (metadata.empty()) return;
 
   const std::string& stated = metadata[kVersionKey];
   std::int64_t version = 0;

@@ -39,8 +39,8 @@ Tensor row_of(const Tensor& matrix, std::int64_t row) {
 void require_fit(const Archive& archive, const Json& saved, const Snapshot& own) {
   const auto require_same = [&](const std::string& name, const Json& theirs, const Json& ours) {
     if (theirs == ours) return;
-    throw file_error(archive.path(), text("does not fit the trainer: its ", name, " is ", theirs.dump(),
-                                          ", and the trainer's is ", ours.dump()));
+    throw file_error(archive.path(), text("does not fit the trainer: its ", name, " is ",
+                                          abridged(theirs.dump()), ", and the trainer's is ", ours.dump()));
   };
   const Json layers = only_member(archive).at("layers");
   const Json own_layers = layers_of(own.model);
@@ -59,7 +59,8 @@ void read_position(const Json& saved, std::int64_t batch, math::StepState& state
   state.last_loss = static_cast<float>(number_in(saved.at("last_loss")));
   state.epoch_rows = count_in(saved.at("epoch_rows"));
   state.epoch_loss_sum = number_in(saved.at("epoch_loss_sum"));
-  if (state.position.batch > std::max<std::int64_t>(state.epoch_rows - 1, 0) / batch ||
+  // It is past the last batch if a stop came during validation.
+  if (state.position.batch > math::ceil_div<std::int64_t>(state.epoch_rows, batch) ||
       state.timetable.steps < 1 || state.timetable.start > state.position.step) {
     throw ValueError("its position in training is impossible");
   }
@@ -126,7 +127,9 @@ void get_training(const Archive& archive, Trainer& trainer) {
   own.slots = Tensor::empty(own.slots.shape(), DType::F32, Device::cpu());
   for (std::int64_t slot = 0; slot < own.slots.size(0); ++slot)
     row_of(own.slots, slot).copy_from(archive.get_flat(slot_prefix(own.settings, slot), own.model));
+  const float input_scale = input_scale_in(archive);
   own.restore(trainer);
+  ModelStorage::of(own.model).input_scale = input_scale;
 }
 
 }  // namespace io

@@ -3,37 +3,33 @@
 #include <cmath>
 #include <limits>
 
-#include "tensor/text.hpp"
+#include "io/model/filler.hpp"
 
 namespace hl::io {
-namespace {
-
-/// Copying and comparing JSON recurse.
-constexpr int kMaxDepth = 32;
-
-void require_shallow(std::string_view source) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < source.size(); ++i) {
-    const char c = source[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth)
-      throw ValueError(text("its header nests deeper than the limit of ", kMaxDepth));
-  }
-}
-
-}  // namespace
 
 Json parse_json(std::string_view source) {
-  require_shallow(source);
+  refuse_filler(source);
   // The parser takes a zero byte for the end.
   Json value = Json::parse(source, nullptr, /*allow_exceptions=*/false);
   if (value.is_discarded() || source.find('\0') != std::string_view::npos)
     throw ValueError("its header is not valid JSON");
   return value;
+}
+
+std::string reason_for(const Json::exception& error) {
+  constexpr int kKeyNotFound = 403;
+  const std::string_view message = error.what();
+  const std::size_t quote = message.find('\'');
+  if (error.id != kKeyNotFound) return "its header has a value of the wrong kind";
+  return "its header lacks " + std::string(message.substr(quote, message.rfind('\'') + 1 - quote));
+}
+
+std::string abridged(std::string_view words) {
+  constexpr std::size_t kKeptAtEachEnd = 150;
+  if (words.size() <= 3 * kKeptAtEachEnd) return std::string(words);
+  return std::string(words.substr(0, kKeptAtEachEnd))
+      .append("...")
+      .append(words.substr(words.size() - kKeptAtEachEnd));
 }
 
 const Json::array_t& list_in(const Json& value) { return value.get_ref<const Json::array_t&>(); }

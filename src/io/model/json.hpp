@@ -23,17 +23,21 @@ using Json = nlohmann::json;
 [[nodiscard]] Json json_of(double value);
 [[nodiscard]] double number_in(const Json& value);
 
+/// In place of the library's own message.
+[[nodiscard]] std::string reason_for(const Json::exception& error);
+/// For a message that quotes a file.
+[[nodiscard]] std::string abridged(std::string_view words);
+
 /// Runs `parse`, and reports whatever makes no sense to it as damage to the file.
 template <class Parse>
 auto blaming(const std::filesystem::path& path, Parse parse) {
   const auto damaged = [&](std::string_view reason) {
-    return file_error(path, "is damaged: " + std::string(reason));
+    return file_error(path, "is damaged: " + abridged(reason));
   };
   try {
     return parse();
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw damaged(message.substr(message.find("] ") + 2, 200));
+    throw damaged(reason_for(error));
   } catch (const ValueError& error) {
     throw damaged(error.what());
   } catch (const ShapeError& error) {

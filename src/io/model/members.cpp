@@ -1,5 +1,8 @@
 #include "io/model/members.hpp"
 
+#include <cmath>
+#include <limits>
+
 #include "io/model/limits.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/text.hpp"
@@ -11,6 +14,8 @@ namespace {
 constexpr int kMaxNesting = 8;
 constexpr std::size_t kMaxLayers = 4096;
 constexpr std::size_t kMaxArguments = 16384;
+
+constexpr const char* kInputScale = "input_scale";
 
 Json describe(const LayerDescription& description) {
   Json entry{{"kind", description.kind}};
@@ -72,6 +77,14 @@ std::string prefix_of(std::size_t member, std::size_t members) {
   return members == 1 ? "" : text("member", member, ".");
 }
 
+float input_scale_of(const Archive& archive, const Json& member) {
+  return blaming(archive.path(), [&] {
+    const double scale = member.value(kInputScale, 1.0);
+    if (std::abs(scale) > std::numeric_limits<float>::max()) throw ValueError("its input_scale is too large");
+    return static_cast<float>(scale);
+  });
+}
+
 Sequential get_member(const Archive& archive, const Json& member, const std::string& prefix, Device device) {
   Sequential model = blaming(archive.path(), [&] {
     if (member.value("prefix", prefix) != prefix)
@@ -80,10 +93,12 @@ Sequential get_member(const Archive& archive, const Json& member, const std::str
     try {
       return model_from(descriptions);
     } catch (const ValueError& error) {
-      throw file_error(archive.path(), error.what());  // Most likely a layer that is not registered.
+      throw file_error(archive.path(),
+                       abridged(error.what()));  // Most likely a layer that is not registered.
     }
   });
   ModelStorage::of(model).values = archive.get_parameters(model, prefix);
+  ModelStorage::of(model).input_scale = input_scale_of(archive, member);
   ModelStorage::of(model).place(device, 0);
   return model;
 }
@@ -102,6 +117,7 @@ void put_models(Archive& archive, const std::vector<Sequential>& models, const J
     const std::string prefix = prefix_of(members.size(), models.size());
     Json member = members.empty() ? extras : Json::object();
     member["prefix"] = prefix;
+    if (model.input_scale() != 1.0F) member[kInputScale] = model.input_scale();
     require_loadable(model, member["layers"] = layers_of(model));
     if (!ModelStorage::of(model).values.defined()) model.initialize(0);
     archive.put_flat(prefix, model, ModelStorage::of(model).values);
@@ -140,6 +156,10 @@ Json only_member(const Archive& archive) {
   if (members.size() > 1)
     throw file_error(archive.path(), text("holds an ensemble of ", members.size(), " models, not one"));
   return members[0];
+}
+
+float input_scale_in(const Archive& archive) {
+  return archive.has("members") ? input_scale_of(archive, members_in(archive)[0]) : 1.0F;
 }
 
 Sequential get_model(const Archive& archive, Device device) {

@@ -17,6 +17,8 @@ void put_model(Archive& archive, const Sequential& model);
 /// The list, of at least one.
 [[nodiscard]] Json members_in(const Archive& archive);
 [[nodiscard]] std::vector<Sequential> get_models(const Archive& archive, Device device);
+/// That of the first member, or 1 for another program's file.
+[[nodiscard]] float input_scale_in(const Archive& archive);
 
 // These throw DataError unless the archive has just one.
 [[nodiscard]] Json only_member(const Archive& archive);

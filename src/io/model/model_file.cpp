@@ -16,7 +16,9 @@ Sequential load_model(const std::filesystem::path& path, Device device) {
 }
 
 void load_parameters(const Sequential& model, const std::filesystem::path& path) {
-  const Tensor flat = io::Archive(path).get_parameters(model);
+  const io::Archive archive(path);
+  const float input_scale = io::input_scale_in(archive);
+  const Tensor flat = archive.get_parameters(model);
   ModelStorage& storage = ModelStorage::of(model);
   if (storage.values.defined()) {
     storage.values.copy_from(flat);
@@ -24,6 +26,7 @@ void load_parameters(const Sequential& model, const std::filesystem::path& path)
     storage.values = flat;
     storage.place(Device::automatic(), 0);
   }
+  storage.input_scale = input_scale;
 }
 
 }  // namespace hl

@@ -9,7 +9,7 @@
 #include <limits>
 #include <system_error>
 
-#include "io/model/json.hpp"
+#include "io/model/header.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
@@ -20,12 +20,14 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "values are copied as they lie in memory");
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
-constexpr const char* kMetadata = "__metadata__";
+constexpr std::size_t kMaxAxes = 16;
+/// Those that hotloop does not write. Its own are as many as an ensemble has.
+constexpr std::int64_t kMaxOtherTensors = 1 << 15;
 
 struct Extent {
   std::int64_t begin;
   std::int64_t end;
-  std::string name;
+  std::string_view name;
 
   auto operator<=>(const Extent&) const = default;
 };
@@ -44,28 +46,37 @@ std::int64_t bytes_for(const std::string& name, const StoredTensor& tensor) {
 }
 
 /// Fills in all but the tensors' bytes, and says where those lie, in order.
-std::vector<Extent> parse_header(std::string_view source, Safetensors& contents) {
-  const Json header = parse_json(source);
+std::vector<Extent> parse_header(std::streambuf& source, std::int64_t header_bytes, std::int64_t data_bytes,
+                                 std::string_view prefix, Safetensors& contents) {
   std::vector<Extent> extents;
-  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
-    if (name == kMetadata) {
-      if (!entry.is_null()) entry.get_to(contents.metadata);
-      continue;
-    }
-    StoredTensor& tensor = contents.tensors[name];
+  std::int64_t others = 0;
+  const auto add_tensor = [&](const std::string& name, const Json& entry) {
+    if (!entry.is_object() || entry.size() != 3 || list_in(entry.at("shape")).size() > kMaxAxes)
+      throw ValueError(text("'", name, "' is not described as a tensor"));
+    const auto [place, is_new] = contents.tensors.try_emplace(name);
+    if (!is_new) throw ValueError(text("two tensors are named '", name, "'"));
+    StoredTensor& tensor = place->second;
     entry.at("dtype").get_to(tensor.dtype);
-    for (const Json& extent : list_in(entry.at("shape"))) tensor.shape.push_back(count_in(extent));
+    for (const Json& extent : entry.at("shape")) tensor.shape.push_back(count_in(extent));
     const Json& offsets = entry.at("data_offsets");
-    extents.push_back({count_in(offsets.at(0)), count_in(offsets.at(1)), name});
-    if (extents.back().end - extents.back().begin != bytes_for(name, tensor))
+    extents.push_back({count_in(offsets.at(0)), count_in(offsets.at(1)), place->first});
+    const std::int64_t bytes = bytes_for(name, tensor);
+    if (offsets.size() != 2 || extents.back().end - extents.back().begin != bytes)
       throw ValueError(text("the size of '", name, "' does not fit its shape"));
-  }
+    if (bytes > data_bytes) throw ValueError("it is truncated, or its tensors overlap");
+    data_bytes -= bytes;
+    const bool may_be_ours = bytes > 0 && tensor.dtype == "F32" && name.find('.') != std::string::npos;
+    if (!may_be_ours && ++others > kMaxOtherTensors)
+      throw ValueError(text("more tensors than the limit of ", kMaxOtherTensors));
+  };
+  contents.metadata = read_safetensors_header(source, header_bytes, prefix, add_tensor);
   std::ranges::sort(extents);
   std::int64_t next = 0;
   for (const Extent& extent : extents) {
     if (extent.begin != next) throw ValueError(text("'", extent.name, "' overlaps or follows a hole"));
     next = extent.end;
   }
+  if (data_bytes > 0) throw ValueError(text(data_bytes, " bytes follow its last tensor"));
   return extents;
 }
 
@@ -110,7 +121,7 @@ Tensor StoredTensor::values() const {
   return result;
 }
 
-Safetensors read_safetensors(const fs::path& path) {
+Safetensors read_safetensors(const fs::path& path, std::string_view prefix) {
   std::error_code error;
   static_cast<void>(fs::file_size(path, error));  // Opening a pipe would wait.
   if (error) throw file_error(path, "cannot be read: " + error.message());
@@ -120,7 +131,6 @@ Safetensors read_safetensors(const fs::path& path) {
   std::int64_t left = file.tellg();
   file.seekg(0);
   const auto take = [&](std::int64_t count) {
-    if (count > left) throw file_error(path, "is truncated or damaged: it is shorter than its header says");
     std::string bytes(static_cast<std::size_t>(count), '\0');
     if (!file.read(bytes.data(), count)) throw file_error(path, "cannot be read to its end");
     left -= count;
@@ -143,10 +153,15 @@ Safetensors read_safetensors(const fs::path& path) {
   }
 
   Safetensors contents;
-  const std::string header = take(static_cast<std::int64_t>(header_bytes));
-  for (const Extent& extent : blaming(path, [&] { return parse_header(header, contents); }))
-    contents.tensors[extent.name].bytes = take(extent.end - extent.begin);
-  if (left > 0) throw file_error(path, text("is damaged: ", left, " bytes follow its last tensor"));
+  const auto size = static_cast<std::int64_t>(header_bytes);
+  if (size > left) throw file_error(path, "is truncated or damaged: it is shorter than its header says");
+  try {
+    const auto parse = [&] { return parse_header(*file.rdbuf(), size, left - size, prefix, contents); };
+    for (const Extent& extent : blaming(path, parse))
+      contents.tensors[std::string(extent.name)].bytes = take(extent.end - extent.begin);
+  } catch (const std::ios_base::failure&) {
+    throw file_error(path, "cannot be read to its end");
+  }
   return contents;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "hotloop/tensor.hpp"
 
@@ -25,8 +26,8 @@ struct Safetensors {
   std::map<std::string, StoredTensor> tensors;
 };
 
-/// Checks the layout alone. Throws DataError.
-[[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path);
+/// Checks the layout alone, and keeps the metadata whose keys begin with `prefix`. Throws DataError.
+[[nodiscard]] Safetensors read_safetensors(const std::filesystem::path& path, std::string_view prefix);
 void write_safetensors(const Safetensors& contents, const std::filesystem::path& path);
 
 }  // namespace hl::io
