@@ -111,6 +111,41 @@ def test_raw_columns(data: Path, tmp_path: Path, target: str, dropped: str, ense
         np.testing.assert_allclose(printed_by_c(model, tmp_path, body), spread, atol=spread_error)
 
 
+@pytest.mark.parametrize("bins", [0, 4])
+def test_sentinels_infinities_and_far_values(tmp_path: Path, bins: int) -> None:
+    missing = ["-999", "0", "9.9", "-inf", "1900-01-01"]
+    rows = [[row[0] or "-999", row[1] or "1900-01-01", row[5]] for row in shop_rows()]
+    model, flags = tmp_path / "model", [f"--missing={spelling}" for spelling in missing]
+    data = write_csv(tmp_path / "data.csv", rows)
+    run("train", data, "--target", "price", "--out", model, "--numeric-bins", bins, *flags, *QUICK)
+    sizes = [
+        "-999",
+        "-999.0",
+        "-998",
+        "0",
+        "-0.0",
+        "9.9",
+        repr(float(np.float32(9.9))),
+        "inf",
+        "-inf",
+        "1e30",
+    ]
+    cells = [[size, "2021-03-04"] for size in [*sizes, "-1e300", "", "5"]]
+    cells += [["5", day] for day in ("1900-01-01", "1970-01-01", "2999-12-31", "")]
+    new = write_csv(tmp_path / "new.csv", [rows[0][:2], *cells])
+    expected = np.array(run("predict", model, new).stdout.split()[1:], float)
+
+    session = session_for(model, tmp_path)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["dates"]) == ["day"]
+    numbers = [[float(size or "nan"), number_in(day)] for size, day in cells]
+    np.testing.assert_allclose(session.run(None, {"numbers": np.array(numbers)})[0], expected, rtol=TOLERANCE)
+    body = "if (net_number_is_date[0] || !net_number_is_date[1]) return 1;\n"
+    for row in numbers:
+        n = ", ".join(map(repr, row)).replace("nan", "NAN").replace("inf", "INFINITY")
+        body += f'{{ const double n[] = {{{n}}}; printf("%.17g ", net_predict(n, NULL)); }}\n'
+    np.testing.assert_allclose(printed_by_c(model, tmp_path, body), expected, rtol=TOLERANCE)
+
+
 def test_safetensors_reads_a_model_and_may_write_it_anew(model: Path, data: Path) -> None:
     tensors = load_file(model)
     assert tensors["0.weight"].shape[0] == 24

@@ -24,6 +24,15 @@ constexpr const char* kTop =
 
 )";
 
+constexpr const char* kScale = R"(
+/* Takes the inputs as the training data held them, before its input_scale. @_forward takes them after. */
+static inline void @_predict(const float *raw, float *output) {
+  float input[@_inputs];
+  for (int i = 0; i < @_inputs; ++i) input[i] = raw[i] * @_input_scale;
+  @_forward(input, output);
+}
+)";
+
 constexpr const char* kFeature = R"(
 enum { @_scaled, @_sine, @_absent, @_equals };
 struct @_feature {
@@ -34,13 +43,21 @@ struct @_feature {
 )";
 
 constexpr const char* kEncode = R"(
+static inline int @_is_missing(const double *numbers, int column) {
+  const double x = numbers[column];
+  for (const struct @_sentinel *s = @_sentinels; s->for_dates >= 0; ++s) {
+    if (s->for_dates == @_number_is_date[column] && x >= s->value && x <= s->value) return 1;
+  }
+  return isnan(x);
+}
+
 static inline void @_encode(const double *numbers, const char *const *categories, float *input) {
   for (int i = 0; i < @_inputs; ++i) {
     const struct @_feature *f = &@_features[i];
     if (f->kind == @_equals) {
       const char *cell = categories[f->column];
       input[i] = strcmp(cell ? cell : "", f->category) == 0 ? 1.0f : 0.0f;
-    } else if (isnan(numbers[f->column])) {
+    } else if (@_is_missing(numbers, f->column)) {
       input[i] = f->kind == @_absent ? 1.0f : (float)f->fill;
     } else {
       const double x = (numbers[f->column] - f->shift) * f->scale;
@@ -51,7 +68,8 @@ static inline void @_encode(const double *numbers, const char *const *categories
 }
 
 /* Takes one row.
-   numbers:    the columns in @_number_names. A date is seconds since 1970 UTC, and a missing cell is NAN.
+   numbers:    the columns in @_number_names. A missing cell is NAN. Those where @_number_is_date is 1 are
+               dates, as seconds since 1970 UTC.
    categories: the columns in @_category_names, trimmed and in UTF-8. A missing cell is "" or NULL.
 )";
 
@@ -116,8 +134,8 @@ std::string forward(const TableModel& model) {
     networks.push_back(model.network(member));
     functions.push_back(text("@_member", member));
   }
-  if (networks.size() == 1) return io::c::networks(networks);
-  return text(io::c::networks(networks), "\nenum { @_members = ", networks.size(), " };\n",
+  if (networks.size() == 1) return io::c::networks(networks, /*scales=*/true);
+  return text(io::c::networks(networks, /*scales=*/true), "\nenum { @_members = ", networks.size(), " };\n",
               "typedef void (*@_network)(const float *, float *);\n",
               io::c::array("@_network @_networks", functions), kJoin);
 }
@@ -147,6 +165,23 @@ std::string features(const Encoder& encoder, const io::RawColumns& raw) {
   return io::c::array("struct @_feature @_features", items);
 }
 
+/// Each list ends with an item that stands for nothing.
+std::string dates_and_sentinels(const io::RawColumns& raw) {
+  std::vector<std::string> marks;
+  marks.reserve(raw.is_date.size() + 1);
+  for (const bool is_date : raw.is_date) marks.emplace_back(is_date ? "1" : "0");
+  marks.emplace_back("0");
+  std::vector<std::string> values;
+  values.reserve(raw.sentinels.size() + 1);
+  for (const io::RawColumns::Sentinel& own : raw.sentinels)
+    values.push_back(text("{", own.for_dates ? 1 : 0, ", ", literal(own.value), "}"));
+  values.emplace_back("{-1, 0}");
+  return text(io::c::array("int @_number_is_date", marks),
+              "/* The values that the training declared as missing. */\n"
+              "struct @_sentinel { int for_dates; double value; };\n",
+              io::c::array("struct @_sentinel @_sentinels", values));
+}
+
 void write_header(const std::string& body, const std::filesystem::path& path, const std::string& prefix) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
   const auto fits = [&](char c) { return is_letter(c) || c == '_' || (c >= '0' && c <= '9'); };
@@ -161,7 +196,9 @@ void write_header(const std::string& body, const std::filesystem::path& path, co
 }  // namespace
 
 void export_c_header(const Sequential& model, const std::filesystem::path& path, const std::string& prefix) {
-  write_header(io::c::networks({model}), path, prefix);
+  write_header(text(io::c::networks({model}, /*scales=*/false),
+                    "\nstatic const float @_input_scale = ", literal(model.input_scale()), ";\n", kScale),
+               path, prefix);
 }
 
 void export_c_header(const TableModel& model, const std::filesystem::path& path, const std::string& prefix) {
@@ -173,11 +210,12 @@ void export_c_header(const TableModel& model, const std::filesystem::path& path,
                  : text(kRegress, literal(target.deviation), " + ", literal(target.mean), ";\n}\n");
   const std::string spread =
       model.members() == 1 ? "" : text(kSpread, literal(classifies ? 1.0 : target.deviation), ";\n}\n");
-  write_header(text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(),
-                    " };\n", names("@_number_names", raw.numbers), names("@_category_names", raw.categories),
-                    classifies ? names("@_classes", target.classes) : "", "\n", forward(model), kFeature,
-                    features(model.encoder(), raw), kEncode, predict, spread),
-               path, prefix);
+  write_header(
+      text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(), " };\n",
+           names("@_number_names", raw.numbers), dates_and_sentinels(raw),
+           names("@_category_names", raw.categories), classifies ? names("@_classes", target.classes) : "",
+           "\n", forward(model), kFeature, features(model.encoder(), raw), kEncode, predict, spread),
+      path, prefix);
 }
 
 }  // namespace hl

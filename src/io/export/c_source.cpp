@@ -70,12 +70,12 @@ static inline void @_softmax(float *x, int n, int logarithm) {
 /// Each layer works in place on the current buffer, or fills a new one.
 class NetworkWriter {
  public:
-  void add_function(const std::string& name, const Sequential& model) {
+  void add_function(const std::string& name, const Sequential& model, bool scales) {
     buffers_ = 0;
     body_ += text("\n/* A network alone: @_inputs values in, @_outputs out. */\nstatic inline void ", name,
                   "(const float *input, float *output) {\n");
     std::string x = copy_of("input", model.input_width());
-    for (const FrozenLayer& layer : freeze(model)) x = write(layer, x);
+    for (const FrozenLayer& layer : freeze(model, scales)) x = write(layer, x);
     line("memcpy(output, ", x, ", sizeof ", x, ");");
     body_ += "}\n";
   }
@@ -204,10 +204,10 @@ std::string array(std::string_view declaration, const std::vector<std::string>& 
   return source + "\n};\n";
 }
 
-std::string networks(const std::vector<Sequential>& models) {
+std::string networks(const std::vector<Sequential>& models, bool scales) {
   NetworkWriter writer;
   for (std::size_t i = 0; i < models.size(); ++i)
-    writer.add_function(models.size() == 1 ? "@_forward" : text("@_member", i), models[i]);
+    writer.add_function(models.size() == 1 ? "@_forward" : text("@_member", i), models[i], scales);
   return text("enum { @_inputs = ", models[0].input_width(), ", @_outputs = ", models[0].output_width(),
               " };\n", writer.source());
 }

@@ -26,7 +26,8 @@ template <class T>
   return array(declaration, items);
 }
 
-/// The weights, and the function @_forward; or for several models @_member0, @_member1 and so on.
-[[nodiscard]] std::string networks(const std::vector<Sequential>& models);
+/// The weights, and the function @_forward; or for several models @_member0, @_member1 and so on. With
+/// `scales`, each applies its input scale.
+[[nodiscard]] std::string networks(const std::vector<Sequential>& models, bool scales);
 
 }  // namespace hl::io::c

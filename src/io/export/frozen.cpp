@@ -61,10 +61,15 @@ std::vector<FrozenLayer> freeze(const std::vector<AnyLayer>& layers, std::int64_
 
 }  // namespace
 
-std::vector<FrozenLayer> freeze(const Sequential& model) {
+std::vector<FrozenLayer> freeze(const Sequential& model, bool scales) {
   const std::vector<Parameter> parameters = model.parameters();
   auto next = parameters.begin();
-  return freeze(model.layers(), model.input_width(), next);
+  const std::int64_t width = model.input_width();
+  std::vector<FrozenLayer> layers = freeze(model.layers(), width, next);
+  if (!scales || model.input_scale() == 1.0F) return layers;
+  const auto all = [&](float value) { return FrozenValues{{width}, std::vector<float>(width, value)}; };
+  layers.insert(layers.begin(), {"Affine", {}, width, width, {all(model.input_scale()), all(0.0F)}, {}});
+  return layers;
 }
 
 std::vector<EmbeddingPart> parts_of(const FrozenLayer& embedding) {

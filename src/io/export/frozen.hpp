@@ -24,8 +24,9 @@ struct FrozenLayer {
 };
 
 /// Dropout is left out, and BatchNorm becomes "Affine", with a factor and a shift for each column. Throws
-/// ValueError for a user's layer or a value that is not finite.
-[[nodiscard]] std::vector<FrozenLayer> freeze(const Sequential& model);
+/// ValueError for a user's layer or a value that is not finite. With `scales`, the model's input scale, if it
+/// has one, is a first Affine.
+[[nodiscard]] std::vector<FrozenLayer> freeze(const Sequential& model, bool scales);
 
 /// A stretch of an Embedding's input: `count` numbers that pass, or one category that `table` looks up.
 struct EmbeddingPart {

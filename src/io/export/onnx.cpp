@@ -1,4 +1,6 @@
 // A whole model as ONNX: the encoder's features, the layers, and the way back to labels or units.
+#include <limits>
+
 #include "hotloop/export.hpp"
 #include "io/export/onnx_layers.hpp"
 #include "io/export/raw_columns.hpp"
@@ -63,6 +65,20 @@ Value category_features(Graph& graph, const Value& categories, const Group& grou
                     Type::Float);
 }
 
+/// Turns the values that the training declared as missing into NaN.
+Value without_sentinels(Graph& graph, Value numbers, const io::RawColumns& raw) {
+  constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+  for (const io::RawColumns::Sentinel& sentinel : raw.sentinels) {
+    std::vector<double> by_column;
+    by_column.reserve(raw.is_date.size());
+    for (const bool is_date : raw.is_date)
+      by_column.push_back(is_date == sentinel.for_dates ? sentinel.value : kNaN);
+    const Value matches = graph.node("Equal", {numbers, graph.constant(by_column)});
+    numbers = graph.node("Where", {matches, graph.constant(std::vector{kNaN}), numbers});
+  }
+  return numbers;
+}
+
 Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& raw) {
   std::map<Kind, Group> groups;
   std::int64_t position = 0;
@@ -75,7 +91,7 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   const auto input = [&](const char* name, Type type, const std::vector<std::string>& columns) {
     return columns.empty() ? Value() : graph.input(name, type, std::ssize(columns));
   };
-  const Value numbers = input("numbers", Type::Double, raw.numbers);
+  const Value numbers = without_sentinels(graph, input("numbers", Type::Double, raw.numbers), raw);
   const Value categories = input("categories", Type::String, raw.categories);
 
   std::vector<Value> parts;
@@ -103,7 +119,7 @@ struct Joined {
 Joined add_members(Graph& graph, const TableModel& model, const Value& features) {
   std::vector<Value> answers;
   for (std::int64_t member = 0; member < model.members(); ++member) {
-    const Value outputs = add_layers(graph, io::freeze(model.network(member)), features);
+    const Value outputs = add_layers(graph, io::freeze(model.network(member), /*scales=*/true), features);
     const bool classifies = model.encoder().target().task == Task::Classify;
     answers.push_back(classifies ? graph.node("Softmax", {outputs}) : outputs);
   }
@@ -141,9 +157,16 @@ void add_answers(Graph& graph, const TargetColumn& target, const Joined& answers
 
 void export_onnx(const Sequential& model, const std::filesystem::path& path) {
   Graph graph;
-  const Value input = graph.input("input", Type::Float, model.input_width());
-  graph.output("output", add_layers(graph, io::freeze(model), input), Type::Float, model.output_width());
-  write_atomically(path, graph.model({}));
+  Value input = graph.input("input", Type::Float, model.input_width());
+  if (model.input_scale() != 1.0F) {
+    const Value scale =
+        graph.node("Where", {graph.flag("raw"), graph.constant(std::vector{model.input_scale()}),
+                             graph.constant(std::vector{1.0F})});
+    input = graph.node("Mul", {input, scale});
+  }
+  graph.output("output", add_layers(graph, io::freeze(model, /*scales=*/false), input), Type::Float,
+               model.output_width());
+  write_atomically(path, graph.model({{"input_scale", io::Json(model.input_scale()).dump()}}));
 }
 
 void export_onnx(const TableModel& model, const std::filesystem::path& path) {
@@ -153,6 +176,8 @@ void export_onnx(const TableModel& model, const std::filesystem::path& path) {
   const Value features = add_features(graph, encoder, raw);
   add_answers(graph, encoder.target(), add_members(graph, model, features));
   write_atomically(path, graph.model({{"numbers", io::Json(raw.numbers).dump()},
+                                      {"dates", io::Json(raw.dates).dump()},
+                                      {"day_first", io::Json(raw.day_first).dump()},
                                       {"categories", io::Json(raw.categories).dump()},
                                       {"classes", io::Json(encoder.target().classes).dump()},
                                       {"target", encoder.target().name}}));

@@ -68,6 +68,14 @@ Value Graph::input(const std::string& name, Type type, std::int64_t width) {
   return name;
 }
 
+Value Graph::flag(const std::string& name) {
+  const Message scalar = Message().number(1, static_cast<int>(Type::Bool)).message(2, Message());
+  graph_.message(11, Message().bytes(1, name).message(2, Message().message(1, scalar)));
+  // An initializer of the same name is an input's default.
+  graph_.message(5, raw_tensor(std::vector<char>{0}).number(2, static_cast<int>(Type::Bool)).bytes(8, name));
+  return name;
+}
+
 void Graph::output(const std::string& name, const Value& value, Type type, std::int64_t width) {
   add_node("Identity", {value}, name, {});
   graph_.message(12, value_info(name, type, width));

@@ -23,7 +23,7 @@ class Message {
   std::string encoded_;
 };
 
-enum class Type : std::uint8_t { Float = 1, Int64 = 7, String = 8, Double = 11 };
+enum class Type : std::uint8_t { Float = 1, Int64 = 7, String = 8, Bool = 9, Double = 11 };
 
 [[nodiscard]] Message attribute(std::string_view name, std::int64_t value);
 [[nodiscard]] Message attribute(std::string_view name, const std::vector<std::int64_t>& values);
@@ -37,6 +37,8 @@ class Graph {
   // Inputs and outputs are [rows, width], or [rows] for a width of 0.
   Value input(const std::string& name, Type type, std::int64_t width);
   void output(const std::string& name, const Value& value, Type type, std::int64_t width);
+  /// A boolean input that may be left out, and is then false.
+  Value flag(const std::string& name);
 
   // Without a shape, a constant is a vector.
   Value constant(const std::vector<float>& values, const Shape& shape = {});
