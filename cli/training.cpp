@@ -1,5 +1,8 @@
 #include "training.hpp"
 
+#include <unistd.h>
+
+#include <chrono>
 #include <csignal>
 
 #include "hotloop/error.hpp"
@@ -10,19 +13,28 @@ namespace {
 
 std::atomic<bool> stop = false;
 std::atomic<int> stop_signal = 0;
+std::atomic<std::chrono::steady_clock::time_point> stopped_at;
+
+void on_stop_signal(int number) {
+  // `timeout` and some launchers send one signal twice: to the program, and to its group.
+  constexpr std::chrono::milliseconds kEcho(50);
+  const auto now = std::chrono::steady_clock::now();
+  if (int none = 0; stop_signal.compare_exchange_strong(none, number)) {
+    stopped_at = now;
+    stop = true;
+  } else if (number == SIGINT && stop && now - stopped_at.load() > kEcho) {
+    _exit(128 + SIGINT);  // Files are replaced whole or not at all, so the last one written stands.
+  }
+}
 
 }  // namespace
 
 const std::atomic<bool>& stop_flag() { return stop; }
 
 void stop_on_signals() {
-  const auto handler = [](int number) {
-    stop_signal = number;
-    stop = true;
-  };
-  std::signal(SIGINT, handler);
-  std::signal(SIGTERM, handler);
-  if (std::signal(SIGHUP, handler) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under nohup.
+  std::signal(SIGINT, on_stop_signal);
+  std::signal(SIGTERM, on_stop_signal);
+  if (std::signal(SIGHUP, on_stop_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As under nohup.
   std::signal(SIGPIPE, SIG_IGN);  // The model matters more than the reader of the progress.
 }
 

@@ -8,7 +8,7 @@
 namespace hl::cli {
 
 /// Set by a signal, once `stop_on_signals` has been called. Until then there is nothing to save, and a signal
-/// ends the program at once.
+/// ends the program at once. So does a Ctrl-C that comes after it has been set.
 [[nodiscard]] const std::atomic<bool>& stop_flag();
 void stop_on_signals();
 [[nodiscard]] int interrupted_exit_code();
