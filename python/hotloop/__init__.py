@@ -39,6 +39,7 @@ from hotloop._recipe import (
     Adam,
     AdamW,
     BinaryCrossEntropy,
+    Constant,
     Cosine,
     CrossEntropy,
     GivenGradient,
@@ -57,14 +58,14 @@ if TYPE_CHECKING:
     from hotloop._estimators import MLPClassifier, MLPRegressor
 
 __all__ = [
-    "ELU", "GELU", "L1", "MSE", "SGD", "Adam", "AdamW", "BatchNorm", "BinaryCrossEntropy", "Cosine",
-    "CrossEntropy", "DataError", "Dataset", "DeviceError", "Dropout", "Embedding", "Epoch", "FitResult",
-    "FourierFeatures", "GELUTanh", "GivenGradient", "Huber", "Layer", "LayerNorm", "LeakyReLU", "Linear",
-    "LogSoftmax", "Loss", "MLPClassifier", "MLPRegressor", "Member", "MemberResult", "Metrics", "Mish",
-    "Mnist", "NonFiniteLossError", "OneCycle", "Optimizer", "Population", "PopulationFitResult", "RMSNorm",
-    "RMSprop", "ReLU", "ReadOptions", "Residual", "Schedule", "Score", "Sequential", "SiLU", "Sigmoid",
-    "Sine", "Softmax", "Softplus", "StepDecay", "TableModel", "TableTraining", "Tanh", "Tensor", "Trainer",
-    "gpu_count", "init", "load_mnist", "train_table",
+    "ELU", "GELU", "L1", "MSE", "SGD", "Adam", "AdamW", "BatchNorm", "BinaryCrossEntropy", "Constant",
+    "Cosine", "CrossEntropy", "DataError", "Dataset", "DeviceError", "Dropout", "Embedding", "Epoch",
+    "FitResult", "FourierFeatures", "GELUTanh", "GivenGradient", "Huber", "Layer", "LayerNorm", "LeakyReLU",
+    "Linear", "LogSoftmax", "Loss", "MLPClassifier", "MLPRegressor", "Member", "MemberResult", "Metrics",
+    "Mish", "Mnist", "NonFiniteLossError", "OneCycle", "Optimizer", "Population", "PopulationFitResult",
+    "RMSNorm", "RMSprop", "ReLU", "ReadOptions", "Residual", "Schedule", "Score", "Sequential", "SiLU",
+    "Sigmoid", "Sine", "Softmax", "Softplus", "StepDecay", "TableModel", "TableTraining", "Tanh", "Tensor",
+    "Trainer", "gpu_count", "init", "load_mnist", "train_table",
 ]  # fmt: skip
 __version__: str = _core.version
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from hotloop import _core, _pickles
 from hotloop._cells import as_floats, require_unmasked
+from hotloop._doubts import narrowed, warn_if_unscaled, warn_of_conversion
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -68,6 +69,8 @@ class Tensor:
     def copy_from(self, values: Array) -> None:
         """Overwrites the elements. `values` is broadcast, converted and transferred as needed."""
         require_unmasked(values, "the values")
+        if goes_through_numpy(values):
+            values = narrowed(as_numpy(values))
         self._native.copy_from(borrow(values, FLOATS))
 
     def __len__(self) -> int:
@@ -169,8 +172,8 @@ def as_numpy(values: Any) -> NDArray[Any]:
         raise TypeError(f"expected an array of real numbers, but its type is {array.dtype}")
     if array.dtype.name == "bfloat16":
         return array.astype(np.float32)
-    if array.dtype.name in ("uint32", "uint64") and array.size > 0 and array.max() < 2**63:
-        return array.astype(np.int64)
+    if array.dtype.name in ("uint32", "uint64") and array.size > 0:
+        return array.astype(np.int64 if array.max() < 2**63 else np.float64)
     is_plain = array.dtype.isnative and array.flags.aligned
     return array if is_plain else array.astype(array.dtype.newbyteorder("="))
 
@@ -251,19 +254,36 @@ def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
     return Dataset(data, targets)
 
 
-def borrow_rows(data: Dataset, has_labels: bool) -> _core.Rows:
+def scale_for(inputs: Array, trained: float) -> float:
+    """The library's rule for inputs without a scale. Most types of integer reach it as floats."""
+    if trained % 1 == 0:
+        return 1.0
+    array = as_numpy(inputs) if goes_through_numpy(inputs) else inputs
+    if type_name(array).startswith(("int", "uint")):
+        return trained
+    if isinstance(array, np.ndarray):
+        warn_if_unscaled(array, trained)
+    return 1.0
+
+
+def warn_of_conversions(data: Dataset, has_labels: bool) -> None:
+    warn_of_conversion(data.inputs, "the inputs")
+    if not has_labels:
+        warn_of_conversion(data.targets, "the targets")
+
+
+def borrow_rows(data: Dataset, scale: float, has_labels: bool) -> _core.Rows:
     for name in ("inputs", "targets", "weights"):
         require_unmasked(getattr(data, name), f"the {name}")
     return (
         borrow(data.inputs, FLOATS + INTEGERS),
         borrow_labels(data.targets) if has_labels else borrow(data.targets, FLOATS),
-        data.input_scale,
+        scale,
         None if data.weights is None else borrow_weights(data.weights),
     )
 
 
-def borrow_inputs(data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
-    inputs, scale = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+def borrow_inputs(inputs: Array, scale: float, output_gradient: Array | None = None) -> _core.Rows:
     require_unmasked(inputs, "the inputs")
     require_unmasked(output_gradient, "the output gradient")
     gradient = None if output_gradient is None else borrow(output_gradient, FLOATS)

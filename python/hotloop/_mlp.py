@@ -17,6 +17,7 @@ import numpy as np
 from hotloop import _pickles, init
 from hotloop._arrays import Dataset, Tensor
 from hotloop._cells import require_finite, require_unmasked
+from hotloop._doubts import warn, warn_of_conversion
 from hotloop._layers import Layer, Linear, ReLU, Sigmoid, Tanh
 from hotloop._model import Sequential
 from hotloop._recipe import MSE, SGD, Adam, Loss, Optimizer
@@ -195,6 +196,8 @@ class MLP(scikit.BaseEstimator):
             dtype=[np.float32, np.uint8],
             ensure_all_finite=False,
         )
+        if reset:
+            warn_of_conversion(given, "X")
         return np.asarray(inputs.toarray() if hasattr(inputs, "toarray") else inputs)
 
     def _make_trainer(
@@ -205,6 +208,8 @@ class MLP(scikit.BaseEstimator):
         features: int,
         seed: int,
     ) -> None:
+        if self.learning_rate != "constant":
+            warn(f"learning_rate={self.learning_rate!r} has no effect with solver='adam'")
         objective = self._objective(targets)
         if model is None:
             model = self._network(features, objective.outputs)
@@ -240,7 +245,10 @@ class MLP(scikit.BaseEstimator):
     def _follow_rows(self, targets: NDArray[Any], weights: NDArray[Any] | None) -> None:
         """Fits the batch and the weight decay to the rows of a call of partial_fit."""
         trainer, rows = self._trainer, len(targets)
-        decay = self._decay(self._objective(targets).gradient_factor, rows, weights)
+        factor = self._objective(targets).gradient_factor
+        if self._optimizer(factor, trainer._optimizer.weight_decay) != trainer._optimizer:
+            warn(f"partial_fit ignores changes to the optimizer, and goes on with {trainer._optimizer}")
+        decay = self._decay(factor, rows, weights)
         has_batch = min(trainer._options["batch"], rows) == min(self._batch(), rows)
         if has_batch and math.isclose(decay, trainer._optimizer.weight_decay, rel_tol=DECAY_TOLERANCE):
             return
@@ -314,6 +322,9 @@ class MLP(scikit.BaseEstimator):
         order = shuffled[np.argsort(self._strata(targets)[shuffled], kind="stable")]
         is_held = np.zeros(rows, dtype=bool)
         is_held[order[(2 * np.arange(count) + 1) * rows // (2 * count)]] = True
+        strata = self._strata(targets)
+        if lost := len(np.setdiff1d(strata[is_held], strata[~is_held])):
+            warn(f"early_stopping holds out every row of {lost} of the classes, so they are never learned")
         return is_held
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # noqa: N803
@@ -333,6 +344,8 @@ class MLP(scikit.BaseEstimator):
                 held_out = (inputs[is_held], targets[is_held], weights_among(weights, is_held, "validation"))
                 inputs, targets = inputs[~is_held], targets[~is_held]
                 weights = weights_among(weights, ~is_held, "training")
+            if self.batch_size != "auto" and self._batch() > len(inputs):
+                warn(f"batch_size={self.batch_size} is clipped to the {len(inputs)} training rows")
             self._make_trainer(model, targets, weights, inputs.shape[1], seed)
             has_converged = self._train(Dataset(inputs, targets, weights=weights), len(inputs), held_out)
         if not has_converged:

@@ -49,6 +49,14 @@ class Sequential:
         """The number of outputs for a row."""
         return self._native.output_width
 
+    @property
+    def input_scale(self) -> float:
+        """The Dataset.input_scale of its latest training, which clones, files and pickles keep.
+
+        A Trainer applies it to integer inputs without a scale of their own. Floats count as scaled already.
+        """
+        return self._native.input_scale
+
     def initialize(self, seed: int, *, device: str = "auto") -> None:
         """Draws all parameters anew. A seed gives the same values on every device."""
         if not 0 <= of_type(seed, Integral, "seed must be an integer") < 2**64:

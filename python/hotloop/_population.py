@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop import _core
-from hotloop._arrays import Dataset, as_dataset, borrow_rows
+from hotloop._arrays import Dataset, as_dataset, borrow_rows, warn_of_conversions
 from hotloop._cells import require_unmasked
 from hotloop._model import Sequential, native_of
 from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
@@ -154,8 +154,11 @@ class Population(Placed):
             "stop": stop,
             "memory_budget": memory_budget,
         }
+        data = as_dataset(data, targets)
         with self._lock:
-            return self._native.fit(borrow_rows(as_dataset(data, targets), self._has_labels), options)
+            rows = borrow_rows(data, data.input_scale, self._has_labels)
+            warn_of_conversions(data, self._has_labels)
+            return self._native.fit(rows, options)
 
     def _index(self, member: int) -> int:
         if not -len(self) <= operator.index(member) < len(self):

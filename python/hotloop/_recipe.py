@@ -91,6 +91,11 @@ class RMSprop:
 
 
 @dataclass(frozen=True)
+class Constant:
+    """Keeps the optimizer's rate."""
+
+
+@dataclass(frozen=True)
 class Cosine:
     """Falls from lr to floor * lr along half a cosine. With 0 steps it spans each call of `fit`."""
 
@@ -121,4 +126,4 @@ class OneCycle:
 
 Loss: TypeAlias = CrossEntropy | MSE | L1 | Huber | BinaryCrossEntropy | GivenGradient
 Optimizer: TypeAlias = SGD | Adam | AdamW | RMSprop
-Schedule: TypeAlias = Cosine | StepDecay | OneCycle
+Schedule: TypeAlias = Constant | Cosine | StepDecay | OneCycle

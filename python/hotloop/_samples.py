@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop._cells import as_floats, missing_in, refuse_marked, require_finite, require_unmasked
+from hotloop._doubts import warn
 from hotloop._errors import DataError
 
 if TYPE_CHECKING:
@@ -47,7 +48,10 @@ def checked_targets(y: ArrayLike | None, rows: int) -> NDArray[Any]:
         raise ValueError(f"X has {rows} rows, which is inconsistent with y's shape {targets.shape}")
     # In a list of strings, NumPy would take NaN for the label "nan".
     if targets.dtype.kind == "O" or (targets.dtype.kind == "U" and isinstance(y, list | tuple)):
-        refuse_marked(missing_in(np.asarray(y, dtype=object)), "y", "missing")
+        cells = np.asarray(y, dtype=object)
+        refuse_marked(missing_in(cells), "y", "missing")
+        if targets.dtype.kind == "U" and not all(isinstance(cell, str) for cell in cells.flat):
+            warn("y mixes strings and numbers, and all are taken as strings: 1 and '1' are one label")
     require_finite(targets, "y")
     return targets[:, 0] if targets.shape[1:] == (1,) else targets
 

@@ -1,10 +1,11 @@
-"""What the estimators take from scikit-learn 1.6 or later, or else from our stand-ins."""
+"""What the estimators take from scikit-learn, or else from our stand-ins."""
 
 __all__ = [
     "BaseEstimator", "ClassifierMixin", "ConvergenceWarning", "DataConversionWarning", "NotFittedError",
     "RegressorMixin", "UndefinedMetricWarning", "validate_data",
 ]  # fmt: skip
 
+# Any version's own base classes: its tools tell a classifier by them, and otherwise do not stratify.
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.exceptions import (
@@ -13,7 +14,6 @@ try:
         NotFittedError,
         UndefinedMetricWarning,
     )
-    from sklearn.utils.validation import validate_data
 except ImportError:
     from hotloop._without_sklearn import (
         BaseEstimator,
@@ -23,5 +23,9 @@ except ImportError:
         NotFittedError,
         RegressorMixin,
         UndefinedMetricWarning,
-        validate_data,
     )
+
+try:
+    from sklearn.utils.validation import validate_data
+except ImportError:  # It came in 1.6.
+    from hotloop._without_sklearn import validate_data

@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from hotloop import _core, _files, _pickles
-from hotloop._arrays import Dataset, Tensor, as_dataset, borrow_inputs, borrow_rows, stream_handle
+from hotloop._arrays import (
+    Dataset,
+    Tensor,
+    as_dataset,
+    borrow_inputs,
+    borrow_rows,
+    scale_for,
+    stream_handle,
+    warn_of_conversions,
+)
+from hotloop._doubts import column_names, warn
 from hotloop._errors import DeviceError
 from hotloop._files import PathLike
 from hotloop._model import Sequential, native_of
@@ -100,7 +110,7 @@ class Trainer(Placed):
 
     Args:
         batch: The rows of a step.
-        schedule: Changes the optimizer's rate. None keeps it.
+        schedule: Changes the optimizer's rate. None is Constant().
         seed: Seeds the shuffle and dropout. It draws the parameters only if the model has none yet: any
             earlier use, even `parameters()`, has drawn them. `Sequential.initialize` draws them anew.
         device: "auto", "cpu", "cuda" or "cuda:N".
@@ -136,6 +146,8 @@ class Trainer(Placed):
     def _build(self, model: Sequential, loss: Loss, optimizer: Optimizer, options: dict[str, Any]) -> None:
         native = native_of(model)
         self._model, self._loss, self._optimizer, self._options = model, loss, optimizer, options
+        self._has_fitted = False
+        self._columns: list[Any] | None = None  # Those of the frame that it last fitted.
         with model._lock:
             self._native = _core.Trainer(native, loss, optimizer, options)
 
@@ -146,8 +158,21 @@ class Trainer(Placed):
             trainer._native.take_over(self._native)
         return trainer
 
-    def _rows(self, data: Dataset | Array, targets: Array | None) -> _core.Rows:
-        return borrow_rows(as_dataset(data, targets), isinstance(self._loss, CrossEntropy))
+    def _scale(self, inputs: Array, given: float, trained: float) -> float:
+        """Compares inputs with those that the model was trained on, and gives the scale to apply."""
+        if self._columns is not None and column_names(inputs) not in (None, self._columns):
+            warn("the frame's columns differ in name or order from those of fit, and are taken by position")
+        return given if trained == 1 or given != 1 else scale_for(inputs, trained)
+
+    def _rows(self, data: Dataset | Array, targets: Array | None, trained: float | None = None) -> _core.Rows:
+        rows = as_dataset(data, targets)
+        trained = self._model._native.input_scale if trained is None else trained
+        scale = self._scale(rows.inputs, rows.input_scale, trained)
+        return borrow_rows(rows, scale, isinstance(self._loss, CrossEntropy))
+
+    def _inputs(self, data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
+        inputs, given = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+        return borrow_inputs(inputs, self._scale(inputs, given, self._model.input_scale), output_gradient)
 
     @property
     def model(self) -> Sequential:
@@ -169,8 +194,8 @@ class Trainer(Placed):
     ) -> FitResult:
         """Trains on every row once an epoch, without the GIL.
 
-        Ctrl-C, `stop` or an exception in `on_epoch` ends training between two steps. A later call on as many
-        rows finishes the epoch that was cut short.
+        Ctrl-C, `stop` or an exception in `on_epoch` ends training between two steps, or within a long
+        validation. A later call on as many rows finishes the epoch that was cut short.
 
         Args:
             validation: Evaluated after each epoch, with the moving average of the weights if there is one.
@@ -185,17 +210,23 @@ class Trainer(Placed):
             validation = Dataset(*validation)
         if not isinstance(validation, Dataset | None):
             raise TypeError("validation must be a Dataset, or a pair of inputs and targets")
-        options = {
+        options: dict[str, Any] = {
             "epochs": epochs,
             "shuffle": shuffle,
-            "validation": None if validation is None else self._rows(validation, None),
             "patience": patience,
             "on_epoch": on_epoch,
             "stop": stop,
             "data_budget": data_budget,
         }
         with self._model._lock:
-            return self._native.fit(self._rows(data, targets), options)
+            training = as_dataset(data, targets)
+            rows = self._rows(training, None)
+            if not self._has_fitted:
+                warn_of_conversions(training, isinstance(self._loss, CrossEntropy))
+            self._has_fitted, self._columns = True, column_names(training.inputs)
+            if validation is not None:
+                options["validation"] = self._rows(validation, None, trained=rows[2])
+            return self._native.fit(rows, options)
 
     def step(self, data: Dataset | Array, targets: Array | None = None, *, stream: object = None) -> None:
         """Queues one step on 1 to `batch` rows. On a GPU, it may return before the step has run.
@@ -235,12 +266,12 @@ class Trainer(Placed):
     def predict(self, inputs: Dataset | Array) -> Tensor:
         """The outputs in evaluation mode, on the trainer's device. A classifier's are logits."""
         with self._model._lock:
-            return self._native.predict(borrow_inputs(inputs))
+            return self._native.predict(self._inputs(inputs))
 
     def forward(self, inputs: Dataset | Array) -> Tensor:
         """The outputs in training mode, as the next `step` on these inputs will see them."""
         with self._model._lock:
-            return self._native.forward(borrow_inputs(inputs))
+            return self._native.forward(self._inputs(inputs))
 
     def input_gradient(
         self, data: Dataset | Array, targets: Array | None = None, *, output_gradient: Array | None = None
@@ -254,7 +285,7 @@ class Trainer(Placed):
                 return self._native.loss_input_gradient(self._rows(data, targets))
             if targets is not None:
                 raise TypeError("give targets or output_gradient, but not both")
-            return self._native.input_gradient(borrow_inputs(data, output_gradient))
+            return self._native.input_gradient(self._inputs(data, output_gradient))
 
     def average(self) -> Sequential:
         """A new model with the moving average of the weights. It needs `average_decay`."""

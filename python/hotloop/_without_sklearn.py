@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop._cells import as_floats
+from hotloop._doubts import warn
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -71,4 +72,6 @@ def validate_data(estimator: Any, inputs: Any, /, *, reset: bool, **_: Any) -> N
         raise ValueError(f"X has {array.shape[1]} features, but the model takes {estimator.n_features_in_}")
     elif names and names != list(getattr(estimator, "feature_names_in_", names)):
         raise ValueError("the feature names should match those that were passed during fit")
+    elif not names and hasattr(estimator, "feature_names_in_"):
+        warn("X has no feature names, so its columns are taken to be in the order of fit's")
     return as_floats(array) if array.dtype.kind == "O" else array

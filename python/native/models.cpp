@@ -81,6 +81,7 @@ void bind_models(nb::module_& module) {
       .def(nb::init<std::vector<AnyLayer>>())
       .def_prop_ro("input_width", &Sequential::input_width)
       .def_prop_ro("output_width", &Sequential::output_width)
+      .def_prop_ro("input_scale", &Sequential::input_scale)
       .def_prop_ro("has_parameters",
                    [](const Sequential& self) { return ModelStorage::of(self).values.defined(); })
       .def("summary", [](const Sequential& self) { return (std::ostringstream() << self).str(); })

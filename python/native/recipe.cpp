@@ -23,7 +23,7 @@ Kind adam_of(nb::handle own) {
 }
 
 Schedule schedule_of(nb::handle own) {
-  if (own.is_none()) return Constant{};
+  if (own.is_none() || is_a(own, "Constant")) return Constant{};
   if (is_a(own, "Cosine")) return Cosine{whole(own, "steps"), number(own, "floor")};
   if (is_a(own, "StepDecay")) return StepDecay{whole(own, "every"), number(own, "gamma")};
   if (is_a(own, "OneCycle"))

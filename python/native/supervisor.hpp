@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "module.hpp"
+#include "train/poll.hpp"
 
 namespace hl::python {
 
@@ -27,6 +28,7 @@ class Supervisor {
   template <class Callback>
   void call(Callback callback) {
     if (error_) return;
+    const PollScope hide(nullptr);  // A prediction in the callback has its own supervisor.
     const WithGil acquire(thread_);
     try {
       callback();
@@ -40,6 +42,27 @@ class Supervisor {
   /// Looks now and then. Taking the GIL from a busy thread costs 5 ms.
   void poll() {
     if (Clock::now() - looked_ >= std::chrono::milliseconds(100)) call([] {});
+  }
+
+  /// Runs `work`, whose predictions poll, and are abandoned at an error. Call it without the GIL.
+  template <class Work>
+  auto watching(Work work) {
+    const PollScope scope([this] {
+      poll();
+      if (error_) throw Interrupted();
+    });
+    try {
+      return work();
+    } catch (const Interrupted&) {
+      rethrow();
+      throw;
+    }
+  }
+
+  /// The same, for a caller that holds the GIL.
+  template <class Work>
+  auto run(Work work) {
+    return released([&] { return watching(work); });
   }
 
   /// Throws what interrupted the call, if anything did.
@@ -62,5 +85,11 @@ class Supervisor {
   std::exception_ptr error_;
   Clock::time_point looked_;
 };
+
+/// As `released`, for predictions that Ctrl-C may abandon.
+template <class Work>
+auto interruptible(Work work) {
+  return Supervisor(nb::none()).run(work);
+}
 
 }  // namespace hl::python

@@ -1,5 +1,6 @@
 // Trainer.
 #include <cmath>
+#include <functional>
 
 #include "hotloop/model_file.hpp"
 #include "hotloop/tensor_math.hpp"
@@ -34,7 +35,7 @@ nb::object fit(Trainer& trainer, const nb::tuple& data, const nb::dict& settings
   const FitResult result = finished(trainer.device(), [&] {
     require_finite(training.rows);
     if (options.validation) require_finite(*options.validation, "validation ");
-    return trainer.fit(training.rows, options);
+    return supervisor.watching([&] { return trainer.fit(training.rows, options); });
   });
   supervisor.rethrow();
   return make("FitResult", object_of(result.epochs), result.steps, result.seconds, result.setup_seconds,
@@ -80,15 +81,22 @@ Tensor scaled_inputs(const Trainer& trainer, const Dataset& rows) {
   return rows.inputs.to(trainer.device()).to(DType::F32) * rows.input_scale;
 }
 
+/// Runs a method on rows, until it ends or Ctrl-C comes.
+template <class Method>
+auto run_on(Trainer& trainer, const nb::tuple& data, Method method) {
+  const BorrowedRows borrowed(data);
+  Supervisor supervisor{nb::none()};
+  return finished(trainer.device(), [&] {
+    require_finite(borrowed.rows);
+    return supervisor.watching([&] { return method(trainer, borrowed.rows); });
+  });
+}
+
 /// Binds a method that takes rows and gives a tensor.
 template <class Method>
 auto on_rows(Method method) {
   return [method](Trainer& trainer, const nb::tuple& data) {
-    const BorrowedRows borrowed(data);
-    return tensor_object(finished(trainer.device(), [&] {
-      require_finite(borrowed.rows);
-      return method(trainer, borrowed.rows);
-    }));
+    return tensor_object(run_on(trainer, data, method));
   };
 }
 
@@ -123,11 +131,7 @@ void bind_trainer(nb::module_& module) {
       .def("average", waiting(&Trainer::average))
       .def("evaluate",
            [](Trainer& self, const nb::tuple& data) {
-             const BorrowedRows borrowed(data);
-             return object_of(finished(self.device(), [&] {
-               require_finite(borrowed.rows);
-               return self.evaluate(borrowed.rows);
-             }));
+             return object_of(run_on(self, data, std::mem_fn(&Trainer::evaluate)));
            })
       .def("predict", on_rows([](Trainer& self, const Dataset& rows) { return self.predict(rows); }))
       .def("forward", on_rows([](Trainer& self, const Dataset& rows) {

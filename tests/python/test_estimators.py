@@ -4,6 +4,7 @@ import pickle
 import hotloop as hl
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, neural_network
@@ -308,6 +309,35 @@ def test_scikit_learn_is_not_needed():
         print(model, pickle.loads(pickle.dumps(model)).score(x, x[:, 0] > 0) > 0.95)
     """
     assert run_python(source) == "MLPClassifier(learning_rate_init=0.01, random_state=0) True\n"
+
+
+def test_a_scikit_learn_from_before_validate_data_knows_the_estimators():
+    source = """
+        from sklearn import base, datasets, model_selection, utils
+        del utils.validation.validate_data
+        from hotloop import MLPClassifier, MLPRegressor
+        assert base.is_classifier(MLPClassifier()) and base.is_regressor(MLPRegressor())
+        model = MLPClassifier(learning_rate_init=0.01, random_state=0, device="cpu")
+        print(model_selection.cross_val_score(model, *datasets.load_iris(return_X_y=True), cv=3).min() > 0.9)
+    """
+    assert run_python(source) == "True\n"
+
+
+@pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
+def test_polars_frames_serve_as_pandas_frames_do(name):
+    columns = {f"c{index}": column for index, column in enumerate(X.T)} | {"n": Y, "flag": Y == 1}
+    y, weights = NAMES if name == "MLPClassifier" else X[:, 0], 1.0 + Y
+    answers = []
+    for library in (pd, pl):
+        frame, model = library.DataFrame(columns), getattr(hl, name)(max_iter=3, random_state=0, device="cpu")
+        model.fit(frame, library.Series(y), sample_weight=library.Series(weights))
+        answers.append((model.predict(frame).tolist(), model.score(frame, library.Series(y))))
+        assert model.feature_names_in_.tolist() == list(columns)
+        with pytest.raises(ValueError, match="feature names"):
+            model.predict(frame[list(columns)[::-1]])
+        with pytest.raises(ValueError, match=r"row 1, column 0 of .* is NaN"):
+            model.fit(library.DataFrame({"a": [1, None]}), y[:2])
+    assert answers[0] == answers[1]
 
 
 @pytest.mark.parametrize("warm_start", [False, True])

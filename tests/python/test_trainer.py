@@ -82,6 +82,7 @@ def lone_weight_after(steps, optimizer, **options):
         (2, hl.RMSprop(0.1, alpha=0, eps=2, momentum=0.5), {}, 0.875),
         (1, hl.SGD(0.1), {"clip_norm": 1}, 0.9),
         (1, hl.SGD(0.1), {"warmup": 4}, 0.95),
+        (2, hl.SGD(0.1), {"schedule": hl.Constant()}, 0.6),
         (2, hl.SGD(0.1), {"schedule": hl.Cosine(2, floor=0.5)}, 0.65),
         (2, hl.SGD(0.1), {"schedule": hl.StepDecay(1, gamma=0.25)}, 0.75),
         (1, hl.SGD(0.1), {"schedule": hl.OneCycle(10, divisor=4)}, 0.95),
