@@ -124,6 +124,7 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
                 {"executor", to_string(training.executor)},
                 {"precision", to_string(training.precision)},
                 {"measure", sweep.measure},
+                {"validation", {{"rows", training.training_rows.size()}, {sweep.measure, sweep.validation}}},
                 {"searched", sweep.searched},
                 {"chosen", sweep.chosen},
                 {"leaderboard", leaderboard_of(sweep)}};
@@ -134,7 +135,8 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
   std::cout << "saved " << printable(arguments.out)
             << (sweep.chosen.size() > 1 ? ": an ensemble of trials" : ": trial");
   for (const std::int64_t number : sweep.chosen) std::cout << ' ' << number;
-  std::cout << ", trained anew on " << training.training_rows.size() << " rows\n";
+  std::cout << ", trained anew on " << training.training_rows.size() << " rows; expect " << sweep.measure
+            << ' ' << spelled(sweep.validation) << " on new rows\n";
   if (score) std::cout << "test: " << words_for(*score) << '\n';
 }
 

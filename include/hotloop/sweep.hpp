@@ -58,6 +58,9 @@ struct Sweep {
   std::vector<std::int64_t> chosen{};
   /// The model, with the settings and epochs of its first member. Absent after a stop, and on ranks above 0.
   std::optional<TableTraining> training{};
+  /// The `measure` to expect of the winner on new rows, which its own score overstates. Each fold counts with
+  /// the trial that the other folds would choose. NaN until all trials have ended.
+  double validation = NAN;
 };
 
 /// Where a sweep runs, and how it is kept and watched.
@@ -87,7 +90,7 @@ struct SweepRun {
 };
 
 /// `fixed` holds for every trial. Throws ValueError before any training for a search that makes no sense, and
-/// NonFiniteLoss if every trial diverges.
+/// NonFiniteLoss if every trial diverges. Throws DataError at once if another run is writing `run.out`.
 [[nodiscard]] Sweep sweep_table(const Table& table, const TableSettings& fixed, const SweepSettings& settings,
                                 const SweepRun& run = {});
 

@@ -103,7 +103,8 @@ struct TableRun {
   std::function<void()> on_progress{};
 };
 
-/// Throws DataError before training if `run.out` cannot be written.
+/// Throws DataError before training if `run.out` cannot be written or another run is writing it, and
+/// ValueError if the model would pass a limit of that file.
 [[nodiscard]] TableTraining train_table(const Table& table, const TableSettings& settings,
                                         const TableRun& run = {});
 

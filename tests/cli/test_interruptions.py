@@ -45,10 +45,30 @@ def test_a_kill_leaves_a_checkpoint(data: Path) -> None:
     assert "rmse" in run("eval", out, data).stdout
 
 
-def test_a_failed_write_leaves_the_model_before(model: Path, data: Path) -> None:
+def test_a_second_run_is_refused_until_the_first_is_killed(model: Path, data: Path) -> None:
+    before = model.read_bytes()
+    for _ in range(2):
+        command = [PROGRAM, *training(data, model, 10**8), "--save-every", "0"]
+        replaced = model.read_bytes()
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            try:
+                while model.read_bytes() == replaced and process.poll() is None:
+                    time.sleep(0.01)
+                assert "another run" in run(*training(data, model, 2), code=3).stderr
+                assert "another run" in run("sweep", data, "--target", "price", "--out", model, code=3).stderr
+            finally:
+                process.kill()
+        assert process.returncode == -signal.SIGKILL
+        assert [path.read_bytes() for path in data.parent.glob("*.previous*")] == [before]
+    run(*training(data, model, 2))
+    assert not [*data.parent.glob("*.previous*"), *data.parent.glob("*lock")]
+
+
+@pytest.mark.parametrize("save_every", ["0", "1000"])
+def test_a_failed_write_leaves_the_model_before(model: Path, data: Path, save_every: str) -> None:
     before = model.read_bytes()
     result = subprocess.run(
-        [PROGRAM, *training(data, model, 2)],
+        [PROGRAM, *training(data, model, 2), "--save-every", save_every],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
         capture_output=True,
         text=True,

@@ -57,6 +57,8 @@ def test_the_file_records_the_winner_and_train_takes_its_spelling(data: Path, tm
     with safe_open(out, "numpy") as file:
         (member,) = json.loads(file.metadata()["hotloop.sweep"])["members"]
     assert member == {name: result["leaderboard"][0][name] for name in ("trial", "settings")}
+    assert result["validation"]["rows"] == result["rows"]
+    assert result["validation"]["rmse"] >= result["leaderboard"][0]["score"]
     assert "-8-4-1 network" in run("train", data, "--target", "price", "--out", out, "--hidden", "8-4").stderr
 
 

@@ -1,5 +1,6 @@
 // A run that is cut short, or goes on for longer, loses no model.
 #include <cmath>
+#include <set>
 
 #include "helpers.hpp"
 
@@ -24,6 +25,13 @@ class ResumeTest : public TargetTest {
     TableRun run{.device = device(), .out = out_, .resume = resume, .stop = &stop};
     run.on_epoch = [&](const Epoch& epoch) { stop = epoch.number == last; };
     return train_table(read_table(data_), settings, run);
+  }
+
+  [[nodiscard]] std::set<std::string> files() const {
+    std::set<std::string> names;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_.path()))
+      names.insert(entry.path().filename());
+    return names;
   }
 
   ScratchFolder folder_;
@@ -65,6 +73,91 @@ TEST_P(ResumeTest, OtherFilesOfTheCopysNameAreLeftAlone) {
   train({}, /*resume=*/true);
   EXPECT_EQ(contents_of(previous_), "notes");
   EXPECT_EQ(contents_of(second), "edited");
+}
+
+TEST_P(ResumeTest, ARunThatIsStartedAgainKeepsOneCopyAndItsFurthestCheckpoint) {
+  write_file(out_, "model");
+  train(settings_, /*resume=*/false, 5);
+  const std::string furthest = contents_of(out_);
+  train(settings_, /*resume=*/false, 2);
+  EXPECT_EQ(contents_of(out_), furthest);
+  train(settings_, /*resume=*/false, 8);
+  EXPECT_NE(contents_of(out_), furthest);
+  EXPECT_EQ(files(), (std::set<std::string>{"m", "m.previous", "noise.csv"}));
+  EXPECT_EQ(contents_of(previous_), "model");
+  train(settings_, /*resume=*/false);
+  EXPECT_EQ(files(), (std::set<std::string>{"m", "noise.csv"}));
+}
+
+TEST_P(ResumeTest, WhicheverRunFinishesRemovesTheCopiesOfAll) {
+  for (const bool by_sweep : {false, true}) {
+    write_file(out_, "model");
+    train(settings_, /*resume=*/false, 3);
+    const std::string checkpoint = contents_of(out_);
+    settings_.seed = settings_.seed.value_or(0) + 1;
+    train(settings_, /*resume=*/false, 3);
+    EXPECT_EQ(contents_of(previous_), "model");
+    EXPECT_EQ(contents_of(folder_.path() / "m.previous.1"), checkpoint);
+    if (by_sweep) {
+      static_cast<void>(sweep_table(read_table(data_), {.target = "y", .hidden = Shape{4}, .epochs = 1},
+                                    {.trials = 1}, {.device = device(), .out = out_}));
+    } else {
+      train({}, /*resume=*/true);
+    }
+    EXPECT_EQ(files(), (std::set<std::string>{"m", "noise.csv"}));
+  }
+}
+
+TEST_P(ResumeTest, AKillBeforeTheFirstCheckpointLeavesNoCopyForLong) {
+  write_file(out_, "model");
+  fs::create_hard_link(out_, previous_);
+  train(settings_, /*resume=*/false);
+  EXPECT_EQ(files(), (std::set<std::string>{"m", "noise.csv"}));
+
+  // Here that name is the file's only one.
+  fs::rename(out_, previous_);
+  fs::create_symlink(previous_, out_);
+  EXPECT_EQ(train({}, /*resume=*/true).seconds, 0.0);
+  EXPECT_TRUE(fs::exists(out_));
+}
+
+TEST_P(ResumeTest, ASecondRunIsRefusedUnderAnyNameOfTheFile) {
+  const Table table = read_table(data_);
+  const TableSettings quick{.target = "y", .hidden = Shape{4}, .epochs = 1};
+  const fs::path link = folder_.path() / "link";
+  fs::create_symlink("m", link);
+  int refusals = 0;
+  const auto start_others = [&](const auto&... /*unused*/) {
+    for (const fs::path& out : {out_, link}) {
+      EXPECT_ERROR(DataError, train_table(table, quick, {.out = out}), "another run");
+      EXPECT_ERROR(DataError, sweep_table(table, quick, {.trials = 1}, {.out = out}), "another run");
+      ++refusals;
+    }
+  };
+  static_cast<void>(train_table(table, quick, {.device = device(), .out = out_, .on_start = start_others}));
+  static_cast<void>(
+      sweep_table(table, quick, {.trials = 1}, {.device = device(), .out = out_, .on_start = start_others}));
+  EXPECT_EQ(refusals, 4);
+  EXPECT_EQ(files(), (std::set<std::string>{"link", "m", "noise.csv"}));
+}
+
+TEST_P(ResumeTest, AModelThatCouldNotBeSavedIsRefusedBeforeTraining) {
+  struct Started {};
+  const Table table = read_table(data_);
+  const auto start = [](const auto&... /*unused*/) { throw Started(); };
+  const TableRun run{.device = device(), .out = out_, .on_start = start};
+  const SweepRun sweep{.device = device(), .out = out_, .on_start = start};
+  // Each width makes three layers, and the output one more.
+  TableSettings deep{.target = "y", .hidden = Shape(1365, 1), .dropout = 0.1};
+  EXPECT_THROW(static_cast<void>(train_table(table, deep, run)), Started);
+  EXPECT_ERROR(ValueError,
+               sweep_table(table, deep, {.search = {"lr=0.1..1"}, .trials = 300, .ensemble = 300}, sweep),
+               "header", "--ensemble");
+  EXPECT_ERROR(ValueError, sweep_table(table, deep, {.search = {"residual=no,yes"}}, sweep), "--hidden",
+               "4096");
+  deep.hidden = Shape(1366, 1);
+  EXPECT_ERROR(ValueError, train_table(table, deep, run), "--hidden", "4099", "4096");
+  EXPECT_ERROR(ValueError, save_model(Sequential(std::vector<AnyLayer>(4097, Linear(1, 1))), out_), "4096");
 }
 
 TEST_P(ResumeTest, MoreEpochsKeepABetterModelFromBefore) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "io/table_model/run_file.hpp"
 #include "tensor/system.hpp"
@@ -14,6 +15,8 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSuffix = ".trials";
 constexpr std::int64_t kJournalVersion = 1;
+/// In every heading since a table's numbers are exact.
+constexpr const char* kExactKey = "exact";
 
 std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -100,18 +103,44 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
     notes_.push_back(
         text("Stored trials that are damaged, or were trained under other defaults, are passed over: ",
              rejected_.size(), "."));
+  if (!rounded_.empty()) {
+    notes_.push_back(text("An earlier version scored ", rounded_.size(),
+                          " of the stored trials on numbers that it had rounded. That said little of "
+                          "the rows' order, so their scores stand."));
+  }
+  std::erase_if(doubted_, [&](std::int64_t trial) { return results_.contains(trial); });
+  if (!doubted_.empty()) {
+    notes_.push_back(text("An earlier version scored ", doubted_.size(),
+                          " of the stored trials on numbers whose rounding may have told where a row stands. "
+                          "Those scores may be too good, so the trials run again."));
+  }
   if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
 }
 
-Json Journal::heading() const { return {{kSweepSection, description_}, {"version", kJournalVersion}}; }
+Json Journal::heading() const {
+  return {{kSweepSection, description_}, {"version", kJournalVersion}, {kExactKey, true}};
+}
 
-Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
-  const Trial drawn =
-      trial <= std::ssize(plan_->sweep.trials) ? plan_->sweep.trials[trial - 1] : plan_->space.trial(trial);
+bool Journal::is_of_rounded_rows(const Json& heading) {
+  Json theirs = heading[kSweepSection];
+  if (heading.contains(kExactKey) || !theirs.contains("rows_crc32") || theirs == description_) return false;
+  const Json fingerprint = std::exchange(theirs["rows_crc32"], description_["rows_crc32"]);
+  if (theirs != description_) return false;
+  if (!rounded_rows_) rounded_rows_.emplace(*plan_);
+  return rounded_rows_->may_have(fingerprint);
+}
+
+Trial Journal::trial_for(std::int64_t number) const {
+  return number <= std::ssize(plan_->sweep.trials) ? plan_->sweep.trials[number - 1]
+                                                   : plan_->space.trial(number);
+}
+
+Json Journal::entry_for(std::int64_t trial, const TrialResult& result, const std::string& described) const {
+  const Trial drawn = trial_for(trial);
   Json entry{{"trial", trial}, {"values", drawn.values}};
   for (const double score : result.scores) entry["scores"].push_back(json_of(score));
   for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
-  const std::string covered = described_ + line_of(json_of(drawn.settings)) + line_of(entry);
+  const std::string covered = described + line_of(json_of(drawn.settings)) + line_of(entry);
   entry["crc32"] = crc32_z(0, reinterpret_cast<const Bytef*>(covered.data()), covered.size());
   return entry;
 }
@@ -119,17 +148,19 @@ Json Journal::entry_for(std::int64_t trial, const TrialResult& result) const {
 Json Journal::entries() const {
   Json all = Json::array();
   all.push_back(heading());
-  for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result));
+  for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result, described_));
   return all;
 }
 
 std::string Journal::take(const Json& entries) {
   std::string differs;
   bool is_anothers = false;
+  Json rounded;  // The description, while it is one of rounded rows.
   for (const Json& entry : entries) {
     try {
       if (entry.contains(kSweepSection)) {
-        is_anothers = entry[kSweepSection] != description_;
+        rounded = is_of_rounded_rows(entry) ? entry[kSweepSection] : Json();
+        is_anothers = rounded.is_null() && entry[kSweepSection] != description_;
         if (is_anothers) differs = difference(entry[kSweepSection], description_);
         continue;
       }
@@ -141,10 +172,15 @@ std::string Journal::take(const Json& entries) {
       if (is_anothers || trial < 1 || trial > kMaxModels) continue;
       const std::int64_t folds = plan_->folds.count;
       const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds;
-      if (is_whole && entry == entry_for(trial, result)) {
-        results_.emplace(trial, std::move(result));
-      } else {
+      if (!is_whole || entry != entry_for(trial, result, rounded.is_null() ? described_ : line_of(rounded))) {
         rejected_.insert(trial);
+      } else if (rounded.is_null()) {
+        results_.emplace(trial, std::move(result));
+      } else if (rounded_rows_ &&
+                 rounded_rows_->vouch_for(rounded["rows_crc32"], trial_for(trial).settings)) {
+        if (results_.emplace(trial, std::move(result)).second) rounded_.insert(trial);
+      } else {
+        doubted_.insert(trial);
       }
     } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): as for a torn line.
     } catch (const ValueError&) {       // NOLINT(bugprone-empty-catch)
@@ -161,7 +197,7 @@ void Journal::add(std::int64_t trial, const TrialResult& result) {
     // The first line break ends a line that was torn.
     file_ << '\n' << line_of(heading()) << '\n';
   }
-  if (!(file_ << line_of(entry_for(trial, result)) << '\n' << std::flush))
+  if (!(file_ << line_of(entry_for(trial, result, described_)) << '\n' << std::flush))
     throw file_error(path_, "cannot be written: " + std::generic_category().message(errno));
 }
 

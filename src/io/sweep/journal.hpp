@@ -12,6 +12,7 @@
 
 #include "io/model/archive.hpp"
 #include "io/sweep/plan.hpp"
+#include "io/sweep/rounded_rows.hpp"
 
 namespace hl::io {
 
@@ -43,7 +44,12 @@ class Journal {
  private:
   /// The line that describes the sweep.
   [[nodiscard]] Json heading() const;
-  [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result) const;
+  [[nodiscard]] Trial trial_for(std::int64_t number) const;
+  /// `described` is the line of the description that it stands under.
+  [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result,
+                               const std::string& described) const;
+  /// Whether a heading is this sweep's, from before a table's numbers were exact.
+  [[nodiscard]] bool is_of_rounded_rows(const Json& heading);
   /// The description and all results.
   [[nodiscard]] Json entries() const;
   /// Returns how the last other sweep that it came across differs from this one; empty if there was none.
@@ -56,6 +62,11 @@ class Journal {
   std::map<std::int64_t, TrialResult> results_;
   /// Trials of this sweep whose checksum failed.
   std::set<std::int64_t> rejected_;
+  /// Made when a heading asks for it.
+  std::optional<RoundedRows> rounded_rows_;
+  // Trials that were scored on rounded rows: those that are taken, and those whose scores may be too good.
+  std::set<std::int64_t> rounded_;
+  std::set<std::int64_t> doubted_;
   std::vector<std::string> notes_;
   std::filesystem::path path_;
   std::ofstream file_;

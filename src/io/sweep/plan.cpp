@@ -1,9 +1,13 @@
 #include "io/sweep/plan.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "hotloop/layers.hpp"
 #include "io/model/limits.hpp"
+#include "io/sweep/populations.hpp"
+#include "io/table_model/caveats.hpp"
+#include "io/table_model/file_limits.hpp"
 #include "io/table_model/run_file.hpp"
 #include "io/table_model/settings.hpp"
 #include "tensor/text.hpp"
@@ -42,33 +46,72 @@ std::int64_t count_trials(const Space& space, const SweepSettings& settings,
 }
 
 /// Knows every category that any trial does.
-Encoder widest_encoder(const Table& table, const TableSettings& fixed, const Space& space,
-                       const Encoder& usual) {
+std::optional<EncoderOptions> widest_encoding(const TableSettings& fixed, const Space& space) {
   const auto axis = std::ranges::find(space.axes(), "max-categories", &Axis::name);
-  if (axis == space.axes().end()) return usual;
+  if (axis == space.axes().end()) return std::nullopt;
   EncoderOptions options = encoder_options_for(fixed);
   options.max_categories = 1;
   for (const std::string& value : axis->values())
     options.max_categories =
         std::max(options.max_categories, static_cast<int>(number_spelled(value).value_or(1)));
-  return Encoder::fit(table, options);
+  return options;
+}
+
+void note_caveats(const Table& table, const Encoder& encoder, const Folds& folds, std::uint64_t seed,
+                  std::vector<std::string>& notes) {
+  const Column target = table.column(encoder.target().name);
+  if (encoder.target().task == Task::Regress)
+    note_far_targets(target, rows_by_target(target, table.rows(), seed), notes);
+  Split first;  // One fold stands for all.
+  for (std::size_t i = 0; i < folds.rows.size(); ++i)
+    (folds.fold_of[i] == 0 ? first.validation : first.training).push_back(folds.rows[i]);
+  note_repeated_rows(table, encoder, first, notes);
+}
+
+/// Any trial may turn out to be the one that fills the ensemble.
+void require_storable_trials(const Sweep& sweep, const SweepSettings& settings, const Encoder& encoder) {
+  constexpr std::int64_t kBytesForATrial = 200;
+  constexpr std::int64_t kBytesForAFold = 50;
+  constexpr std::int64_t kBytesForAChoice = 600;
+  const FileExtras extras{
+      .members = settings.ensemble,
+      .header_bytes = header_bytes_of(encoder) + settings.ensemble * kBytesForAChoice +
+                      std::ssize(sweep.trials) * (kBytesForATrial + settings.folds * kBytesForAFold)};
+  std::set<PopulationKey> checked;
+  for (const Trial& trial : sweep.trials) {
+    if (checked.insert(population_of(trial.settings)).second)
+      require_storable(network_for(trial.settings, encoder), extras);
+  }
 }
 
 }  // namespace
 
+std::uint32_t fingerprint_of(const Table& table, const Encoder& encoder) {
+  // The features are standardized, and so would hide a change of units.
+  const std::string learned = encoder.to_json();
+  return static_cast<std::uint32_t>(crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
+                                            reinterpret_cast<const Bytef*>(learned.data()), learned.size()));
+}
+
 SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,
                      const SweepRun& run) {
-  Encoder encoder = Encoder::fit(table, encoder_options_for(fixed));
+  EncoderOptions encoding = encoder_options_for(fixed);
+  Encoder encoder = Encoder::fit(table, encoding);
   fixed.target = encoder.target().name;
   fixed.task = encoder.target().task;
   const Folds folds = make_folds(table, encoder, settings.folds, chosen(fixed.seed));
   const Space space(fixed, settings.search, table, encoder, folds.training_rows());
-  encoder = widest_encoder(table, fixed, space, encoder);
+  if (const std::optional<EncoderOptions> widest = widest_encoding(fixed, space)) {
+    encoding = *widest;
+    encoder = Encoder::fit(table, encoding);
+  }
 
   Sweep sweep{.measure = measure_for(fixed, encoder.target().task), .notes = table.notes()};
   sweep.notes.insert(sweep.notes.end(), encoder.notes().begin(), encoder.notes().end());
+  note_caveats(table, encoder, folds, chosen(fixed.seed), sweep.notes);
   const std::int64_t trials = count_trials(space, settings, sweep.notes);
   for (std::int64_t number = 1; number <= trials; ++number) sweep.trials.push_back(space.trial(number));
+  if (!run.out.empty()) require_storable_trials(sweep, settings, encoder);
 
   Json description = json_of(fixed);
   std::string searching = "Searching";
@@ -82,11 +125,8 @@ SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSetting
   description["folds"] = settings.folds;
   const Settings placed({Linear(1, 1)}, MSE(), SGD(), {.device = run.device, .precision = run.precision});
   description["precision"] = to_string(placed.precision);
-  // The features are standardized, and so would hide a change of units.
-  const std::string learned = encoder.to_json();
-  description["rows_crc32"] = crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
-                                      reinterpret_cast<const Bytef*>(learned.data()), learned.size());
-  return {table, encoder, folds, space, std::move(sweep), std::move(description)};
+  description["rows_crc32"] = fingerprint_of(table, encoder);
+  return {table, encoder, encoding, folds, space, std::move(sweep), std::move(description)};
 }
 
 }  // namespace hl::io

@@ -15,6 +15,8 @@ struct SweepPlan {
   Table table;
   /// Fitted on all rows, for the task, the classes and the notes. No trial sees its features.
   Encoder encoder;
+  /// What that was fitted with.
+  EncoderOptions encoding;
   Folds folds;
   Space space;
   /// With the trials in the order of their numbers, and no scores.
@@ -22,6 +24,9 @@ struct SweepPlan {
   /// By flag, all that decides a trial's result.
   Json description;
 };
+
+/// Tells whether a sweep is resumed on the same rows.
+[[nodiscard]] std::uint32_t fingerprint_of(const Table& table, const Encoder& encoder);
 
 /// Throws ValueError for whatever makes no sense.
 [[nodiscard]] SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,

@@ -122,13 +122,13 @@ std::string section(const Sweep& sweep) {
 void write_report(const Sweep& sweep, const Table& table, const std::filesystem::path& path,
                   const std::optional<Table>& test) {
   if (!sweep.training) throw ValueError("write_report: the sweep has no model");
-  const double best = sweep.trials.at(0).score;
-  std::string tiles = io::tile(sweep.measure == "accuracy" ? rounded(100 * best) + " %" : rounded(best),
+  const double score = sweep.validation;
+  std::string tiles = io::tile(sweep.measure == "accuracy" ? rounded(100 * score) + " %" : rounded(score),
                                text("cross-validated ",
                                     sweep.measure == "rmse"  ? "RMSE"
                                     : sweep.measure == "mae" ? "MAE"
                                                              : sweep.measure,
-                                    ", best of ", sweep.trials.size(), " trials"));
+                                    ", allowing for the choice among ", sweep.trials.size(), " trials"));
   if (sweep.chosen.size() > 1) tiles += io::tile(text(sweep.chosen.size()), "members");
   io::write_page(*sweep.training, table, path, test, {tiles, section(sweep)});
 }

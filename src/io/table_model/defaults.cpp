@@ -38,7 +38,7 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
   fall_back(settings.activation, "relu");
   fall_back(settings.norm, "none");
   // Few rows are soon learned by heart, and few validation rows are a poor guide to when. So a small table is
-  // held back by dropout, weight decay and a long average, until stopping a little late costs little.
+  // held back by dropout and weight decay, until stopping a little late costs little.
   const bool small = rows < 5000;
   fall_back(settings.dropout, rows < 100 ? 0.1 : small ? 0.4 : rows < 100'000 ? 0.1 : 0.0);
   fall_back(settings.residual, false);
@@ -64,8 +64,10 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
 
   const double steps = static_cast<double>(epochs) * static_cast<double>(steps_an_epoch);
   fall_back(settings.warmup, static_cast<std::int64_t>(std::clamp(steps / 50, 0.0, 200.0)));
-  // The average gives an early stop the calm that a falling rate gives to the end.
-  const double horizon = std::min(steps / (small && validates ? 4 : 20), 2000.0);
+  // The average gives an early stop the calm that a falling rate gives to the end. The best weights may come
+  // within a few epochs, and an average over more than one would still be mixed with the first.
+  const double longest = validates ? std::min(static_cast<double>(steps_an_epoch), 2000.0) : 2000.0;
+  const double horizon = std::min(steps / 20, longest);
   fall_back(settings.average_decay, horizon < 2.0 ? 0.0 : 1.0 - 1.0 / horizon);
 }
 

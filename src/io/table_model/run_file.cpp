@@ -5,6 +5,8 @@
 #include <set>
 
 #include "io/model/checkpoint.hpp"
+#include "io/table/version1.hpp"
+#include "io/table_model/file_limits.hpp"
 #include "io/table_model/settings.hpp"
 #include "io/table_model/table_file.hpp"
 #include "layers/model_storage.hpp"
@@ -15,6 +17,8 @@ namespace hl::io {
 namespace {
 
 constexpr const char* kRunSection = "run";
+/// The latest are enough for a report, and keep the header far below its limit.
+constexpr std::int64_t kEpochsKept = 100'000;
 
 std::string earlier_best_prefix() { return text(kTrainingPrefix, "earlier."); }
 
@@ -72,22 +76,32 @@ double validation_loss_at(std::span<const Epoch> epochs, std::int64_t number) {
   return epoch == epochs.end() ? HUGE_VAL : epoch->validation.value_or(Metrics{.loss = HUGE_VAL}).loss;
 }
 
-void save_run(const TableTraining& training, std::uint32_t fingerprint, Unfinished* unfinished,
+void require_storable_run(const TableTraining& training) {
+  constexpr std::int64_t kBytesForAnEpoch = 160;
+  const std::int64_t epochs = std::min(chosen(training.settings.epochs), kEpochsKept);
+  // A checkpoint adds two slots of the optimizer, the average, the best and an earlier best.
+  require_storable(
+      training.model.network(),
+      {.copies = 6, .header_bytes = header_bytes_of(training.model.encoder()) + epochs * kBytesForAnEpoch});
+}
+
+void save_run(const TableTraining& training, RunRows rows, Unfinished* unfinished,
               const std::filesystem::path& path) {
   Archive archive;
   put_table_model(archive, training.model);
-  // The latest are enough for a report, and keep the header far below its limit.
-  constexpr std::size_t kEpochsKept = 100'000;
   const std::span<const Epoch> all = training.epochs;
   Json epochs = Json::array();
-  for (const Epoch& epoch : all.last(std::min(all.size(), kEpochsKept))) epochs.push_back(json_of(epoch));
+  for (const Epoch& epoch : all.last(std::min(std::ssize(all), kEpochsKept)))
+    epochs.push_back(json_of(epoch));
   Json run{{"settings", json_of(training.settings)},
            {"epochs", epochs},
            {"best_epoch", training.best_epoch},
-           {"rows_crc32", fingerprint}};
+           {"rows_crc32", rows.fingerprint},
+           {"split", rows.split_as_version1 ? 1 : 2}};
   if (unfinished != nullptr) {
     put_training(archive, unfinished->trainer);
-    if (const auto& kept = unfinished->kept) run["kept"] = {{"number", kept->number}, {"crc32", kept->crc32}};
+    for (const KeptCopy& kept : unfinished->kept)
+      run["copies"].push_back({{"number", kept.number}, {"crc32", kept.crc32}});
     if (const auto& best = unfinished->earlier_best) {
       run["earlier_best"] = {{"epoch", best->epoch}, {"loss", json_of(best->loss)}};
       archive.put_flat(earlier_best_prefix(), training.model.network(), best->weights);
@@ -107,12 +121,27 @@ SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
     settings_ = settings_in(saved.at("settings"));
     for (const Json& entry : list_in(saved.at("epochs"))) epochs_.push_back(epoch_in(entry));
     best_epoch_ = count_in(saved.at("best_epoch"));
-    fingerprint_ = count_in(saved.at("rows_crc32"));
-    if (const auto kept = saved.find("kept"); kept != saved.end())
-      kept_ = KeptCopy{count_in(kept->at("number")), count_in(kept->at("crc32"))};
+    rows_ = {static_cast<std::uint32_t>(count_in(saved.at("rows_crc32"))),
+             saved.value("split", Json(1)) == 1};
+    Json copies = saved.value("copies", Json::array());
+    if (saved.contains("kept")) copies.push_back(saved["kept"]);  // Version 1 had at most one.
+    for (const Json& kept : list_in(copies))
+      kept_.push_back({count_in(kept.at("number")), count_in(kept.at("crc32"))});
     if (const auto best = saved.find("earlier_best"); best != saved.end())
       earlier_best_ = EarlierBest{count_in(best->at("epoch")), number_in(best->at("loss"))};
   });
+}
+
+std::optional<SavedRun> SavedRun::checkpoint_at(const std::filesystem::path& path) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) return std::nullopt;
+  try {
+    SavedRun saved(path);
+    if (saved.is_finished()) return std::nullopt;
+    return saved;
+  } catch (const DataError&) {
+    return std::nullopt;
+  }
 }
 
 Encoder SavedRun::encoder() const { return get_table_model(archive_).encoder(); }
@@ -135,11 +164,35 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
 
 bool SavedRun::is_finished() const { return !is_checkpoint(archive_); }
 
-bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Unfinished& unfinished) const {
-  if (fingerprint != fingerprint_)
-    throw file_error(archive_.path(),
-                     "cannot be resumed: it was trained on other data, or with other reading flags");
-  const std::int64_t done = epochs_.empty() ? 0 : epochs_.back().number;
+bool SavedRun::is_run_of(const TableSettings& settings, RunRows rows) const {
+  return rows == rows_ && json_of(settings) == json_of(settings_);
+}
+
+std::vector<KeptCopy> SavedRun::kept_copies() const {
+  std::vector<KeptCopy> copies = kept_;
+  std::erase_if(copies, [&](const KeptCopy& copy) { return !copy.is_beside(archive_.path()); });
+  return copies;
+}
+
+void SavedRun::require_same_rows(TableTraining& training, const Table& table, RunRows rows) const {
+  if (rows == rows_) return;
+  if (rows_.split_as_version1) {
+    const Table narrowed = narrowed_as_version1(table);
+    const Encoder& encoder = training.model.encoder();
+    if (rows_.fingerprint == fingerprint_of(encoder.encode(narrowed, training.training_rows),
+                                            encoder.encode(narrowed, training.validation_rows))) {
+      training.notes.emplace_back(
+          "An earlier version began this run, and rounded some numbers by where their rows stood. They are "
+          "exact from now on; if the file is sorted, the validation losses until now may be too good.");
+      return;
+    }
+  }
+  throw file_error(archive_.path(),
+                   "cannot be resumed: it was trained on other data, or with other reading flags");
+}
+
+bool SavedRun::restore(TableTraining& training, Unfinished& unfinished) const {
+  const std::int64_t done = epochs_done();
   const std::int64_t wanted = chosen(training.settings.epochs);
   const bool as_planned = wanted == settings_.epochs;
   if (!as_planned && wanted <= done) {
@@ -159,7 +212,7 @@ bool SavedRun::restore(TableTraining& training, std::uint32_t fingerprint, Unfin
   if (!is_finished()) {
     Trainer& trainer = unfinished.trainer;
     get_training(archive_, trainer);
-    unfinished.kept = kept_;
+    unfinished.kept = kept_copies();
     unfinished.earlier_best = earlier_best_;
     if (unfinished.earlier_best)
       unfinished.earlier_best->weights = archive_.get_flat(earlier_best_prefix(), network);

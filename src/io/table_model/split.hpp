@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "hotloop/table.hpp"
+#include "hotloop/encoder.hpp"
 
 namespace hl::io {
 
@@ -14,11 +14,20 @@ struct Split {
   std::vector<std::int64_t> validation;
 };
 
-/// Takes the same share of every class, or of every range of values, and leaves each class a training row.
-[[nodiscard]] Split split_rows(const Column& target, std::int64_t rows, double fraction, std::uint64_t seed);
-
 /// The rows that have a target: by target, and at random among equals.
 [[nodiscard]] std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows,
                                                        std::uint64_t seed);
+
+/// Whether row `i` of that `order` is the first with its target.
+[[nodiscard]] bool starts_a_value(const Column& target, Encoder::Rows order, std::size_t i);
+
+/// Takes the same share of every class, or of every range of amounts, from the `order` of rows_by_target.
+/// Each class keeps a training row, whereas every amount has the same chance to be held out.
+[[nodiscard]] Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction,
+                               std::uint64_t seed);
+
+/// The split of a stored run of version 1, which treats amounts that repeat as classes.
+[[nodiscard]] Split split_rows_as_version1(const Table& table, const std::string& target, double fraction,
+                                           std::uint64_t seed);
 
 }  // namespace hl::io

@@ -1,14 +1,16 @@
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <utility>
 
 #include "hotloop/table_training.hpp"
+#include "io/table/encoder_data.hpp"
+#include "io/table_model/caveats.hpp"
+#include "io/table_model/last_average.hpp"
+#include "io/table_model/output_lock.hpp"
 #include "io/table_model/run_file.hpp"
 #include "io/table_model/settings.hpp"
 #include "io/table_model/split.hpp"
 #include "layers/model_storage.hpp"
-#include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -21,17 +23,42 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+/// The split depends on the task, so that is inferred from all the rows that have a target.
+Task task_for(const Table& table, const TableSettings& settings, Encoder::Rows rows) {
+  if (settings.task != Task::Auto) return settings.task;
+  const io::TableData& data = io::TableData::of(table);
+  const io::ColumnData& target = data.columns[io::find_column(data.names(), settings.target, "--target")];
+  io::require_sound(target);
+  if (target.is_categorical() || rows.empty()) return Task::Classify;
+  io::EncoderData fitted;
+  io::fit_target(data, target, rows, Task::Auto, fitted);
+  return fitted.target.task;
+}
+
+Encoder encoder_for(const Table& table, Encoder::Rows rows, const TableSettings& settings, Task task) {
+  EncoderOptions options = io::encoder_options_for(settings);
+  Encoder encoder = Encoder::fit(table, rows, options);
+  // Without those that are held out, the amounts may be few enough to look like classes.
+  if (task == Task::Classify || encoder.target().task == task) return encoder;
+  options.task = task;
+  return Encoder::fit(table, rows, options);
+}
+
 /// Settles the rows, the encoder, the settings and the network.
 TableTraining plan(const Table& table, const TableSettings& given, const std::optional<io::SavedRun>& saved) {
   TableSettings settings = saved ? saved->settings_for(given, table) : given;
   if (settings.target.empty()) throw ValueError("--target must name the column to predict");
   const Column target = table.column(settings.target);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
-  io::Split split = io::split_rows(target, table.rows(), chosen(settings.validation), chosen(settings.seed));
-  const Encoder encoder =
-      saved ? saved->encoder() : Encoder::fit(table, split.training, io::encoder_options_for(settings));
-  split.validation = encoder.target_rows(table, split.validation).usable;
-  if (split.validation.empty()) {
+  const double fraction = chosen(settings.validation);
+  const std::uint64_t seed = chosen(settings.seed);
+  const std::vector<std::int64_t> order = io::rows_by_target(target, table.rows(), seed);
+  const Task task = task_for(table, settings, order);
+  const bool is_old = saved && saved->rows().split_as_version1;
+  io::Split split = is_old ? io::split_rows_as_version1(table, settings.target, fraction, seed)
+                           : io::split_rows(target, order, task, fraction, seed);
+  const Encoder encoder = saved ? saved->encoder() : encoder_for(table, split.training, settings, task);
+  if (encoder.target_rows(table, split.validation).usable.empty()) {
     if (chosen(settings.patience) > 0 && settings.validation == 0.0)
       throw ValueError("--patience needs validation rows; set --validation above 0");
     settings.patience = 0;
@@ -41,6 +68,17 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   std::vector<std::string> notes = table.notes();
   notes.insert(notes.end(), encoder.notes().begin(), encoder.notes().end());
   if (target.missing() > 0) notes.push_back(text("Left out ", target.missing(), " rows without a target."));
+  const bool regresses = encoder.target().task == Task::Regress;
+  if (regresses && target.type() == ColumnType::Numeric) io::note_far_targets(target, order, notes);
+  if (!split.validation.empty()) {
+    if (!regresses) io::note_lone_classes(target, order, notes);
+    io::note_repeated_rows(table, encoder, split, notes);
+    if (is_old && regresses) {
+      notes.emplace_back(
+          "This run keeps the validation rows that an earlier version chose. They hold too few of the "
+          "target's rare values, so their score may be too good.");
+    }
+  }
   return {{encoder, io::network_for(settings, encoder)},
           settings,
           notes,
@@ -88,17 +126,33 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
   }
 }
 
-/// Among few validation rows the lowest loss is largely luck, and the average that has trained longest is the
-/// better bet unless it is clearly worse.
-bool prefers_last_average(const TableTraining& training) {
-  if (chosen(training.settings.average_decay) == 0.0) return false;
-  if (training.best_epoch == 0) return true;
-  const double best = io::validation_loss_at(training.epochs, training.best_epoch);
-  const auto rows = static_cast<double>(training.validation_rows.size());
-  // BatchNorm's statistics are not averaged, and are now those of the best epoch.
-  if (rows >= 500 || std::isinf(best) || training.settings.norm == "batch") return false;
-  return io::validation_loss_at(training.epochs, training.epochs.back().number) <=
-         best * (1 + 1 / std::sqrt(rows));
+/// How the first checkpoint takes the place of a file that the run does not go on with.
+struct Replacing {
+  std::optional<io::KeptCopy> copy{};
+  /// Until the run has done as many, the file is the better checkpoint.
+  std::int64_t after_epochs = 0;
+};
+
+/// Also takes over the copies that a checkpoint in `out` has kept.
+Replacing plan_to_replace(const std::filesystem::path& out, io::RunRows rows, TableTraining& training,
+                          io::Unfinished& unfinished) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(out, absent)) return {};
+  const std::string replaced = out.string() + " exists, and will be replaced. ";
+  if (const std::optional<io::SavedRun> stopped = io::SavedRun::checkpoint_at(out)) {
+    unfinished.kept = stopped->kept_copies();
+    io::note_copies(unfinished.kept, out, training.notes);
+    if (stopped->is_run_of(training.settings, rows)) {
+      training.notes.push_back(
+          text(replaced, "It holds this same run after ", stopped->epochs_done(),
+               " epochs, and stays until those are done again; --resume would skip them."));
+      return {.after_epochs = stopped->epochs_done()};
+    }
+  }
+  const io::KeptCopy copy = io::KeptCopy::planned_for(out);
+  training.notes.push_back(text(replaced, "If this run stops early, the old file is kept as ",
+                                copy.path_beside(out).string(), "."));
+  return {.copy = copy};
 }
 
 }  // namespace
@@ -107,15 +161,18 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   if (!(run.save_every >= 0.0))
     throw ValueError(text("--save-every must be at least 0, but is ", run.save_every));
   if (run.resume && run.out.empty()) throw ValueError("--resume needs --out");
-  if (!run.out.empty()) require_writable(run.out);
+  const io::OutputLock lock(run.out);
+  if (!run.out.empty()) io::remove_needless_copies(run.out);
   std::optional<io::SavedRun> saved;
   if (run.resume && std::filesystem::exists(run.out)) saved.emplace(run.out);
 
   TableTraining training = plan(table, settings, saved);
+  if (!run.out.empty()) io::require_storable_run(training);
   const Encoder encoder = training.model.encoder();
   const Dataset data = encoder.encode(table, training.training_rows);
   const Dataset validation = encoder.encode(table, training.validation_rows);
-  const std::uint32_t fingerprint = run.out.empty() ? 0 : io::fingerprint_of(data, validation);
+  const io::RunRows rows{run.out.empty() ? 0 : io::fingerprint_of(data, validation),
+                         saved && saved->rows().split_as_version1};
   io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};
   Trainer& trainer = unfinished.trainer;
   training.device = trainer.device();
@@ -126,21 +183,24 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   if (run.resume && !saved)
     training.notes.emplace_back("There is nothing to resume, so training starts anew.");
 
-  const bool has_work = !saved || saved->restore(training, fingerprint, unfinished);
-  std::optional<io::KeptCopy> to_keep;
-  std::error_code absent;
-  if (has_work && (saved ? saved->is_finished() : std::filesystem::is_regular_file(run.out, absent))) {
-    to_keep = io::KeptCopy::planned_for(run.out);
-    training.notes.push_back(text(
-        run.out.string(), " exists, and will be replaced. If this run stops early, the old file is kept as ",
-        to_keep->path_beside(run.out).string(), "."));
+  if (saved) saved->require_same_rows(training, table, rows);
+  const bool has_work = !saved || saved->restore(training, unfinished);
+  if (std::optional<io::EarlierBest>& best = unfinished.earlier_best;
+      best && saved && saved->rows() != rows) {
+    // Its loss is that of rounded numbers, which may be out of an honest model's reach.
+    const TableModel earlier(encoder, training.model.network().clone());
+    ModelStorage::of(earlier.network()).values.copy_from(best->weights);
+    best->loss = io::trainer_for(training.settings, run, earlier, data).evaluate(validation).loss;
   }
+  Replacing replacing;
+  if (has_work && !run.out.empty() && (!saved || saved->is_finished()))
+    replacing = plan_to_replace(run.out, rows, training, unfinished);
   const auto save_checkpoint = [&] {
-    if (to_keep) {
-      to_keep->make(run.out);
-      unfinished.kept = std::exchange(to_keep, std::nullopt);
-    }
-    io::save_run(training, fingerprint, &unfinished, run.out);
+    if (std::ssize(training.epochs) < replacing.after_epochs) return;
+    const auto save = [&] { io::save_run(training, rows, &unfinished, run.out); };
+    if (!replacing.copy) return save();
+    unfinished.kept.push_back(*std::exchange(replacing.copy, std::nullopt));
+    unfinished.kept.back().keep_through(run.out, save);
   };
 
   if (run.on_start) run.on_start(training);
@@ -153,12 +213,12 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
     ModelStorage::of(training.model.network()).values.copy_from(earlier->weights);
     training.best_epoch = earlier->epoch;
   }
-  if (prefers_last_average(training)) {
+  if (io::prefers_last_average(training, trainer, validation)) {
     training.model = {encoder, trainer.average()};
     training.best_epoch = 0;
   }
-  if (!run.out.empty()) io::save_run(training, fingerprint, nullptr, run.out);
-  if (unfinished.kept) unfinished.kept->remove(run.out);
+  if (!run.out.empty())
+    io::save_in_place_of(unfinished.kept, run.out, [&] { io::save_run(training, rows, nullptr, run.out); });
   return training;
 }
 
