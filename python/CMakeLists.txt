@@ -16,6 +16,7 @@ endif()
 target_compile_definitions(hotloop-python PRIVATE HOTLOOP_VERSION="${PROJECT_VERSION}")
 # Our copies of the CUDA runtime and of Eigen must not meet those of PyTorch or JAX.
 target_link_options(hotloop-python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(hotloop-python PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 hotloop_warnings(hotloop-python)
 add_dependencies(hotloop-python hotloop-cli)
 

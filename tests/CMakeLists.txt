@@ -9,17 +9,11 @@ target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DI
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
 target_compile_definitions(hotloop_test_support PRIVATE HOTLOOP_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(hotloop_test_support PRIVATE -O1)
+set_target_properties(hotloop_test_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 hotloop_warnings(hotloop_test_support)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
-hotloop_program(hotloop-tests ${test_sources})
-target_link_libraries(hotloop-tests PRIVATE hotloop_test_support GTest::gtest_main Threads::Threads)
-# The long loops are in the support library; optimizing the assertions would only slow the build.
-target_compile_options(hotloop-tests PRIVATE -O0)
-# Parsing GoogleTest takes longer than most files do, so they are compiled in groups. Helpers in different
-# files therefore need different names.
-set_target_properties(hotloop-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
-gtest_discover_tests(hotloop-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+hotloop_test_program(hotloop-tests ${test_sources})
 
 if(HOTLOOP_PROGRAMS)
   # These fail unless their loss falls a hundredfold.

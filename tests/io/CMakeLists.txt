@@ -1,11 +1,8 @@
-find_package(GTest REQUIRED)
 find_package(ZLIB REQUIRED)
-include(GoogleTest)
 
-hotloop_program(hotloop-io-tests
+hotloop_test_program(hotloop-io-tests
   download_test.cpp files.cpp idx_test.cpp loopback_server.cpp mnist_test.cpp rounds_test.cpp sha256_test.cpp)
-target_link_libraries(hotloop-io-tests PRIVATE
-  hotloop_io_headers hotloop_test_support GTest::gmock GTest::gtest_main ZLIB::ZLIB Threads::Threads)
+target_link_libraries(hotloop-io-tests PRIVATE hotloop_io_headers ZLIB::ZLIB)
 target_compile_definitions(hotloop-io-tests PRIVATE HOTLOOP_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 
 if(HOTLOOP_PROGRAMS)
@@ -17,5 +14,3 @@ if(HOTLOOP_PROGRAMS)
   add_test(NAME example.mnist COMMAND mnist --data ${PROJECT_SOURCE_DIR}/data/mnist-sample --epochs 1)
   add_test(NAME example.tensor_tour COMMAND tensor_tour)
 endif()
-
-gtest_discover_tests(hotloop-io-tests DISCOVERY_MODE PRE_TEST)

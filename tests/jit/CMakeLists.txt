@@ -1,8 +1,5 @@
-hotloop_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp)
-target_link_libraries(hotloop-jit-tests PRIVATE
-  hotloop_kernels_headers hotloop_test_support GTest::gtest_main Threads::Threads)
-target_compile_options(hotloop-jit-tests PRIVATE -O0)
-gtest_discover_tests(hotloop-jit-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+hotloop_test_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp)
+target_link_libraries(hotloop-jit-tests PRIVATE hotloop_kernels_headers)
 
 # Without its cache the loader knows nothing of the toolkit's folder, as with pip's NVRTC.
 set(loader /lib64/ld-linux-x86-64.so.2)

@@ -76,10 +76,11 @@ def test_the_manuals_recipe_serves_dates(tmp_path, monkeypatch, order):
         f"date{index}": [f"{start + timedelta(hours=i * (41 + index) % 9001):{own}}" for i in range(300)]
         for index, own in enumerate(formats)
     }
-    frame = pd.DataFrame(columns | {"size": X[:, 0], "colour": np.array(["a", "b"])[Y % 2], "species": Y})
+    columns["born"] = [f"{1 + i % 28:02}/06/{40 + i % 60}" for i in range(300)]
+    frame = pd.DataFrame(columns | {"size": X[:, 0], "colour": np.array(["EU", "NA"])[Y % 2], "species": Y})
     frame.iloc[5::17, :-1] = None
     frame.to_csv("penguins.csv", index=False)
-    reading = hl.ReadOptions(date_order=order)
+    reading = hl.ReadOptions(date_order=order, not_missing=["NA"])
     model = hl.train_table(
         "penguins.csv", "species", reading=reading, epochs=5, hidden=[8], device="cpu"
     ).model

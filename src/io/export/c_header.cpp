@@ -39,6 +39,7 @@ struct @_feature {
   int kind, column;
   double shift, scale, low, high, fill;
   const char *category;
+  int first_spelling, spellings; /* Within @_spellings: the cells that count as the category. */
 };
 )";
 
@@ -56,7 +57,10 @@ static inline void @_encode(const double *numbers, const char *const *categories
     const struct @_feature *f = &@_features[i];
     if (f->kind == @_equals) {
       const char *cell = categories[f->column];
-      input[i] = strcmp(cell ? cell : "", f->category) == 0 ? 1.0f : 0.0f;
+      input[i] = 0.0f;
+      for (int s = 0; s < f->spellings; ++s) {
+        if (strcmp(cell ? cell : "", @_spellings[f->first_spelling + s]) == 0) input[i] = 1.0f;
+      }
     } else if (@_is_missing(numbers, f->column)) {
       input[i] = f->kind == @_absent ? 1.0f : (float)f->fill;
     } else {
@@ -152,7 +156,9 @@ std::string names(const std::string& name, const std::vector<std::string>& value
 std::string features(const Encoder& encoder, const io::RawColumns& raw) {
   using Kind = Feature::Kind;
   std::vector<std::string> items;
+  std::vector<std::string> spellings;
   for (const Feature& own : encoder.features()) {
+    const std::vector<std::string>& cells = raw.spellings[items.size()];
     const char* of_number = own.kind == Kind::Missing ? "@_absent"
                             : own.kind == Kind::Sine  ? "@_sine"
                                                       : "@_scaled";
@@ -160,9 +166,11 @@ std::string features(const Encoder& encoder, const io::RawColumns& raw) {
         text("{", raw.is_category[own.column] ? "@_equals" : of_number, ", ", raw.place[own.column]);
     for (const double number : {own.shift, own.scale, own.low, own.high, own.fill})
       item += ", " + literal(number);
-    items.push_back(text(item, ", ", literal(own.kind == Kind::Equals ? own.category : std::string()), "}"));
+    items.push_back(text(item, ", ", literal(own.kind == Kind::Equals ? own.category : std::string()), ", ",
+                         spellings.size(), ", ", cells.size(), "}"));
+    spellings.insert(spellings.end(), cells.begin(), cells.end());
   }
-  return io::c::array("struct @_feature @_features", items);
+  return names("@_spellings", spellings) + io::c::array("struct @_feature @_features", items);
 }
 
 /// Each list ends with an item that stands for nothing.

@@ -44,25 +44,27 @@ Value number_features(Graph& graph, const Value& numbers, const Group& group) {
                     {present, graph.cast(value, Type::Float), graph.cast(each(&Feature::fill), Type::Float)});
 }
 
-/// Strings can be compared only in later opsets, so they become numbers first. A missing cell is "".
-Value category_features(Graph& graph, const Value& categories, const Group& group) {
-  std::map<std::string, std::int64_t> code_of;
-  std::vector<std::string> words;
-  std::vector<std::int64_t> codes;
-  std::vector<std::int64_t> wanted;
-  for (const Feature& feature : group.features) {
-    const std::string word = feature.kind == Kind::Missing ? "" : feature.category;
-    const auto [entry, is_new] = code_of.try_emplace(word, std::ssize(words));
-    wanted.push_back(entry->second);
-    if (!is_new) continue;
-    words.push_back(word);
-    codes.push_back(entry->second);
+/// Strings can be compared only in later opsets, so each cell first becomes the position of its feature.
+Value category_features(Graph& graph, const Value& categories, const Group& group,
+                        const io::RawColumns& raw) {
+  std::vector<std::vector<std::string>> words(raw.categories.size());
+  std::vector<std::vector<std::int64_t>> positions(raw.categories.size());
+  for (std::size_t i = 0; i < group.features.size(); ++i) {
+    for (const std::string& word : raw.spellings[group.positions[i]]) {
+      words[group.columns[i]].push_back(word);
+      positions[group.columns[i]].push_back(group.positions[i]);
+    }
   }
-  const Value coded = graph.node(
-      "LabelEncoder", {categories},
-      {attribute("keys_strings", words), attribute("values_int64s", codes), attribute("default_int64", -1)});
-  return graph.cast(graph.node("Equal", {graph.columns(coded, group.columns), graph.constant(wanted)}),
-                    Type::Float);
+  std::vector<Value> coded;
+  coded.reserve(words.size());
+  for (std::int64_t column = 0; column < std::ssize(words); ++column) {
+    coded.push_back(
+        graph.node("LabelEncoder", {graph.columns(categories, {column})},
+                   {attribute("keys_strings", words[column]), attribute("values_int64s", positions[column]),
+                    attribute("default_int64", -1)}));
+  }
+  const Value found = graph.columns(graph.node("Concat", coded, {attribute("axis", 1)}), group.columns);
+  return graph.cast(graph.node("Equal", {found, graph.constant(group.positions)}), Type::Float);
 }
 
 /// Turns the values that the training declared as missing into NaN.
@@ -98,7 +100,7 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   std::vector<std::int64_t> order(position);
   std::int64_t joined = 0;
   for (const auto& [kind, group] : groups) {
-    parts.push_back(kind == Kind::Equals ? category_features(graph, categories, group)
+    parts.push_back(kind == Kind::Equals ? category_features(graph, categories, group, raw)
                                          : number_features(graph, numbers, group));
     for (const std::int64_t own : group.positions) order[own] = joined++;
   }
@@ -178,6 +180,7 @@ void export_onnx(const TableModel& model, const std::filesystem::path& path) {
   write_atomically(path, graph.model({{"numbers", io::Json(raw.numbers).dump()},
                                       {"dates", io::Json(raw.dates).dump()},
                                       {"day_first", io::Json(raw.day_first).dump()},
+                                      {"first_years", io::Json(raw.first_years).dump()},
                                       {"categories", io::Json(raw.categories).dump()},
                                       {"classes", io::Json(encoder.target().classes).dump()},
                                       {"target", encoder.target().name}}));

@@ -1,47 +1,71 @@
 #include "io/export/raw_columns.hpp"
 
-#include "io/model/json.hpp"
+#include <algorithm>
+
 #include "io/table/cell.hpp"
 #include "io/table/date.hpp"
+#include "io/table/encoder_data.hpp"
 
 namespace hl::io {
 namespace {
 
 /// Every value that a cell with this spelling has, once the caller has parsed it.
-void add_sentinels(std::string_view spelling, const Json& column, std::set<RawColumns::Sentinel>& sentinels) {
-  if (column["type"] == "date") {
-    const DateOrder order = parse_date_order(column["date_order"].get<std::string>());
-    if (const std::optional<double> date = parse_date(spelling, order)) sentinels.insert({true, *date});
+void add_sentinels(std::string_view spelling, const Format& format,
+                   std::set<RawColumns::Sentinel>& sentinels) {
+  if (format.type == ColumnType::Date) {
+    if (const std::optional<Date> date = parse_date(spelling, format.date_order, first_year_of(format)))
+      sentinels.insert({true, date->seconds});
     return;
   }
   // As MissingSpellings::is_sentinel: with either decimal mark, and also as fp32 holds it.
   double value = 0.0;
   if (parse_plain_number(spelling, '.', value) || parse_plain_number(spelling, ',', value)) {
     sentinels.insert({{false, value}, {false, static_cast<float>(value)}});
-  } else if (const std::optional<Number> number =
-                 parse_number(spelling, column["decimal"].get<std::string>()[0])) {
+  } else if (const std::optional<Number> number = parse_number(spelling, format.decimal)) {
     sentinels.insert({false, number->value});
   }
+}
+
+/// The cells behind each feature of one column, as reading and encoding a file would match them.
+std::vector<std::vector<std::string>> spellings_of(std::span<const Feature> features,
+                                                   const MissingSpellings& missing) {
+  std::vector<std::vector<std::string>> spellings(features.size());
+  Dictionary cells;
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    if (features[i].kind == Feature::Kind::Missing) spellings[i] = missing.words();
+    cells.add(features[i].category);
+    for (const std::string& other : other_spellings(features[i].category)) cells.add(other);
+  }
+  const std::vector<std::int32_t> matches = match_features(cells, features);
+  for (std::int32_t code = 0; code < cells.size(); ++code) {
+    if (!missing.among_categories(cells[code])) spellings[matches[code]].emplace_back(cells[code]);
+  }
+  return spellings;
 }
 
 }  // namespace
 
 RawColumns::RawColumns(const Encoder& encoder) {
-  const std::vector<std::string> missing = encoder.training_options().missing;
-  const Json stored = parse_json(encoder.to_json());  // Only this has the columns' formats.
-  for (const Json& column : stored["columns"]) {
-    if (column["role"] != "input") continue;
-    const InputColumn& own = encoder.columns()[place.size()];
-    is_category.push_back(own.type == ColumnType::Categorical);
+  const EncoderData& data = EncoderData::of(encoder);
+  const MissingSpellings missing(data.schema.options);
+  for (const auto& [name, role, format] : data.schema.entries) {
+    if (role != Schema::Role::Input) continue;
+    const std::span features = data.features_of(place.size());
+    is_category.push_back(format.type == ColumnType::Categorical);
     std::vector<std::string>& names = is_category.back() ? categories : numbers;
     place.push_back(std::ssize(names));
-    names.push_back(own.name);
-    if (is_category.back()) continue;
-
-    is_date.push_back(own.type == ColumnType::Date);
-    if (is_date.back()) dates.push_back(own.name);
-    if (is_date.back() && column["date_order"] == "dmy") day_first.push_back(own.name);
-    for (const std::string& spelling : missing) add_sentinels(trim(spelling), column, sentinels);
+    names.push_back(name);
+    if (is_category.back()) {
+      std::ranges::move(spellings_of(features, missing), std::back_inserter(spellings));
+      continue;
+    }
+    spellings.resize(spellings.size() + features.size());
+    is_date.push_back(format.type == ColumnType::Date);
+    if (is_date.back()) dates.push_back(name);
+    if (is_date.back()) first_years[name] = first_year_of(format);
+    if (is_date.back() && format.date_order == DateOrder::DayFirst) day_first.push_back(name);
+    for (const std::string& spelling : data.schema.options.missing)
+      add_sentinels(trim(spelling), format, sentinels);
   }
 }
 

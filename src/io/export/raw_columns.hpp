@@ -1,6 +1,7 @@
 // How the exports take a row: its numbers and dates in one list, and its categories in another.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "hotloop/encoder.hpp"
@@ -29,8 +30,12 @@ struct RawColumns {
   // The names of the dates, and of those that the training file spelled with the day before the month.
   std::vector<std::string> dates;
   std::vector<std::string> day_first;
+  /// For each date, the first of the hundred years that two digits stand for.
+  std::map<std::string, int> first_years;
   /// None unless there is a column for it.
   std::set<Sentinel> sentinels;
+  /// For each feature of a column of categories, every cell that makes it 1. Empty for the other features.
+  std::vector<std::vector<std::string>> spellings;
 };
 
 }  // namespace hl::io

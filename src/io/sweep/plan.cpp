@@ -6,6 +6,7 @@
 #include "hotloop/layers.hpp"
 #include "io/model/limits.hpp"
 #include "io/sweep/populations.hpp"
+#include "io/table/version1.hpp"
 #include "io/table_model/caveats.hpp"
 #include "io/table_model/file_limits.hpp"
 #include "io/table_model/run_file.hpp"
@@ -88,7 +89,7 @@ void require_storable_trials(const Sweep& sweep, const SweepSettings& settings, 
 
 std::uint32_t fingerprint_of(const Table& table, const Encoder& encoder) {
   // The features are standardized, and so would hide a change of units.
-  const std::string learned = encoder.to_json();
+  const std::string learned = json_as_version1(encoder);
   return static_cast<std::uint32_t>(crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
                                             reinterpret_cast<const Bytef*>(learned.data()), learned.size()));
 }

@@ -130,6 +130,8 @@ std::vector<std::string> MissingSpellings::words() const {
   std::vector<std::string> all{""};
   all.insert(all.end(), usual_.begin(), usual_.end());
   all.insert(all.end(), extra_.begin(), extra_.end());
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
   return all;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "hotloop/table.hpp"
+#include "io/table/date.hpp"
 #include "io/table/dictionary.hpp"
 #include "io/table/numbers.hpp"
 #include "io/table/spellings.hpp"
@@ -26,6 +27,11 @@ struct Format {
 
   bool operator==(const Format&) const = default;
 };
+
+/// For the format of a model's column.
+[[nodiscard]] inline int first_year_of(const Format& trained) {
+  return trained.first_year != 0 ? trained.first_year : kPosixFirstYear;
+}
 
 struct ColumnData {
   std::string name;

@@ -30,6 +30,7 @@ struct EncoderData {
   std::vector<double> class_keys;
   std::vector<std::string> notes;
 
+  [[nodiscard]] static const EncoderData& of(const Encoder& encoder) { return *encoder.data_; }
   /// The features of one of `columns`.
   [[nodiscard]] std::span<const Feature> features_of(std::size_t input) const;
 

@@ -96,7 +96,7 @@ void plan_dates(const Tally& tally, const Customs& customs, const ReadOptions& o
   if (options.first_year) {
     format.first_year = *options.first_year;
   } else if (!tally.short_year.empty() && trained != nullptr) {
-    format.first_year = trained->first_year != 0 ? trained->first_year : kPosixFirstYear;
+    format.first_year = first_year_of(*trained);
   } else if (!tally.short_year.empty()) {
     format.first_year = tally.years.first_year();
   }
