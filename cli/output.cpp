@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "hotloop/error.hpp"
+#include "tensor/census.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
@@ -29,6 +30,12 @@ std::string printable(std::string words) {
     if (i > 0 && words[i - 1] == '\xC2' && byte >= 0x80 && byte < 0xA0) words[i] = '\xA0';
   }
   return words;
+}
+
+Device device_named(const std::string& name, bool quiet) {
+  if (name == "auto" && !quiet && gpu::census().passes_over)
+    print_notes({text("Using the CPU, since ", gpu::census().why_none, ".")});
+  return Device::parse(name);
 }
 
 void print_notes(const std::vector<std::string>& notes) {

@@ -16,6 +16,8 @@ using Json = nlohmann::ordered_json;
 /// To stderr.
 void print_notes(const std::vector<std::string>& notes);
 void print_json(const Json& result);
+/// Device::parse, with a note if `auto` passes over a GPU.
+[[nodiscard]] Device device_named(const std::string& name, bool quiet);
 
 [[nodiscard]] Json json_of(const Score& score);
 /// "accuracy 0.9712 on 68 rows".

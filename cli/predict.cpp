@@ -19,7 +19,8 @@ PredictOptions options_from(const Arguments& arguments) {
   // The fused executor has no fp32.
   const Precision usual =
       arguments.executor == Executor::Fused ? Precision::Auto : PredictOptions{Device::cpu()}.precision;
-  return {Device::parse(arguments.device), arguments.executor, arguments.precision.value_or(usual)};
+  return {device_named(arguments.device, arguments.quiet), arguments.executor,
+          arguments.precision.value_or(usual)};
 }
 
 /// A signal that ends the program then leaves no half-written file behind.

@@ -63,8 +63,8 @@ class ProgressPrinter {
 };
 
 /// The ranks of a machine take its GPUs in turn, unless one is named.
-Device device_for(const std::string& name, const Mpi* mpi) {
-  const Device device = Device::parse(name);
+Device device_for(const std::string& name, bool quiet, const Mpi* mpi) {
+  const Device device = device_named(name, quiet);
   if (mpi == nullptr || device.is_cpu() || name.starts_with("cuda:")) return device;
   return Device::cuda(mpi->local_rank() % Device::gpu_count());
 }
@@ -141,7 +141,7 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
 }
 
 int sweep_as(const Mpi* mpi, const Arguments& arguments) {
-  SweepRun run{.device = device_for(arguments.device, mpi),
+  SweepRun run{.device = device_for(arguments.device, arguments.quiet, mpi),
                .executor = arguments.executor,
                .precision = arguments.precision.value_or(Precision::Auto),
                .out = arguments.out,

@@ -83,7 +83,7 @@ int train(const Arguments& arguments) {
   if (arguments.settings.target.empty() && !arguments.resume) throw ValueError("--target is required");
   check_outputs({{"--out", arguments.out}, {"--report", arguments.report}},
                 {{"the input", arguments.data}, {"the test file", arguments.test}});
-  TableRun run{.device = Device::parse(arguments.device),
+  TableRun run{.device = device_named(arguments.device, arguments.quiet),
                .executor = arguments.executor,
                .precision = arguments.precision.value_or(Precision::Auto),
                .out = arguments.out,

@@ -35,7 +35,7 @@ enum class Executor : std::uint8_t {
 struct TrainerOptions {
   std::int64_t batch = 256;
   Schedule schedule = Constant{};
-  /// Seeds the shuffle, and the parameters of a model that has none yet.
+  /// Seeds the shuffle, and the parameters of a model that has none yet. See Sequential::initialize.
   std::uint64_t seed = 0;
   Device device = Device::automatic();
   Executor executor = Executor::Auto;

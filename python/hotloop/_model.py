@@ -70,7 +70,7 @@ class Sequential:
             return self._native.parameters()
 
     def clone(self) -> Sequential:
-        """The same layers, with a copy of the parameters."""
+        """The same layers, with a copy of the parameters. For new ones, call `initialize` on the copy."""
         with self._lock:
             return self._of(self._native.clone(), self._layers)
 

@@ -2,6 +2,7 @@
 #include "module.hpp"
 
 #include "hotloop/device.hpp"
+#include "tensor/census.hpp"
 #include "tensor/shared_library.hpp"
 
 namespace hl::python {
@@ -53,6 +54,15 @@ void bind(nb::module_& module) {
 }
 
 }  // namespace
+
+Device device_named(const std::string& name) {
+  if (name == "auto" && gpu::census().passes_over) {
+    const std::string message = "using the CPU, since " + gpu::census().why_none;
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
+  }
+  return Device::parse(name);
+}
+
 }  // namespace hl::python
 
 NB_MODULE(_core, module) { hl::python::bind(module); }  // NOLINT: the macro's names are Python's.

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "gil.hpp"
+#include "hotloop/device.hpp"
 #include "hotloop/error.hpp"
 
 namespace hl::python {
@@ -22,6 +23,9 @@ void bind_models(nb::module_& module);
 void bind_trainer(nb::module_& module);
 void bind_population(nb::module_& module);
 void bind_tables(nb::module_& module);
+
+/// Device::parse, with a warning if `auto` passes over a GPU. The caller holds the GIL.
+Device device_named(const std::string& name);
 
 /// Calls a class of the public package.
 template <class... Arguments>

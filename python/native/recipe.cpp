@@ -66,7 +66,7 @@ TrainerOptions options_of(const nb::dict& options) {
   const Fields fields(options);
   // Asking for the CPU must not start CUDA, as the default device would.
   TrainerOptions own{.schedule = schedule_of(fields["schedule"]),
-                     .device = Device::parse(convert<std::string>(fields["device"], "device"))};
+                     .device = device_named(convert<std::string>(fields["device"], "device"))};
   fields.read("batch", own.batch);
   fields.read("seed", own.seed);
   fields.read("executor", own.executor, parse_executor);

@@ -67,7 +67,7 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   fields.read("task", settings.task, parse_task);
 
   Supervisor supervisor(fields["stop"]);
-  TableRun run{.device = Device::parse(convert<std::string>(fields["device"], "device")),
+  TableRun run{.device = device_named(convert<std::string>(fields["device"], "device")),
                .stop = supervisor.stop()};
   fields.read("executor", run.executor, parse_executor);
   fields.read("precision", run.precision, parse_precision);
