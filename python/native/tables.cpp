@@ -83,7 +83,7 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   fields.read("report", report);
 
   std::optional<Score> score;
-  const TableTraining training = released([&] {
+  const TableTraining training = supervisor.run([&] {
     if (!report.empty()) require_writable(report);
     TableTraining done = train_table(table, settings, run);
     if (done.stopped) return done;
@@ -143,20 +143,20 @@ void bind_tables(nb::module_& module) {
            })
       .def("predict",
            [](const TableModel& self, const Table& table, const std::string& device) {
-             return strings_of(released([&] { return self.predict(table, on(device)); }));
+             return strings_of(interruptible([&] { return self.predict(table, on(device)); }));
            })
       .def("probabilities",
            [](const TableModel& self, const Table& table, const std::string& device) {
-             return numpy_object(released([&] { return softmax(self.outputs(table, on(device))); }));
+             return numpy_object(interruptible([&] { return softmax(self.outputs(table, on(device))); }));
            })
       .def_prop_ro("members", &TableModel::members)
       .def("spread",
            [](const TableModel& self, const Table& table, const std::string& device) {
-             return numpy_object(released([&] { return self.spread(table, on(device)); }));
+             return numpy_object(interruptible([&] { return self.spread(table, on(device)); }));
            })
       .def("evaluate",
            [](const TableModel& self, const Table& table, const std::string& device) {
-             return score_object(released([&] { return self.evaluate(table, on(device)); }));
+             return score_object(interruptible([&] { return self.evaluate(table, on(device)); }));
            })
       .def("export_onnx", nb::overload_cast<const TableModel&, const path&>(&export_onnx), Released())
       .def("export_c_header",

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "hotloop/error.hpp"
+#include "io/model/json.hpp"
 #include "io/table/date.hpp"
 #include "io/table/encoder_data.hpp"
-#include "io/table/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -295,8 +295,7 @@ Encoder Encoder::from_json(std::string_view json) {
   try {
     return Encoder(std::make_shared<const io::EncoderData>(io::read_encoder(io::Json::parse(json))));
   } catch (const io::Json::exception& error) {
-    throw DataError("the model's preprocessing is damaged: " +
-                    io::to_utf8(std::string_view(error.what()).substr(0, 200)));
+    throw DataError("the model's preprocessing is damaged: " + io::reason_for(error));
   }
 }
 
