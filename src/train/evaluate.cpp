@@ -18,19 +18,33 @@ constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 /// Inputs on another device come over in pieces of this size, so they need not fit at once.
 constexpr std::int64_t kUploadedElements = std::int64_t{1} << 25U;
 
-/// The rows that take a slow device a fraction of a second. No timing decides, since pieces may affect
-/// rounding.
-std::int64_t rows_between_polls(const ModelStorage& model, Device device) {
-  constexpr std::int64_t kProductsPerActivation = 32;
+/// The most values of one row that are alive at a time.
+std::int64_t live_values(const ModelStorage& model) {
+  std::int64_t most = 1;
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    std::int64_t own = model.widths[i] + 2 * model.widths[i + 1];
+    for (const ScratchSpec& spec : model.layers[i]->scratch(model.widths[i]))
+      own += spec.per_row ? spec.width : 0;
+    most = std::max(most, own);
+  }
+  return most;
+}
+
+/// As many of `rows` as take a slow device a fraction of a second. No timing decides, since the pieces may
+/// affect rounding.
+std::int64_t rows_between_polls(std::int64_t rows, const ModelStorage& model, Device device) {
   constexpr std::int64_t kFewestRows = 256;
+  constexpr std::int64_t kProductsPerActivation = 32;
   // The allocator reuses the memory of a piece this small, where a larger one gets new pages every time.
-  constexpr std::int64_t kHostElements = std::int64_t{1} << 22U;
+  constexpr std::int64_t kHostValues = std::int64_t{6} << 20U;
+  if (rows <= kFewestRows) return rows;
   const std::int64_t products =
       model.count + kProductsPerActivation * std::reduce(model.widths.begin(), model.widths.end());
-  const std::int64_t rows = device.is_cuda() ? (std::int64_t{1} << 40U) / products
-                                             : std::min((std::int64_t{1} << 32U) / products,
-                                                        kHostElements / std::ranges::max(model.widths));
-  return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max(rows, kFewestRows)));
+  const std::int64_t most =
+      device.is_cuda() ? (std::int64_t{1} << 40U) / products
+                       : std::min((std::int64_t{1} << 32U) / products, kHostValues / live_values(model));
+  return std::min(rows,
+                  static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max(most, kFewestRows))));
 }
 
 /// The rows' weighted losses and their weights, and the gradient if one is passed.
@@ -79,8 +93,8 @@ Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& ro
   engine.load_weights();
   const bool is_here = rows.inputs.device() == outputs.device();
   const std::int64_t piece =
-      std::min(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
-               rows_between_polls(state.model(), outputs.device()));
+      rows_between_polls(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
+                         state.model(), outputs.device());
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     if (begin > 0 && PollScope::is_heard()) {
       Stream::current(outputs.device()).synchronize();

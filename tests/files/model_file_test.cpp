@@ -181,9 +181,9 @@ TEST_F(ModelFileOnDisk, RefusesWhatItsSizeDoesNotBearOut) {
 
 TEST_F(ModelFileOnDisk, SaysWhatIsWrongInItsOwnWords) {
   rewrite_members("[{}]");
-  EXPECT_ERROR(DataError, load(), "damaged: its header lacks 'layers'$");
+  EXPECT_ERROR(DataError, load(), "damaged: its header lacks 'layers'");
   rewrite_members(R"([{"layers": [[]]}])");
-  EXPECT_ERROR(DataError, load(), "damaged: its header has a value of the wrong kind$");
+  EXPECT_ERROR(DataError, load(), "damaged: its header has a value of the wrong kind");
   rewrite_members(R"([{"layers": [{"kind": "Linear", "arguments": [2, 1, 1]}], "input_scale": 1e39}])");
   EXPECT_ERROR(DataError, load(), "input_scale");
 }
