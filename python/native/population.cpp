@@ -33,7 +33,7 @@ std::vector<Member> members_of(const nb::list& given) {
   return members;
 }
 
-nb::object fit(Population& population, const nb::tuple& data, const nb::dict& settings) {
+nb::object fit_members(Population& population, const nb::tuple& data, const nb::dict& settings) {
   const Fields fields(settings);
   const BorrowedRows training(data);
   Supervisor supervisor(fields["stop"]);
@@ -76,7 +76,7 @@ void bind_population(nb::module_& module) {
             });
           },
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
-      .def("fit", fit)
+      .def("fit", fit_members)
       .def_prop_ro("size", &Population::size)
       .def("model", &Population::model, Released())
       .def("result", [](const Population& self, std::int64_t member) {
