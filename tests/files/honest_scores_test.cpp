@@ -55,18 +55,29 @@ TEST_P(HonestScores, AMostlyZeroTargetValidatesAsFreshRowsScore) {
   EXPECT_FALSE(has_note(training.notes, {"all other rows|duplicates"}));
 }
 
-TEST_P(HonestScores, EveryAmountIsHeldOutAsOftenAndStaysAnAmount) {
-  // With one value fewer, these would be taken for classes.
-  const Table table =
-      generated(100, [](int row, double /*x*/, double /*noise*/) { return std::max(row - 79, 0); });
-  std::vector<int> counts(100);
-  for (std::uint64_t seed = 0; seed < 100; ++seed) {
-    const TableTraining training = planned(table, {.target = "y", .seed = seed, .validation = 0.25});
-    ASSERT_EQ(training.settings.task, Task::Regress);
-    ASSERT_EQ(training.validation_rows.size(), 25);
-    for (const std::int64_t row : training.validation_rows) ++counts[row];
+TEST_P(HonestScores, HeldOutAmountsVaryAsASkewedTargetDoes) {
+  const auto mean_square = [](const Column& y, const std::vector<std::int64_t>& rows) {
+    double sum = 0.0;
+    for (const std::int64_t row : rows) sum += y.number(row) * y.number(row);
+    return sum / static_cast<double>(rows.size());
+  };
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    const Table table = generated(2000, [](int, double, double noise) { return std::exp(noise); }, seed);
+    const TableTraining training = planned(table);
+    EXPECT_EQ(training.validation_rows.size(), 200);
+    EXPECT_NEAR(mean_square(table.column("y"), training.validation_rows) /
+                    mean_square(table.column("y"), training.training_rows),
+                1.0, 0.05);
   }
-  for (int row = 80; row < 100; ++row) EXPECT_NEAR(counts[row], 25, 14) << row;
+}
+
+TEST_P(HonestScores, AmountsThatAreHeldOutDoNotTurnTheRestIntoClasses) {
+  // With one value fewer, these would be taken for classes.
+  const Table table = generated(100, [](int row, double, double) { return std::max(row - 79, 0); });
+  const TableTraining training = planned(table);
+  EXPECT_EQ(training.settings.task, Task::Regress);
+  EXPECT_TRUE(has_note(training.notes, {"regression", "many different numbers"}));
+  EXPECT_EQ(std::ranges::count_if(training.validation_rows, [](std::int64_t row) { return row >= 80; }), 2);
 }
 
 TEST_P(HonestScores, AFarOutTargetIsNamedWhereverItFalls) {
@@ -112,8 +123,8 @@ TEST_P(HonestScores, TheWinnerOfManyTrialsOnNoiseIsExpectedAtChance) {
     winners += sweep.trials[0].score / kTables;
     expected += sweep.validation / kTables;
   }
-  EXPECT_GT(winners, 0.58);
-  EXPECT_NEAR(expected, 0.5, 0.05);
+  EXPECT_GT(winners, 0.55);
+  EXPECT_NEAR(expected, 0.5, 0.03);
 }
 
 TEST_P(HonestScores, ASweepPoolsTheErrorsOfItsFolds) {

@@ -151,7 +151,7 @@ TEST_P(ResumeTest, AModelThatCouldNotBeSavedIsRefusedBeforeTraining) {
   TableSettings deep{.target = "y", .hidden = Shape(1365, 1), .dropout = 0.1};
   EXPECT_THROW(static_cast<void>(train_table(table, deep, run)), Started);
   EXPECT_ERROR(ValueError,
-               sweep_table(table, deep, {.search = {"lr=0.1..1"}, .trials = 300, .ensemble = 300}, sweep),
+               sweep_table(table, deep, {.search = {"lr=0.1..1"}, .trials = 220, .ensemble = 220}, sweep),
                "header", "--ensemble");
   EXPECT_ERROR(ValueError, sweep_table(table, deep, {.search = {"residual=no,yes"}}, sweep), "--hidden",
                "4096");

@@ -64,9 +64,11 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
 
   const double steps = static_cast<double>(epochs) * static_cast<double>(steps_an_epoch);
   fall_back(settings.warmup, static_cast<std::int64_t>(std::clamp(steps / 50, 0.0, 200.0)));
-  // The average gives an early stop the calm that a falling rate gives to the end. The best weights may come
-  // within a few epochs, and an average over more than one would still be mixed with the first.
-  const double longest = validates ? std::min(static_cast<double>(steps_an_epoch), 2000.0) : 2000.0;
+  // The average gives an early stop the calm that a falling rate gives to the end. A classifier may turn
+  // overconfident within a few epochs, when an average over more than one is still mixed with the first
+  // weights.
+  const double longest =
+      std::min(validates && classifies ? static_cast<double>(steps_an_epoch) : steps, 2000.0);
   const double horizon = std::min(steps / 20, longest);
   fall_back(settings.average_decay, horizon < 2.0 ? 0.0 : 1.0 - 1.0 / horizon);
 }

@@ -15,23 +15,58 @@ namespace {
 /// Keeps this seed apart from the trainer's.
 constexpr std::uint64_t kSplitPurpose = std::uint64_t{1} << 33U;
 
-/// Holds out rows at even distances, but none that `must_train`. The higher `owed`, from 0 to 1, the earlier
-/// comes the first.
-template <class MustTrain>
-Split deal_rows(Encoder::Rows order, double fraction, double owed, MustTrain must_train) {
-  if (!(fraction >= 0.0 && fraction < 1.0))
-    throw ValueError(text("--validation must be at least 0 and below 1, but is ", fraction));
+/// `is_held_out` is asked once for each place in `order`, in turn.
+template <class IsHeldOut>
+Split split_by(Encoder::Rows order, IsHeldOut is_held_out) {
   Split split;
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    owed += fraction;
-    const bool is_last_hope = split.training.empty() && i + 1 == order.size();
-    const bool held_out = owed >= 1.0 && !is_last_hope && !must_train(i);
-    if (held_out) owed -= 1.0;
-    (held_out ? split.validation : split.training).push_back(order[i]);
-  }
+  for (std::size_t i = 0; i < order.size(); ++i)
+    (is_held_out(i) ? split.validation : split.training).push_back(order[i]);
   std::ranges::sort(split.training);
   std::ranges::sort(split.validation);
   return split;
+}
+
+/// Holds out rows at even distances, but none that `must_train`.
+template <class MustTrain>
+Split split_evenly(Encoder::Rows order, double fraction, MustTrain must_train) {
+  double owed = 0.5;
+  return split_by(order, [&](std::size_t i) {
+    owed += fraction;
+    if (owed < 1.0 || must_train(i)) return false;
+    owed -= 1.0;
+    return true;
+  });
+}
+
+/// Cuts `order` into `count` stretches and draws a place in each. The few largest amounts make most of a
+/// skewed target's error, so of several draws this takes the one whose variance is nearest to that of all
+/// rows.
+std::vector<std::size_t> draw_places(const Column& target, Encoder::Rows order, std::size_t count,
+                                     std::uint64_t seed) {
+  const double mean = target.mean();
+  const auto square_at = [&](std::size_t place) {
+    const double distance = target.number(order[place]) - mean;
+    return distance * distance;
+  };
+  double variance = 0.0;
+  for (std::size_t i = 0; i < order.size(); ++i) variance += square_at(i) / static_cast<double>(order.size());
+
+  std::vector<std::size_t> best;
+  double least_gap = 0.0;
+  for (std::size_t draw = 0; draw < std::clamp<std::size_t>(100'000 / count, 1, 32); ++draw) {
+    std::vector<std::size_t> places(count);
+    double gap = variance;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t first = i * order.size() / count;
+      const std::size_t end = (i + 1) * order.size() / count;
+      places[i] = first + math::derive_seed(math::derive_seed(seed, draw), i) % (end - first);
+      gap -= square_at(places[i]) / static_cast<double>(count);
+    }
+    if (draw > 0 && !(std::abs(gap) < least_gap)) continue;
+    best = std::move(places);
+    least_gap = std::abs(gap);
+  }
+  return best;
 }
 
 }  // namespace
@@ -66,12 +101,17 @@ bool starts_a_value(const Column& target, Encoder::Rows order, std::size_t i) {
 }
 
 Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction, std::uint64_t seed) {
-  if (task == Task::Classify)
-    return deal_rows(order, fraction, 0.5, [&](std::size_t i) { return starts_a_value(target, order, i); });
-  // A fixed start would never reach the largest amounts, which have the largest errors.
-  const std::uint64_t bits = math::derive_seed(math::derive_seed(seed, kSplitPurpose), order.size());
-  const double start = static_cast<double>(bits >> 11U) * 0x1p-53;
-  return deal_rows(order, fraction, start, [](std::size_t /*i*/) { return false; });
+  if (!(fraction >= 0.0 && fraction < 1.0))
+    throw ValueError(text("--validation must be at least 0 and below 1, but is ", fraction));
+  const std::int64_t count = std::min<std::int64_t>(
+      std::llround(fraction * static_cast<double>(order.size())), std::ssize(order) - 1);
+  if (task == Task::Classify || target.type() == ColumnType::Categorical || count <= 0)
+    return split_evenly(order, fraction, [&](std::size_t i) { return starts_a_value(target, order, i); });
+  std::vector<bool> held_out(order.size());
+  for (const std::size_t place :
+       draw_places(target, order, count, math::derive_seed(seed, kSplitPurpose + 1)))
+    held_out[place] = true;
+  return split_by(order, [&](std::size_t i) -> bool { return held_out[i]; });
 }
 
 Split split_rows_as_version1(const Table& table, const std::string& target, double fraction,
@@ -81,8 +121,8 @@ Split split_rows_as_version1(const Table& table, const std::string& target, doub
   std::size_t values = 0;
   for (std::size_t i = 0; i < order.size(); ++i) values += starts_a_value(column, order, i) ? 1 : 0;
   const bool as_classes = column.type() == ColumnType::Categorical || 2 * values <= order.size();
-  return deal_rows(order, fraction, 0.5,
-                   [&](std::size_t i) { return as_classes ? starts_a_value(column, order, i) : i == 0; });
+  return split_evenly(order, fraction,
+                      [&](std::size_t i) { return as_classes ? starts_a_value(column, order, i) : i == 0; });
 }
 
 }  // namespace hl::io

@@ -22,7 +22,7 @@ struct Split {
 [[nodiscard]] bool starts_a_value(const Column& target, Encoder::Rows order, std::size_t i);
 
 /// Takes the same share of every class, or of every range of amounts, from the `order` of rows_by_target.
-/// Each class keeps a training row, whereas every amount has the same chance to be held out.
+/// Each class keeps a training row, whereas an amount need not.
 [[nodiscard]] Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction,
                                std::uint64_t seed);
 

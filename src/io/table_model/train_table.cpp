@@ -23,25 +23,34 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+struct SettledTask {
+  Task task;
+  /// If it was inferred from numbers.
+  std::string note{};
+};
+
 /// The split depends on the task, so that is inferred from all the rows that have a target.
-Task task_for(const Table& table, const TableSettings& settings, Encoder::Rows rows) {
-  if (settings.task != Task::Auto) return settings.task;
+SettledTask task_for(const Table& table, const TableSettings& settings, Encoder::Rows rows) {
+  if (settings.task != Task::Auto) return {settings.task};
   const io::TableData& data = io::TableData::of(table);
   const io::ColumnData& target = data.columns[io::find_column(data.names(), settings.target, "--target")];
   io::require_sound(target);
-  if (target.is_categorical() || rows.empty()) return Task::Classify;
+  if (target.is_categorical() || rows.empty()) return {Task::Classify};
   io::EncoderData fitted;
   io::fit_target(data, target, rows, Task::Auto, fitted);
-  return fitted.target.task;
+  return {fitted.target.task, fitted.notes.at(0)};
 }
 
-Encoder encoder_for(const Table& table, Encoder::Rows rows, const TableSettings& settings, Task task) {
+Encoder encoder_for(const Table& table, Encoder::Rows rows, const TableSettings& settings,
+                    const SettledTask& settled) {
   EncoderOptions options = io::encoder_options_for(settings);
   Encoder encoder = Encoder::fit(table, rows, options);
-  // Without those that are held out, the amounts may be few enough to look like classes.
-  if (task == Task::Classify || encoder.target().task == task) return encoder;
-  options.task = task;
-  return Encoder::fit(table, rows, options);
+  if (settled.task == Task::Classify || encoder.target().task == settled.task) return encoder;
+  // Without those that are held out, the amounts are few enough to look like classes.
+  options.task = settled.task;
+  io::Json refitted = io::parse_json(Encoder::fit(table, rows, options).to_json());
+  refitted["notes"][0] = settled.note;
+  return Encoder::from_json(refitted.dump());
 }
 
 /// Settles the rows, the encoder, the settings and the network.
@@ -53,11 +62,11 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   const double fraction = chosen(settings.validation);
   const std::uint64_t seed = chosen(settings.seed);
   const std::vector<std::int64_t> order = io::rows_by_target(target, table.rows(), seed);
-  const Task task = task_for(table, settings, order);
+  const SettledTask settled = task_for(table, settings, order);
   const bool is_old = saved && saved->rows().split_as_version1;
   io::Split split = is_old ? io::split_rows_as_version1(table, settings.target, fraction, seed)
-                           : io::split_rows(target, order, task, fraction, seed);
-  const Encoder encoder = saved ? saved->encoder() : encoder_for(table, split.training, settings, task);
+                           : io::split_rows(target, order, settled.task, fraction, seed);
+  const Encoder encoder = saved ? saved->encoder() : encoder_for(table, split.training, settings, settled);
   if (encoder.target_rows(table, split.validation).usable.empty()) {
     if (chosen(settings.patience) > 0 && settings.validation == 0.0)
       throw ValueError("--patience needs validation rows; set --validation above 0");
