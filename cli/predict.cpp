@@ -26,8 +26,9 @@ PredictOptions options_from(const Arguments& arguments) {
 /// A signal that ends the program then leaves no half-written file behind.
 void remove_on_signals(const std::filesystem::path& path) {
   static const char* doomed = nullptr;
-  static const std::string kPath = path;
-  doomed = kPath.c_str();
+  static std::string kept;
+  kept = path;
+  doomed = kept.c_str();
   const auto handler = [](int number) {
     ::unlink(doomed);
     std::signal(number, SIG_DFL);
@@ -37,6 +38,28 @@ void remove_on_signals(const std::filesystem::path& path) {
     if (std::signal(number, handler) == SIG_IGN) std::signal(number, SIG_IGN);  // As under nohup.
   }
 }
+
+/// Prints the notes as it goes out of scope. Until then it holds back the signal that a closed pipe sends.
+class FinalNotes {
+ public:
+  FinalNotes() {
+    sigset_t pipe;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before_);
+  }
+  ~FinalNotes() {
+    print_notes(notes);
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+  FinalNotes(const FinalNotes&) = delete;
+  FinalNotes& operator=(const FinalNotes&) = delete;
+
+  std::vector<std::string> notes;
+
+ private:
+  sigset_t before_{};
+};
 
 }  // namespace
 
@@ -67,8 +90,10 @@ int predict(const Arguments& arguments) {
                                 if (!(std::cout << text).flush())
                                   throw DataError("the standard output cannot be written");
                               });
-  print_notes(io::EncoderData::read_in_parts(model.encoder(), arguments.data, arguments.reading,
-                                             [&](const Table& part) { writer.write(part); }));
+  FinalNotes last;
+  io::EncoderData::read_in_parts(
+      model.encoder(), arguments.data, arguments.reading, [&](const Table& part) { writer.write(part); },
+      last.notes);
   if (file) file->commit();
   return Success;
 }

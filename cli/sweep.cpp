@@ -8,6 +8,7 @@
 #include "io/table_model/run_file.hpp"
 #include "mpi.hpp"
 #include "output.hpp"
+#include "tensor/census.hpp"
 #include "tensor/text.hpp"
 #include "training.hpp"
 
@@ -66,7 +67,7 @@ class ProgressPrinter {
 Device device_for(const std::string& name, bool quiet, const Mpi* mpi) {
   const Device device = device_named(name, quiet);
   if (mpi == nullptr || device.is_cpu() || name.starts_with("cuda:")) return device;
-  return Device::cuda(mpi->local_rank() % Device::gpu_count());
+  return Device::cuda(gpu::census().usable[mpi->local_rank() % Device::gpu_count()]);
 }
 
 void print_leaderboard(const Sweep& sweep) {

@@ -72,7 +72,7 @@ class Unit:
     path: Path
 
     def join(self) -> None:
-        """Writes the sources end to end. Including them would silence the checks that see a main file alone."""
+        """Writes the sources end to end. Some checks see only the main file, and not its includes."""
         # After a macro, the check for repeated includes starts afresh.
         self.path.write_text(
             "".join(f"{file.read_text()}#undef HOTLOOP_NEXT_SOURCE\n" for file in self.sources)
@@ -105,7 +105,7 @@ class Unit:
 def units_for(files: list[Path], build: Path) -> list[Unit]:
     """Each file is in one unit, however often the build compiles it."""
     left = set(files)
-    units = []
+    units: list[Unit] = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         group = Path(entry["file"])
         names = re.findall(r'#include "(.+)"', group.read_text()) if group.parent.name == "Unity" else [group]

@@ -182,7 +182,7 @@ TEST_P(CheckLayerTest, SaysWhereAPlantedFaultIs) {
   EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::NeedsBothResults)), where, "fewer results", "'weight'");
   EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesGradients)), where, "fewer results",
                "gradients.empty()");
-  EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesFirstGradient)), where, "`gradients` is empty");
+  EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesFirstGradient)), where, "gradients.empty()");
   EXPECT_ERROR(LayerCheckFailed, check(Gate(5, Flaw::AssumesInputGradient)), where,
                "`input_gradient` is undefined");
   EXPECT_ERROR(LayerCheckFailed, check(Activation(MisderivedSquare())), "MisderivedSquare",
@@ -213,21 +213,21 @@ TEST_P(CheckLayerInBf16Test, SaysWhereAPlantedFaultIs) {
                "the output at [4, 1]");
   EXPECT_ERROR(LayerCheckFailed, check(Flaw::MixedTypes), where, "forward", "matmul");
   EXPECT_ERROR(LayerCheckFailed, check(Flaw::MixedTypesInBackward), where, "backward", "matmul");
+  EXPECT_NO_THROW(check_layer(Gate(5, Flaw::MixedTypes), {.bf16 = false}));
+  EXPECT_NO_THROW(check_layer(LayerNorm(13), {.inputs = Tensor::normal({7, 13}, 0, Device::cpu()) + 100.0F}));
 }
 
 TEST(UsersLayer, AnErrorInTrainingNamesTheLayerAndKeepsItsClass) {
-  const auto train = [](const AnyLayer& layer, const std::vector<std::string>& frozen = {}) {
+  const auto train = [](const AnyLayer& layer) {
     const Tensor x = Tensor::normal({4, 5}, 0, Device::cpu());
     Trainer({Linear(5, 5), ReLU(), layer}, MSE(), SGD(),
-            {.batch = 4, .device = Device::cpu(), .precision = Precision::BF16, .frozen = frozen})
+            {.batch = 4, .device = Device::cpu(), .precision = Precision::BF16})
         .fit({x, x});
   };
   EXPECT_ERROR(TypeError, train(Gate(5, Flaw::MixedTypes)), "layer 2, Gate, forward", "matmul");
   EXPECT_ERROR(TypeError, train(Gate(5, Flaw::MixedTypesInBackward)), "layer 2, Gate, backward", "matmul");
   EXPECT_ERROR(TypeError, train(Residual({Tanh(), Gate(5, Flaw::MixedTypes)})), "layer 2, Residual",
                "layer 1, Gate, forward");
-  EXPECT_ERROR(ValueError, train(Gate(5, Flaw::AssumesGradients), {"2"}), "layer 2, Gate",
-               "gradients.empty()");
   EXPECT_ERROR(GateError, train(Gate(5, Flaw::OwnError)), "shut");
 }
 

@@ -24,6 +24,8 @@ struct CheckOptions {
   /// Turn this off for a layer that runs only on a GPU.
   bool cpu = true;
   std::uint64_t seed = 0;
+  /// Turn this off for a layer that runs only in fp32.
+  bool bf16 = true;
 };
 
 /// Checks, in training and in evaluation mode, that the layer writes all its results and nothing else, that

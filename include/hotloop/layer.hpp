@@ -47,31 +47,12 @@ struct Noise {
   void uniform(const Tensor& values) const;
 };
 
-namespace detail {
-
-/// A vector that throws where a layer reaches for a gradient that is not there.
-class Gradients : public std::vector<Tensor> {
- public:
-  using vector::vector;
-  Gradients() = default;
-  Gradients(std::vector<Tensor> tensors)  // NOLINT(google-explicit-constructor): it stands for a vector.
-      : vector(std::move(tensors)) {}
-
-  const Tensor& operator[](std::size_t index) const { return at(checked(index)); }
-  Tensor& operator[](std::size_t index) { return at(checked(index)); }
-
- private:
-  [[nodiscard]] std::size_t checked(std::size_t index) const;
-};
-
-}  // namespace detail
-
 /// What one call of a layer works with. Lists are in the order in which the layer asked.
 struct LayerContext {
   /// In the type of the layer's output: bf16 copies under Precision::BF16.
   std::vector<Tensor> parameters{};
-  /// A vector of fp32 tensors, which `backward` overwrites. Empty where they are not wanted.
-  detail::Gradients gradients{};
+  /// fp32. `backward` overwrites them. Empty where they are not wanted.
+  std::vector<Tensor> gradients{};
   Precision precision = Precision::FP32;
   /// The parameters in fp32, whatever the precision.
   std::vector<Tensor> exact_parameters{};

@@ -152,8 +152,8 @@ def read_typed(
     table = _core.read_table(path, vars(options))
 
     notes = [
-        f"Column {column.name!r} has strings that are empty, and count as missing, or that differ only in the "
-        "blanks around them, and count as one."
+        f"Column {column.name!r} has strings that are empty, and count as missing, or that differ only in "
+        "the blanks around them, and count as one."
         for column, cells in zip(columns, trimmed, strict=True)
         if "" in cells or len(cells) < len(column.strings)
     ]
@@ -161,8 +161,8 @@ def read_typed(
     if digits := [index for index, column in open_columns if column.strings and types[index] == "numeric"]:
         table = _core.read_table(path, vars(declaring(digits)))
         notes += [
-            f"Column {names[index]!r} holds strings that look like numbers, and was read as categories; to read "
-            "numbers, name it in ReadOptions.numeric."
+            f"Column {names[index]!r} holds strings that look like numbers, and was read as categories; "
+            "to read numbers, name it in ReadOptions.numeric."
             for index in digits
         ]
     return table, task, notes

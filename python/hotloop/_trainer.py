@@ -225,7 +225,9 @@ class Trainer(Placed):
                 warn_of_conversions(training, isinstance(self._loss, CrossEntropy))
             self._has_fitted, self._columns = True, column_names(training.inputs)
             if validation is not None:
-                options["validation"] = self._rows(validation, None, trained=rows[2])
+                options["validation"] = self._rows(
+                    validation, None, trained=None if rows[2] == 1 else rows[2]
+                )
             return self._native.fit(rows, options)
 
     def step(self, data: Dataset | Array, targets: Array | None = None, *, stream: object = None) -> None:

@@ -76,14 +76,6 @@ void throw_if_one_of(const std::exception& error, const std::string& message) {
 
 }  // namespace
 
-std::size_t detail::Gradients::checked(std::size_t index) const {
-  if (index < size()) return index;
-  throw ValueError(text("there is no gradients[", index, "]: ",
-                        empty()
-                            ? "none are wanted, as when the layer is frozen, so test gradients.empty() first"
-                            : text("the last is gradients[", size() - 1, "]")));
-}
-
 void rethrow_naming(const Layer& layer, std::size_t index, std::string_view pass) {
   try {
     throw;

@@ -96,7 +96,7 @@ class Trial {
   void enqueue_without(bool gradients) const {
     LayerContext context = context_;
     if (gradients) {
-      // A layer that goes round the checked operator[] then meets undefined tensors, not freed ones.
+      // A layer that indexes the empty list all the same then meets undefined tensors, which throw.
       context.gradients.clear();
       std::uninitialized_value_construct_n(context.gradients.data(), context_.gradients.size());
     }
@@ -106,7 +106,7 @@ class Trial {
     }
     forward(context);
     backward(text("backward with fewer results wanted (",
-                  gradients ? "`gradients` is empty" : "`input_gradient` is undefined", ")"),
+                  gradients ? "gradients.empty() is true" : "`input_gradient` is undefined", ")"),
              context, gradients ? input_gradient_ : Tensor());
   }
 
@@ -276,7 +276,12 @@ void check_graph(const Trial& trial, Device device) {
   }
 }
 
-void check_bf16(const Trial& rounded, const std::vector<Values>& exact) {
+/// Both sides start from inputs that bf16 can hold, so that only the layer's own rounding counts.
+void check_bf16(const Layer& layer, CheckOptions options, Device device, bool training) {
+  if (options.input_gradient && options.inputs.defined() && is_float(options.inputs.dtype()))
+    options.inputs = options.inputs.to(DType::BF16).to(DType::F32);
+  const std::vector<Values> exact = check_writes(Trial(layer, options, device, DType::F32, training));
+  const Trial rounded(layer, options, device, DType::BF16, training);
   check_writes(rounded);
   // Rounding can carry an input across a kink, so only the output can be held to account.
   compare(rounded, "bf16 against fp32", {rounded.results[0]}, exact, 0.1);
@@ -300,18 +305,18 @@ std::string check_layer(const AnyLayer& layer, const CheckOptions& options) {
       expected = check_writes(trial);
       check_differences(trial);
       check_fewer_results(trial);
-      check_bf16(Trial(*layer, options, Device::cpu(), DType::BF16, training), expected);
+      if (options.bf16) check_bf16(*layer, options, Device::cpu(), training);
     }
     if (!has_gpu) continue;
     const Trial trial(*layer, options, device, DType::F32, training);
-    const std::vector<Values> results = check_writes(trial);
+    check_writes(trial);
     options.cpu ? compare(trial, "GPU against CPU", trial.results, expected, 1e-4) : check_differences(trial);
     check_graph(trial, device);
     check_fewer_results(trial);
-    if (gpu_has_bf16) check_bf16(Trial(*layer, options, device, DType::BF16, training), results);
+    if (options.bf16 && gpu_has_bf16) check_bf16(*layer, options, device, training);
   }
   return text(layer->name(), " passed: results written, finite differences",
-              options.cpu || gpu_has_bf16 ? ", bf16 against fp32" : "",
+              options.bf16 && (options.cpu || gpu_has_bf16) ? ", bf16 against fp32" : "",
               !has_gpu      ? "; there is no GPU to check"
               : options.cpu ? ", GPU against CPU, graph against eager"
                             : ", graph against eager");

@@ -55,6 +55,10 @@ float scale_for(const Tensor& inputs, float given, float trained) {
   return are_raw ? trained : given;
 }
 
+float scale_after(const Dataset& rows, float trained) {
+  return rows.input_scale == 1.0F && is_float(rows.inputs.dtype()) ? trained : rows.input_scale;
+}
+
 Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                        const TrainingState& state) {
   if (!std::isfinite(scale))

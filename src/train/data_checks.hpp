@@ -12,6 +12,9 @@ namespace hl {
 /// model was `trained` with, unless another is `given`.
 [[nodiscard]] float scale_for(const Tensor& inputs, float given, float trained);
 
+/// The scale that a model has once it trains on `rows`. Floats without one are taken as scaled already.
+[[nodiscard]] float scale_after(const Dataset& rows, float trained);
+
 /// Inputs as [rows, features], with no targets, and with the scale to apply.
 [[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                                      const TrainingState& state);

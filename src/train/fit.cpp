@@ -54,7 +54,8 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   const Dataset rows = verified_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
-  Watch watch(state, engine, options, rows.input_scale);
+  const float input_scale = scale_after(rows, state.model().input_scale);
+  Watch watch(state, engine, options, input_scale);
   const math::Batching batching = batching_for(rows, list, state.model(), settings, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
@@ -88,7 +89,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   }
   engine.load_weights();
   state.write(now);
-  ModelStorage::of(state.handle()).input_scale = rows.input_scale;
+  ModelStorage::of(state.handle()).input_scale = input_scale;
 
   FitResult result{.setup_seconds = seconds_since(called)};
   bool has_run_out = false;

@@ -128,7 +128,7 @@ void Trainer::step(const Dataset& rows) {
   if (state.alarm_raised()) state.read();
   impl_->chosen.engine->load_weights();
   impl_->chosen.engine->step(batch);
-  ModelStorage::of(state.handle()).input_scale = batch.input_scale;
+  ModelStorage::of(state.handle()).input_scale = scale_after(batch, state.model().input_scale);
 }
 
 void Trainer::step(const Tensor& inputs, const Tensor& targets, const Stream& stream) {

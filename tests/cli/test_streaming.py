@@ -77,6 +77,26 @@ def test_a_late_cell_is_read_as_an_early_one(model, tmp_path):
     assert run("predict", model, tmp_path / "new.csv").stdout.splitlines()[1] == expected.decode()
 
 
+@pytest.mark.parametrize(
+    ("late", "clean"),
+    [(b"1;2,5;2020-03-15\n", b"1;2.5;2020-03-15\n"), (b"1;2;03/04/2020\n", b"1;2;2020-04-03\n")],
+)
+def test_a_file_may_show_its_conventions_late(model, tmp_path, late, clean):
+    top = b"1;2;2020-03-15\n" * MANY
+    (tmp_path / "new.csv").write_bytes(HEADER + top + late + top + b"1;2;25/03/2020\n")
+    expected = piped("predict", model, "-", contents=HEADER + clean).stdout.splitlines()[1]
+    assert run("predict", model, tmp_path / "new.csv").stdout.splitlines()[MANY + 1] == expected.decode()
+
+
+def test_a_reader_that_leaves_early_still_gets_the_notes(model, tmp_path):
+    (tmp_path / "new.csv").write_bytes(HEADER + b"5000;2;2020-03-15\n" * MANY)
+    command = [PROGRAM, "predict", model, tmp_path / "new.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"'a' is far outside" in process.stderr.read()
+    assert process.returncode == -signal.SIGPIPE
+
+
 def test_arrays_come_in_parts_too(tmp_path):
     x = np.random.default_rng(0).normal(size=(3000, 200)).round(2)
     np.save(tmp_path / "t.npy", np.c_[x[:50], x[:50, 0]])

@@ -63,6 +63,19 @@ TEST_P(ResumeTest, AReplacedModelStaysUntilTheRunFinishes) {
   }
 }
 
+TEST_P(ResumeTest, StoppedRunsKeepTheModelAndOneCheckpoint) {
+  write_file(out_, "model");
+  for (std::uint64_t seed = 1; seed <= 5; ++seed) {
+    settings_.seed = seed;
+    train(settings_, /*resume=*/false, 3);
+  }
+  EXPECT_EQ(contents_of(previous_), "model");
+  int copies = 0;
+  for (const auto& entry : fs::directory_iterator(folder_.path()))
+    copies += entry.path().filename().string().starts_with("m.previous") ? 1 : 0;
+  EXPECT_EQ(copies, 2);
+}
+
 TEST_P(ResumeTest, OtherFilesOfTheCopysNameAreLeftAlone) {
   const fs::path second = folder_.path() / "m.previous.1";
   write_file(out_, "model");

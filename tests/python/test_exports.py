@@ -45,6 +45,13 @@ def test_files_and_pickles_keep_the_input_scale(trainer, tmp_path):
     assert fresh.fit(DATA, validation=(PIXELS.astype(int), Y)).epochs[0].validation == fresh.evaluate(DATA)
 
 
+def test_training_on_scaled_floats_keeps_the_scale(trainer):
+    trainer.step(PIXELS[:8] / 255, Y[:8])
+    result = trainer.fit(PIXELS / 255, Y, validation=(PIXELS.astype(int), Y))
+    assert trainer.model.input_scale == np.float32(1 / 255)
+    assert result.epochs[0].validation == trainer.evaluate(DATA)
+
+
 def test_exports_take_raw_and_scaled_inputs(trainer, tmp_path):
     expected, raw = trainer.predict(DATA).numpy(), PIXELS.astype(np.float32)
     trainer.model.export_onnx(tmp_path / "m.onnx")
@@ -77,6 +84,8 @@ def test_the_manuals_recipe_serves_dates(tmp_path, monkeypatch, order):
         for index, own in enumerate(formats)
     }
     columns["born"] = [f"{1 + i % 28:02}/06/{40 + i % 60}" for i in range(300)]
+    columns["zoned"] = [f"{cell} 10:00:00 +0100" for cell in columns["born"]]
+    columns["early"] = [f"{1 + i % 12:02}.{1 + i // 25:02}.2024" for i in range(300)]
     frame = pd.DataFrame(columns | {"size": X[:, 0], "colour": np.array(["EU", "NA"])[Y % 2], "species": Y})
     frame.iloc[5::17, :-1] = None
     frame.to_csv("penguins.csv", index=False)

@@ -31,6 +31,8 @@ def test_a_string_is_never_missing(frame_of):
     assert model.classes == ["EU", "NA", "null"]
     assert list(model.predict(frame)[:3]) == regions[:3]
     assert model.evaluate(frame).rows == 225
+    with pytest.warns(UserWarning, match="'N/A' that counted as missing"):
+        model.predict(frame_of({"from": ["N/A"]}))
 
 
 def test_strings_of_digits_are_categories(frame_of):

@@ -75,7 +75,9 @@ def from_c(model, feeds, folder):
         #include <stdio.h>
         static const double n[][model_numbers] = {{{{{numbers}}}}};
         static const char *c[][1] = {{{{"{words}"}}}};
-        int main(void) {{ for (int i = 0; i < {ROWS}; ++i) printf("%.17g\\n", model_predict(n[i], c[i])); }}""")
+        int main(void) {{
+          for (int i = 0; i < {ROWS}; ++i) printf("%.17g\\n", model_predict(n[i], c[i]));
+        }}""")
     subprocess.run(["cc", folder / "main.c", "-o", folder / "main", "-lm"], check=True)
     return np.array(subprocess.check_output([folder / "main"]).split(), float)
 
@@ -92,7 +94,7 @@ def test_a_rows_answer_depends_on_that_row_alone(seed, device, tmp_path):
 
     reading = hl.ReadOptions(missing=[str(SENTINEL)])
     training = {"hidden": [16], "epochs": 10, "numeric_bins": 16, "device": device, "reading": reading}
-    model = hl.train_table(saved(frame) if seed < 3 else frame, "y", **training).model
+    model = hl.train_table(saved(frame) if seed != 2 else frame, "y", **training).model
     assert len(model.columns) == 8
     expected = model.predict(frame, device=device)
     assert expected.std() > 0.01

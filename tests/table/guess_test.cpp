@@ -126,6 +126,9 @@ TEST_F(Guesses, NoDateIsGuessedInSilence) {
   EXPECT_THAT(read("d,n\n2021-03,1\n").notes(), ElementsAre(HasSubstr("read as 2021-03-01")));
   EXPECT_THAT(read("d,n\n03.04.2020,1\n").notes(), ElementsAre(HasSubstr("read as 2020-04-03")));
   EXPECT_THAT(read("d,e\n03/04/2020,04/13/2020\n").notes(), ElementsAre(HasSubstr("read as 2020-03-04")));
+  const Table late = fit("d,n,y\n03.25.2020,1,a\n04.26.2020,2,b\n")
+                         .read(file("d,n\n" + lines(50'000, [](int) { return ",1"; }) + "03.04.2020,1\n"));
+  EXPECT_EQ(late.column("d").text(50'000), "2020-03-04");
   const Encoder encoder = fit("d,y\n13/01/2020,a\n13/12/2020,b\n");
   EXPECT_THAT(notes(encoder, "d\n03/04/2020\n"), IsEmpty());
   EXPECT_THAT(notes(encoder, "d\n03/04/2020\n04/13/2020\n"), ElementsAre(HasSubstr("read as 2020-03-04")));
@@ -137,6 +140,10 @@ TEST_F(Guesses, BlanksAndTabsMaySeparateTogether) {
   EXPECT_EQ(show(read(cars)), "0=21.5|17 1=4|6 2=98| 3=2130|3410 4=71|72 5=1|2 6='alpha one'|'beta, two'");
   EXPECT_EQ(read("a b c d e f\tname\n" + cars).columns().size(), 7U);
   EXPECT_EQ(show(read("size\tn\n3 4\t1\n5 6\t2\n")), "size='3 4'|'5 6' n=1|2");
+  EXPECT_EQ(show(read("post code\tn\n114 55\t1\n118 20\t2\n")), "post code='114 55'|'118 20' n=1|2");
+  const std::string phones = "070 12 34\t1\t0\n070 56 78\t3\t1\n";
+  const Encoder by_tabs = Encoder::fit(read(phones, {.separator = '\t'}), {.target = "2"});
+  EXPECT_EQ(show(by_tabs.read(file("070 12 34\t1\n"))), "0='070 12 34' 1=1");
   EXPECT_EQ(show(read("12 kg\t1\n15 kg\t2\n")), "0='12 kg'|'15 kg' 1=1|2");
 }
 
@@ -178,6 +185,12 @@ TEST_F(Guesses, AGrossChangeInAColumnIsNoted) {
               ElementsAre(HasSubstr("stays within 44 and 44")));
   EXPECT_THAT(notes(fit(training + ",p,1\n"), column([](int age) { return age % 3 == 0 ? cells(age) : ""; })),
               ElementsAre(HasSubstr("far more often")));
+}
+
+TEST_F(Guesses, ANewValueInAColumnOfOneValueIsNoted) {
+  const Encoder encoder = fit(cycling({"5", ""}));
+  EXPECT_THAT(notes(encoder, "x\n5\n"), IsEmpty());
+  EXPECT_THAT(notes(encoder, "x\n5000\n"), ElementsAre(HasSubstr("far outside")));
 }
 
 TEST_F(Guesses, ClampingInTrainingIsNoted) {

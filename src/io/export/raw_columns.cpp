@@ -63,7 +63,8 @@ RawColumns::RawColumns(const Encoder& encoder) {
     is_date.push_back(format.type == ColumnType::Date);
     if (is_date.back()) dates.push_back(name);
     if (is_date.back()) first_years[name] = first_year_of(format);
-    if (is_date.back() && format.date_order == DateOrder::DayFirst) day_first.push_back(name);
+    // Without an order of its own, a column can be ambiguous only with points, which put the day first.
+    if (is_date.back() && format.date_order != DateOrder::MonthFirst) day_first.push_back(name);
     for (const std::string& spelling : data.schema.options.missing)
       add_sentinels(trim(spelling), format, sentinels);
   }

@@ -27,7 +27,7 @@ struct RawColumns {
   std::vector<std::int64_t> place;
 
   std::vector<bool> is_date;  ///< For each of `numbers`.
-  // The names of the dates, and of those that the training file spelled with the day before the month.
+  // The names of the dates, and of those in which an ambiguous cell has the day before the month.
   std::vector<std::string> dates;
   std::vector<std::string> day_first;
   /// For each date, the first of the hundred years that two digits stand for.

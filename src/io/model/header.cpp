@@ -6,6 +6,7 @@
 #include <charconv>
 #include <utility>
 
+#include "io/table/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -148,11 +149,9 @@ class HeaderStream {
       *out++ = "\"\\/\b\f\n\r\t"[which];
       return out;
     }
-    const unsigned code = code_point();
-    const unsigned tail = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    *out++ = static_cast<char>((tail == 0 ? 0 : 0xFF80U >> tail) | code >> (6 * tail));
-    for (unsigned i = tail; i > 0; --i) *out++ = static_cast<char>(0x80U | (code >> (6 * (i - 1)) & 0x3FU));
-    return out;
+    std::string letter;
+    append_utf8(letter, code_point());
+    return std::ranges::copy(letter, out).out;
   }
   unsigned code_unit() {
     unsigned unit = 0;
@@ -182,7 +181,7 @@ class HeaderStream {
 
 std::map<std::string, std::string> read_safetensors_header(
     std::streambuf& source, std::int64_t bytes, std::string_view prefix,
-    const std::function<void(const std::string&, const Json&)>& on_tensor) {
+    const std::function<void(const std::string&, const Json&, bool)>& on_tensor) {
   std::map<std::string, std::string> metadata;
   HeaderStream stream(source, bytes);
   std::size_t sections = 0;
@@ -193,7 +192,7 @@ std::map<std::string, std::string> read_safetensors_header(
   };
   bool has_metadata = false;
   stream.object([&](const std::string& name) {
-    if (name != kMetadata) return on_tensor(name, stream.short_value());
+    if (name != kMetadata) return on_tensor(name, stream.short_value(), !metadata.empty());
     if (std::exchange(has_metadata, true)) throw ValueError("it has metadata twice");
     if (stream.is_at('{')) return stream.object(read_metadata);
     if (!stream.short_value().is_null()) throw ValueError("its metadata is not a map of strings");

@@ -6,5 +6,8 @@
 namespace hl::io {
 
 inline constexpr std::int64_t kMaxMembers = 1000;
+inline constexpr int kMaxLayers = 4096;
+/// The safetensors format's own limit.
+inline constexpr unsigned kMaxModelHeaderBytes = 100'000'000;
 
 }  // namespace hl::io

@@ -12,7 +12,6 @@ namespace {
 
 // Checking a model takes more than linear time in each of these.
 constexpr int kMaxNesting = 8;
-constexpr std::size_t kMaxLayers = 4096;
 constexpr std::size_t kMaxArguments = 16384;
 
 constexpr const char* kInputScale = "input_scale";

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "io/model/header.hpp"
+#include "io/model/limits.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
@@ -19,7 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "values are copied as they lie in memory");
-constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr std::size_t kMaxAxes = 16;
 /// Those that hotloop does not write. Its own are as many as an ensemble has.
 constexpr std::int64_t kMaxOtherTensors = 1 << 15;
@@ -50,7 +50,7 @@ std::vector<Extent> parse_header(std::streambuf& source, std::int64_t header_byt
                                  std::string_view prefix, Safetensors& contents) {
   std::vector<Extent> extents;
   std::int64_t others = 0;
-  const auto add_tensor = [&](const std::string& name, const Json& entry) {
+  const auto add_tensor = [&](const std::string& name, const Json& entry, bool after_metadata) {
     if (!entry.is_object() || entry.size() != 3 || list_in(entry.at("shape")).size() > kMaxAxes)
       throw ValueError(text("'", name, "' is not described as a tensor"));
     const auto [place, is_new] = contents.tensors.try_emplace(name);
@@ -65,7 +65,9 @@ std::vector<Extent> parse_header(std::streambuf& source, std::int64_t header_byt
       throw ValueError(text("the size of '", name, "' does not fit its shape"));
     if (bytes > data_bytes) throw ValueError("it is truncated, or its tensors overlap");
     data_bytes -= bytes;
-    const bool may_be_ours = bytes > 0 && tensor.dtype == "F32" && name.find('.') != std::string::npos;
+    // The long lists of names, those of members and of training, sort after the metadata.
+    const bool may_be_ours =
+        after_metadata && bytes > 0 && tensor.dtype == "F32" && name.find('.') != std::string::npos;
     if (!may_be_ours && ++others > kMaxOtherTensors)
       throw ValueError(text("more tensors than the limit of ", kMaxOtherTensors));
   };
@@ -147,9 +149,9 @@ Safetensors read_safetensors(const fs::path& path, std::string_view prefix) {
                      "safetensors.torch.save_file(model.state_dict(), path)");
   }
   if (file.peek() != '{') throw file_error(path, "is damaged, or is not a model file (safetensors)");
-  if (header_bytes > kMaxHeaderBytes) {
+  if (header_bytes > kMaxModelHeaderBytes) {
     throw file_error(path, text("is damaged, or is not a model file: its header is past the limit of ",
-                                kMaxHeaderBytes, " bytes"));
+                                kMaxModelHeaderBytes, " bytes"));
   }
 
   Safetensors contents;
@@ -176,8 +178,8 @@ void write_safetensors(const Safetensors& contents, const fs::path& path) {
   std::string header = entries.dump();
   header.resize((header.size() + 7) / 8 * 8, ' ');  // Aligns the values for readers that map the file.
   const std::uint64_t header_bytes = header.size();
-  if (header_bytes > kMaxHeaderBytes)
-    throw file_error(path, text("cannot be written: its header would pass ", kMaxHeaderBytes, " bytes"));
+  if (header_bytes > kMaxModelHeaderBytes)
+    throw file_error(path, text("cannot be written: its header would pass ", kMaxModelHeaderBytes, " bytes"));
 
   std::string bytes(reinterpret_cast<const char*>(&header_bytes), sizeof(header_bytes));
   bytes.reserve(bytes.size() + header.size() + size);

@@ -110,9 +110,10 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
   }
   std::erase_if(doubted_, [&](std::int64_t trial) { return results_.contains(trial); });
   if (!doubted_.empty()) {
-    notes_.push_back(text("An earlier version scored ", doubted_.size(),
-                          " of the stored trials on numbers whose rounding may have told where a row stands. "
-                          "Those scores may be too good, so the trials run again."));
+    notes_.push_back(
+        text("An earlier version scored ", doubted_.size(),
+             " of the stored trials on numbers whose rounding may have told where a row stands, or on cells "
+             "that it misread. Those scores may be too good, so the trials run again."));
   }
   if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
 }

@@ -41,6 +41,7 @@ RoundedRows::RoundedRows(const SweepPlan& plan) : planned_bins_(plan.encoding.nu
   for (const std::string& column : plan.encoding.drop) unread.insert(plan.table.column(column).name());
   const std::vector<ColumnData>& columns = TableData::of(plan.table).columns;
   for (std::size_t i = 0; i < columns.size(); ++i) {
+    read_otherwise_ |= !columns[i].respellings.empty() || columns[i].format.first_year != 0;
     if (columns[i].is_categorical() || unread.contains(columns[i].name)) continue;
     largest_share_ =
         std::max(largest_share_, largest_share_of_two_values(columns[i], TableData::of(narrowed).columns[i]));
@@ -50,9 +51,10 @@ RoundedRows::RoundedRows(const SweepPlan& plan) : planned_bins_(plan.encoding.nu
 // A number's two values come apart only if they are the ends of a bin, or of the whole scale.
 bool RoundedRows::may_leak_through(int bins) const { return 2 * largest_share_ * std::max(bins, 1) >= 1.0; }
 
-// No encoder has such a bin any more, so a fingerprint that covers one cannot be made again.
+// No encoder has such a bin any more, so a fingerprint that covers one cannot be made again. Nor can one that
+// covers two spellings of a category, or short years in another century.
 bool RoundedRows::may_have(const Json& fingerprint) const {
-  return fingerprint == fingerprint_ || may_leak_through(planned_bins_);
+  return fingerprint == fingerprint_ || may_leak_through(planned_bins_) || read_otherwise_;
 }
 
 bool RoundedRows::vouch_for(const Json& fingerprint, const TableSettings& settings) const {

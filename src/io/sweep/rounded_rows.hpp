@@ -21,6 +21,7 @@ class RoundedRows {
   /// Of the rows, that of the commonest number that was rounded in some and not in others.
   double largest_share_ = 0.0;
   int planned_bins_;
+  bool read_otherwise_ = false;
 };
 
 }  // namespace hl::io

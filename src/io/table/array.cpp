@@ -75,8 +75,8 @@ struct Losses {
   std::int64_t strays = 0;
   bool rounded_integers = false;
 
-  void explain(const std::string& column, bool trained, ColumnNotes& notes) const {
-    if (doubts > 0 && !trained) notes.add(column, doubtful_missing(doubts, first_doubt, true));
+  void explain(const std::string& column, ColumnNotes& notes) const {
+    if (doubts > 0) notes.add(column, doubtful_missing(doubts, first_doubt, true));
     if (strays > 0)
       notes.add(column, text("has ", strays, " cells that are not numbers and count as missing"));
     if (rounded_integers)
@@ -262,8 +262,7 @@ TableData read_arrays(const Source& source, const std::vector<Array>& arrays) {
   } while (left > 0);
 
   ColumnNotes remarks;
-  for (std::size_t i = 0; i < names.size(); ++i)
-    losses[i].explain(names[i], source.schema != nullptr, remarks);
+  for (std::size_t i = 0; i < names.size(); ++i) losses[i].explain(names[i], remarks);
   remarks.append_to(notes);
   table.notes = std::move(notes);
   return table;

@@ -209,10 +209,9 @@ void ColumnBuilder::explain(const std::string& name, const Dictionary& missing_n
                          quote(first_stray_), " on line ", first_stray_line_));
   }
   for (const std::string& remark : plan_.notes) notes.add(name, remark);
-  // A model has settled what is missing among its categories. So has a file that writes NA for a missing
-  // number too, unless this column holds codes in capitals.
-  const bool settled = source_->schema != nullptr ||
-                       (!has_codes_ && missing_numbers.find(first_doubt_) != Dictionary::kAbsent);
+  // A file that writes NA for a missing number has shown what it means, unless this column holds codes in
+  // capitals.
+  const bool settled = !has_codes_ && missing_numbers.find(first_doubt_) != Dictionary::kAbsent;
   if (doubts_ > 0 && !(column_.is_categorical() && settled))
     notes.add(name, doubtful_missing(doubts_, first_doubt_, column_.is_categorical()));
 }

@@ -1,8 +1,9 @@
 // Plans each column from the first rows, then reads the file in one pass. If later cells belie a plan, those
 // columns are surveyed to the end and the file is read again, so a type never depends on the order of rows.
-// A file that is given out in parts has a model's types, and is read once.
+// A file that is given out in parts has a model's types, and its plans are revised on the way.
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "io/table/column_builder.hpp"
 #include "io/table/rounds.hpp"
@@ -188,21 +189,29 @@ class CsvReader {
     row_notes_ = rounds.notes();
   }
 
-  /// Gives `builders` the plans that this round's surprises call for, and says whether any is new. Once rows
-  /// have been given out it is too late for another decimal mark or date order, and the cells that need one
-  /// stay faults.
+  /// Gives `builders` the plans that this round's surprises call for, and says whether any is new. Once cells
+  /// that can be read in two ways have been given out, it is too late for another decimal mark or date order,
+  /// and the cells that need one stay faults. In a pipe, any earlier round may have held such cells.
   bool revise(const Rounds& rounds, bool first, std::vector<ColumnBuilder>& builders) {
-    const Indices columns = surprised();
+    Indices columns = surprised();
+    if (!source_.pipe) std::erase_if(columns, [&](std::size_t i) { return !surveyed_.insert(i).second; });
     if (columns.empty()) return false;
-    tally(rounds, columns);
+    source_.pipe ? tally(rounds, columns) : static_cast<void>(survey(columns));
+
+    const auto may_change = [&](const Dispute& dispute) {
+      return first || (!source_.pipe && (dispute.line == 0 || dispute.line > rounds.lines_above()));
+    };
     bool revised = false;
-    for (std::size_t i = 0; Plan& better : plan()) {
-      ColumnBuilder& builder = builders[i++];
-      const Format& old = builder.plan().format;
-      const bool agrees = better.format.decimal == old.decimal &&
-                          (better.format.date_order == old.date_order || old.date_order == DateOrder::Auto);
-      if (better == builder.plan() || !(first || agrees)) continue;
-      builder.change_plan(std::move(better));
+    std::vector<Plan> plans = plan();
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      if (!std::ranges::binary_search(columns, kept_[i]) || plans[i] == builders[i].plan()) continue;
+      const Format& old = builders[i].plan().format;
+      const Tally& seen = tallies_[kept_[i]];
+      if (plans[i].format.decimal != old.decimal && !may_change(seen.decimal)) continue;
+      if (plans[i].format.date_order != old.date_order && old.date_order != DateOrder::Auto &&
+          !may_change(seen.order))
+        continue;
+      builders[i].change_plan(std::move(plans[i]));
       revised = true;
     }
     return revised;
@@ -258,6 +267,8 @@ class CsvReader {
   /// The values of each piece in a round.
   std::vector<std::vector<double>> parsed_;
   std::vector<std::string> row_notes_;
+  /// The columns that `revise` has surveyed to the file's end.
+  std::set<std::size_t> surveyed_;
   /// Without columns or notes.
   TableData table_;
 };

@@ -13,6 +13,10 @@ constexpr std::int64_t kTellingRows = 20;
 
 /// Where a number starts to be clamped, or lies further from the training range than a quarter of its width.
 std::pair<double, double> trusted_range(const Feature& standard, const std::optional<Profile>& profile) {
+  // A column of one value and gaps has only the feature for those.
+  if (standard.kind == Feature::Kind::Missing)
+    return profile && profile->missing > 0 ? std::pair(profile->low, profile->high)
+                                           : std::pair(-HUGE_VAL, HUGE_VAL);
   const double low = standard.shift + standard.low / standard.scale;
   const double high = standard.shift + standard.high / standard.scale;
   if (!profile) return {low, high};
@@ -46,7 +50,6 @@ void Differences::add_categories(const ColumnData& column, std::size_t input) {
 
 void Differences::add_numbers(const ColumnData& column, std::size_t input) {
   const Feature& standard = encoder_->features_of(input)[0];
-  if (standard.kind != Feature::Kind::Scaled) return;
   const auto [low, high] = trusted_range(standard, encoder_->profiles[input]);
   Input& seen = inputs_[input];
   for (std::int64_t row = 0; row < column.rows; ++row) {
@@ -114,11 +117,10 @@ std::string Differences::on_numbers(std::size_t input) const {
   if (seen.outside.rows > 0) {
     return text("is far outside the training range",
                 profile ? text(", ", show(profile->low), " to ", show(profile->high), ",") : "",
-                count(seen.outside), "; the model has learned nothing there, and clamps values at ",
-                standard.high, " standard deviations");
+                count(seen.outside), "; the model has learned nothing there, and clamps the farthest values");
   }
   // The dates of one day's file are all alike.
-  if (is_date || seen.inside < kTellingRows) return "";
+  if (is_date || standard.kind == Feature::Kind::Missing || seen.inside < kTellingRows) return "";
   const double offset = seen.sum / static_cast<double>(seen.inside);
   if (std::abs(offset) * standard.scale > 1.5) {
     return text("has the mean ", standard.shift + offset, " over ", seen.inside, " rows, against ",

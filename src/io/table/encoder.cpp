@@ -41,16 +41,21 @@ std::span<const Feature> EncoderData::features_of(std::size_t input) const {
   return std::ranges::equal_range(features, static_cast<int>(input), {}, &Feature::column);
 }
 
-std::vector<std::string> EncoderData::read_in_parts(const Encoder& encoder, const std::filesystem::path& path,
-                                                    const ReadOptions& options,
-                                                    const std::function<void(const Table&)>& each_part) {
+void EncoderData::read_in_parts(const Encoder& encoder, const std::filesystem::path& path,
+                                const ReadOptions& options,
+                                const std::function<void(const Table&)>& each_part,
+                                std::vector<std::string>& notes) {
   Differences differences(*encoder.data_);
-  TableData rest = read_any(path, options, &encoder.data_->schema, {}, [&](TableData part) {
-    differences.add(part);
-    each_part(std::move(part).handle());
-  });
-  differences.append_to(rest.notes);
-  return rest.notes;
+  try {
+    notes = read_any(path, options, &encoder.data_->schema, {}, [&](TableData part) {
+              differences.add(part);
+              each_part(std::move(part).handle());
+            }).notes;
+  } catch (...) {
+    differences.append_to(notes);
+    throw;
+  }
+  differences.append_to(notes);
 }
 
 namespace {

@@ -34,10 +34,11 @@ struct EncoderData {
   /// The features of one of `columns`.
   [[nodiscard]] std::span<const Feature> features_of(std::size_t input) const;
 
-  /// As Encoder::read, but holds only a part of the rows at a time, and returns the notes.
-  [[nodiscard]] static std::vector<std::string> read_in_parts(
-      const Encoder& encoder, const std::filesystem::path& path, const ReadOptions& options,
-      const std::function<void(const Table&)>& each_part);
+  /// As Encoder::read, but holds only a part of the rows at a time. If it throws, `notes` has those on the
+  /// rows so far.
+  static void read_in_parts(const Encoder& encoder, const std::filesystem::path& path,
+                            const ReadOptions& options, const std::function<void(const Table&)>& each_part,
+                            std::vector<std::string>& notes);
 
   /// As Encoder::fit, but reads the columns that `whole` reads, whatever these rows make of them.
   [[nodiscard]] static Encoder fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,

@@ -19,7 +19,7 @@ std::string merged_numbers(const ColumnData& column) {
     if (word.size() > 1 && word[0] == '0' && is_digit(word[1]))
       return text("has leading zeros, as in ", quote(word), ", which were dropped", advice);
     const std::string_view first = by_value.try_emplace(column.spelled[code], word).first->second;
-    if (first != word && std::ranges::count(other_spellings(first), word) == 0)
+    if (first != word && column.spelled[code] != 0 && std::ranges::count(other_spellings(first), word) == 0)
       return text("has ", quote(first), " and ", quote(word), ", which were read as one number", advice);
   }
   return "";

@@ -82,7 +82,7 @@ bool Rounds::split(const Prepare& prepare) {
       try_in_parallel(borders.size() - 1, [&](std::size_t i) { split_piece(i, borders[i], 0); });
 
   std::size_t position = 0;
-  std::int64_t lines = window_.lines_above();
+  std::int64_t lines = lines_above_ = window_.lines_above();
   // A piece that stops short has met a row that goes on past the window.
   for (count_ = 0; count_ < faults.size() && position >= borders[count_]; ++count_) {
     if (faults[count_] || position != borders[count_]) split_piece(count_, position, lines);

@@ -28,6 +28,7 @@ class Rounds {
 
   /// Whether this round is known to be the last.
   [[nodiscard]] bool ended() const { return window_.exhausted(); }
+  [[nodiscard]] std::int64_t lines_above() const { return lines_above_; }
   // Of all rounds so far; see DataRows.
   [[nodiscard]] std::int64_t rows() const { return rows_; }
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -45,6 +46,7 @@ class Rounds {
   /// The first `count_` are in use.
   std::vector<DataRows> pieces_;
   std::size_t count_ = 0;
+  std::int64_t lines_above_ = 0;
   std::int64_t rows_ = 0;
   std::int64_t skipped_ = 0;
   std::int64_t lookalikes_ = 0;

@@ -29,14 +29,22 @@ struct Trial {
   [[nodiscard]] double score() const { return regular * (1 + parsed); }
 };
 
+/// Two whole numbers with one blank between them are rather a code, such as 114 55.
 bool is_packed(const Source& source, std::string_view cell) {
-  if (cell.find(' ') == std::string_view::npos || source.missing.look(cell) != Look::Word) return false;
+  const auto blanks = std::ranges::count(cell, ' ');
+  if (blanks == 0 || (blanks == 1 && cell.find('.') == std::string_view::npos)) return false;
+  if (source.missing.look(cell) != Look::Word) return false;
   for (; !cell.empty(); cell = trim(cell)) {
     const std::string_view part = cell.substr(0, cell.find(' '));
     if (source.missing.look(part) == Look::Word) return false;
     cell.remove_prefix(part.size());
   }
   return true;
+}
+
+/// Whether a model's file has this many columns, with its target or without.
+bool suits_model(const Schema& schema, std::size_t width) {
+  return width == schema.entries.size() || width + 1 == schema.entries.size();
 }
 
 Trial try_separator(const Source& source, char separator, std::int64_t skip_lines) {
@@ -133,8 +141,9 @@ char detect_separator(const Source& source, std::int64_t skip_lines, std::vector
 
   const Trial blanks = try_separator(source, kBlanks, skip_lines);
   if (has_tabs && trials[0].packs) {
-    const bool too_wide = source.schema != nullptr && blanks.width > source.schema->entries.size();
-    if (blanks.regular == 1 && blanks.uniform >= trials[0].uniform && !too_wide) {
+    const bool suits = source.schema == nullptr || (suits_model(*source.schema, blanks.width) &&
+                                                    !suits_model(*source.schema, trials[0].width));
+    if (blanks.regular == 1 && blanks.uniform >= trials[0].uniform && suits) {
       notes.emplace_back(
           "Cells were split at blanks as well as at tabs; if that is wrong, pass --separator tab.");
       return kBlanks;

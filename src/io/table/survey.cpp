@@ -78,10 +78,10 @@ bool plan_date_order(const Dispute& dispute, const Customs& customs, const Forma
   DateOrder& order = plan.format.date_order;
   const bool shown = dispute.first + dispute.second > 0;
   if (shown) order = dispute.first >= dispute.second ? DateOrder::DayFirst : DateOrder::MonthFirst;
-  if (dispute.line == 0) return false;
   const DateOrder known = trained != nullptr ? trained->date_order : DateOrder::Auto;
-  if (order == DateOrder::Auto) order = customs.date_order;
+  if (order == DateOrder::Auto && dispute.line != 0) order = customs.date_order;
   if (order == DateOrder::Auto) order = known;
+  if (dispute.line == 0) return false;
   if (order == DateOrder::Auto && !parse_date(dispute.example, order)) {
     plan.problem = text("has ", quote(dispute.example), " on line ", dispute.line,
                         ", and nothing shows whether the day or the month comes first; pass --date-order dmy "

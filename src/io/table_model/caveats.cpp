@@ -20,7 +20,7 @@ std::pair<double, double> usual_range(const std::vector<double>& sorted) {
   std::ranges::unique_copy(sorted, std::back_inserter(values));
   if (values.size() < 3) return {values.front(), values.back()};
   // The bulk is most of the rows, and most of the different values too, lest it be a usual zero alone.
-  const std::size_t rare_rows = std::max<std::size_t>(sorted.size() / 10, 1);
+  const std::size_t rare_rows = std::max<std::size_t>(sorted.size() / 4, 1);
   const std::size_t rare_values = std::max<std::size_t>(values.size() / 10, 1);
   auto low = std::ranges::lower_bound(values, std::min(sorted[rare_rows], values[rare_values]));
   auto high =

@@ -1,5 +1,6 @@
 #include "io/table_model/file_limits.hpp"
 
+#include "io/model/limits.hpp"
 #include "io/model/members.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/text.hpp"
@@ -7,8 +8,6 @@
 namespace hl::io {
 namespace {
 
-constexpr std::int64_t kStorableLayers = 4096;
-constexpr std::int64_t kStorableHeaderBytes = 100'000'000;
 /// A tensor's name, type, shape and offsets take no more.
 constexpr std::int64_t kBytesForATensor = 120;
 
@@ -25,18 +24,18 @@ void require_storable(const Sequential& network, const FileExtras& extras) {
   const Json described = layers_of(network);
   std::int64_t layers = std::ssize(described);
   for (const Json& layer : described) layers += std::ssize(layer.value("layers", Json::array()));
-  if (layers > kStorableLayers) {
+  if (layers > kMaxLayers) {
     throw ValueError(text("--hidden makes a network of ", layers,
                           " layers, counting activations, norms and dropout: more layers than the limit of ",
-                          kStorableLayers, " in a model file"));
+                          kMaxLayers, " in a model file"));
   }
   std::int64_t member_bytes = bytes_as_section(described.dump());
   for (const auto& slots : ModelStorage::of(network).slots)
     member_bytes += std::ssize(slots) * extras.copies * kBytesForATensor;
   const std::int64_t bytes = extras.members * member_bytes + extras.header_bytes;
-  if (bytes > kStorableHeaderBytes) {
+  if (bytes > kMaxModelHeaderBytes) {
     throw ValueError(text("the model file's header would take about ", bytes, " bytes, past the limit of ",
-                          kStorableHeaderBytes, "; lower ",
+                          kMaxModelHeaderBytes, "; lower ",
                           extras.members > 1 ? "--ensemble, the depth of --hidden, " : "",
                           "--numeric-bins or --max-categories"));
   }

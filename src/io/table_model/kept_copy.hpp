@@ -32,7 +32,7 @@ void remove_needless_copies(const std::filesystem::path& out);
 void note_copies(const std::vector<KeptCopy>& copies, const std::filesystem::path& out,
                  std::vector<std::string>& notes);
 
-/// Calls `save`, which writes the finished model, and then removes the copies.
+/// Calls `save`, which writes what supersedes the copies, and then removes them.
 void save_in_place_of(const std::vector<KeptCopy>& copies, const std::filesystem::path& out,
                       const std::function<void()>& save);
 

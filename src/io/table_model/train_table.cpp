@@ -140,6 +140,8 @@ struct Replacing {
   std::optional<io::KeptCopy> copy{};
   /// Until the run has done as many, the file is the better checkpoint.
   std::int64_t after_epochs = 0;
+  /// An older checkpoint's copy, which the new one supersedes.
+  std::optional<io::KeptCopy> superseded{};
 };
 
 /// Also takes over the copies that a checkpoint in `out` has kept.
@@ -161,7 +163,11 @@ Replacing plan_to_replace(const std::filesystem::path& out, io::RunRows rows, Ta
   const io::KeptCopy copy = io::KeptCopy::planned_for(out);
   training.notes.push_back(text(replaced, "If this run stops early, the old file is kept as ",
                                 copy.path_beside(out).string(), "."));
-  return {.copy = copy};
+  // The first copy is what the stopped runs set out to replace. Of their checkpoints, the latest is enough.
+  if (unfinished.kept.size() < 2) return {.copy = copy};
+  training.notes.push_back(
+      text("That takes the place of ", unfinished.kept.back().path_beside(out).string(), "."));
+  return {.copy = copy, .superseded = unfinished.kept.back()};
 }
 
 }  // namespace
@@ -208,8 +214,13 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
     if (std::ssize(training.epochs) < replacing.after_epochs) return;
     const auto save = [&] { io::save_run(training, rows, &unfinished, run.out); };
     if (!replacing.copy) return save();
+    std::vector<io::KeptCopy> superseded;
+    if (replacing.superseded) {
+      superseded.push_back(*replacing.superseded);
+      unfinished.kept.pop_back();
+    }
     unfinished.kept.push_back(*std::exchange(replacing.copy, std::nullopt));
-    unfinished.kept.back().keep_through(run.out, save);
+    io::save_in_place_of(superseded, run.out, [&] { unfinished.kept.back().keep_through(run.out, save); });
   };
 
   if (run.on_start) run.on_start(training);
