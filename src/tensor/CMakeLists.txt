@@ -14,8 +14,7 @@ if(HOTLOOP_CUDA)
   string(REPLACE "native" "${CMAKE_CUDA_ARCHITECTURES_NATIVE}" architectures "${CMAKE_CUDA_ARCHITECTURES}")
   list(JOIN architectures "," architectures)
   target_compile_definitions(hotloop_tensor PRIVATE HOTLOOP_CUDA_ARCHITECTURES="${architectures}")
-else()
-  # It may quote a compiler, and a definition cannot carry every character.
-  string(REGEX REPLACE "[^-A-Za-z0-9 .,:/_=+()']" "" why "${HOTLOOP_WHY_NO_CUDA}")
-  target_compile_definitions(hotloop_tensor PRIVATE HOTLOOP_WHY_NO_CUDA="${why}")
 endif()
+# It may quote a compiler, and a definition cannot carry every character.
+string(REGEX REPLACE "[^-A-Za-z0-9 .,:/_=+()']" "" why "${HOTLOOP_WHY_NO_CUDA}")
+target_compile_definitions(hotloop_tensor PRIVATE HOTLOOP_WHY_NO_CUDA="${why}")
