@@ -50,6 +50,7 @@ class FinalNotes {
   }
   ~FinalNotes() {
     print_notes(notes);
+    std::cerr.flush();  // It does not flush itself while an exception passes.
     pthread_sigmask(SIG_SETMASK, &before_, nullptr);
   }
   FinalNotes(const FinalNotes&) = delete;

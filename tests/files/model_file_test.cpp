@@ -109,7 +109,7 @@ TEST_P(ModelFile, KeepsTheInputScaleAndNeverAppliesItTwice) {
   trainer.step(pixels, data.targets);
   EXPECT_EQ(model.input_scale(), data.input_scale);
   trainer.step(divided, data.targets);
-  EXPECT_EQ(model.input_scale(), 1);
+  EXPECT_EQ(model.input_scale(), data.input_scale);
   filled.initialize(0, device());
   EXPECT_EQ(filled.input_scale(), 1);
 

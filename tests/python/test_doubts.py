@@ -5,7 +5,6 @@ import datetime
 import hotloop as hl
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from support import blobs, classifier, network
 
@@ -30,12 +29,14 @@ FITS = {
     [
         (np.column_stack([X[:, :7], SECONDS]), "column 7 are too close"),
         (pd.DataFrame(COLUMNS | {"c": SECONDS}), "column 'c' are too close"),
-        (pl.DataFrame(COLUMNS | {"c": SECONDS}), "column 'c' are too close"),
+        (COLUMNS | {"c": SECONDS}, "column 'c' are too close"),
         (pd.DataFrame(COLUMNS | {"c": pd.Categorical(Y)}), "column 'c' are taken as plain numbers"),
-        (pl.DataFrame(COLUMNS | {"c": DAYS}), "column 'c' are taken as plain numbers"),
+        (COLUMNS | {"c": DAYS}, "column 'c' are taken as plain numbers"),
     ],
 )
 def test_a_column_that_suffers_is_named(fit, inputs, words):
+    if isinstance(inputs, dict):
+        inputs = pytest.importorskip("polars").DataFrame(inputs)
     with pytest.warns(UserWarning, match=words) as caught:
         FITS[fit](inputs)
     assert caught[0].filename == __file__
@@ -48,7 +49,7 @@ def test_ordinary_columns_pass_in_silence(fit):
         "b": np.where(Y, 0.3, 0.1 + 0.2),
         "c": SECONDS * 1.0 + 1e4 * np.arange(300),
     }
-    for library in (pd, pl):
+    for library in (pd, pytest.importorskip("polars")):
         assert FITS[fit](library.DataFrame(COLUMNS | odd)) is not None
 
 

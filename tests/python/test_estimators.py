@@ -4,7 +4,6 @@ import pickle
 import hotloop as hl
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, neural_network
@@ -328,7 +327,7 @@ def test_polars_frames_serve_as_pandas_frames_do(name):
     columns = {f"c{index}": column for index, column in enumerate(X.T)} | {"n": Y, "flag": Y == 1}
     y, weights = NAMES if name == "MLPClassifier" else X[:, 0], 1.0 + Y
     answers = []
-    for library in (pd, pl):
+    for library in (pd, pytest.importorskip("polars")):
         frame, model = library.DataFrame(columns), getattr(hl, name)(max_iter=3, random_state=0, device="cpu")
         model.fit(frame, library.Series(y), sample_weight=library.Series(weights))
         answers.append((model.predict(frame).tolist(), model.score(frame, library.Series(y))))
