@@ -151,7 +151,7 @@ bool MissingSpellings::among_numbers(std::string_view cell) const {
 
 bool MissingSpellings::is_doubtful(std::string_view cell, bool among_words) const {
   if (is_certain(cell)) return false;
-  if (among_words) return among_categories(cell) && (cell[0] == 'N' || cell[0] == 'n');
+  if (among_words) return (cell[0] == 'N' || cell[0] == 'n') && among_categories(cell);
   return among_numbers(cell) && std::ranges::count(kAlwaysMissing, cell) == 0;
 }
 

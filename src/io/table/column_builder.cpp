@@ -131,8 +131,9 @@ double ColumnBuilder::learn(std::string_view cell, std::int64_t row, std::int64_
 
 void ColumnBuilder::count_missing(std::string_view cell) {
   ++column_.missing;
+  if (cell.empty() || cell == missing_spelling_) return;
   const MissingSpellings& missing = source_->missing;
-  if (missing.is_doubtful(cell, column_.is_categorical())) {
+  if (cell == first_doubt_ || missing.is_doubtful(cell, column_.is_categorical())) {
     if (doubts_++ == 0) first_doubt_ = cell;
   } else if (missing_spelling_.empty() && !column_.is_categorical()) {
     missing_spelling_ = cell;

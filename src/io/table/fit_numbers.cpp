@@ -59,11 +59,21 @@ void remove_wild(std::vector<double>& values, std::vector<double>& sample) {
   std::erase_if(sample, wild);
 }
 
-std::optional<Feature> standardize(const std::vector<double>& values, const Profile& profile) {
-  if (values.empty() || differ_by_rounding(profile.low, profile.high)) return std::nullopt;
+/// Also sets the profile's range, in the same pass.
+std::optional<Feature> standardize(const std::vector<double>& values, Profile& profile) {
+  if (values.empty()) return std::nullopt;
   const auto count = static_cast<double>(values.size());
   double sum = 0.0;
-  for (const double x : values) sum += x - values[0];
+  double low = values[0];
+  double high = low;
+  for (const double x : values) {
+    sum += x - values[0];
+    low = std::min(low, x);
+    high = std::max(high, x);
+  }
+  profile.low = low;
+  profile.high = high;
+  if (differ_by_rounding(low, high)) return std::nullopt;
   const double mean = values[0] + sum / count;
   double squares = 0.0;
   for (const double x : values) squares += (x - mean) * (x - mean);
@@ -134,10 +144,8 @@ ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins) {
   remove_wild(values, sample);
   ColumnFit fit;
   fit.profile.missing = static_cast<double>(missing) / static_cast<double>(rows.size());
-  if (!values.empty()) {
-    const auto [low, high] = std::ranges::minmax(values);
-    fit.profile = {fit.profile.missing, low, high, sample[sample.size() * 3 / 4] - sample[sample.size() / 4]};
-  }
+  if (!sample.empty())
+    fit.profile.interquartile_range = sample[sample.size() * 3 / 4] - sample[sample.size() / 4];
   if (const std::optional<Feature> standard = standardize(values, fit.profile)) {
     fit.features.push_back(*standard);
     if (column.format.type == ColumnType::Date) {

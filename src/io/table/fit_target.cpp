@@ -38,6 +38,10 @@ bool are_alike(double one, double other) {
 
 /// Whether different numbers share a key, as fractions far from zero may.
 bool keys_merge_numbers(const ColumnData& column, Encoder::Rows rows) {
+  const auto is_its_key = [&](std::int64_t row) {
+    return label_key(column.numbers[row]) == column.numbers[row];
+  };
+  if (std::ranges::all_of(rows, is_its_key)) return false;
   std::map<double, double> by_key;
   return std::ranges::any_of(rows, [&](std::int64_t row) {
     const double value = column.numbers[row];

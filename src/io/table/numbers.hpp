@@ -24,7 +24,7 @@ class Numbers {
   /// Gives back spare memory, once the last value is in.
   void finish();
 
-  [[nodiscard]] double operator[](std::int64_t row) const {
+  [[nodiscard, gnu::always_inline]] double operator[](std::int64_t row) const {
     const auto block = static_cast<std::size_t>(row) / kBlock;
     const auto at = static_cast<std::size_t>(row) % kBlock;
     if (block == blocks_.size()) return open_[at];
@@ -39,7 +39,7 @@ class Numbers {
   struct Block {
     static constexpr std::uint32_t kNoStep = std::numeric_limits<std::uint32_t>::max();
 
-    [[nodiscard]] double operator[](std::size_t at) const {
+    [[nodiscard, gnu::always_inline]] double operator[](std::size_t at) const {
       if (!narrow.empty()) return narrow[at];
       if (!wide.empty()) return wide[at];
       return steps[at] == kNoStep ? kMissing : (origin + steps[at]) / scale;
