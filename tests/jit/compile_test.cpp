@@ -1,5 +1,11 @@
 // The fused kernels compile for each kind of GPU, and their layouts fit it. Neither needs a GPU.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
+#include <future>
 
 #include "kernels/custom/custom.hpp"
 #include "kernels/fused/source.hpp"
@@ -165,6 +171,33 @@ TEST(Compile, FindsNvrtcsBuiltins) {
   const ScratchFolder cache;
   const ScopedVariable empty_cache("XDG_CACHE_HOME", cache.path().c_str());
   EXPECT_TRUE(jit::compile("__global__ void kernel() {}", 90, jit::Math::Exact).starts_with("\177ELF"));
+}
+
+// NVRTC would take them in a process's first compile, which this is under ctest. A pipe holds it in
+// mid-parse.
+TEST(Compile, LeavesTheSignalHandlersAlone) {
+  const ScratchFolder folder;
+  const std::string pipe = folder.path() / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  const ScopedVariable empty_cache("XDG_CACHE_HOME", folder.path().c_str());
+  const auto handler = [] {
+    struct sigaction now{};
+    sigaction(SIGTERM, nullptr, &now);
+    return now.sa_handler;
+  };
+  const auto ours = handler();
+  auto compiled = std::async(std::launch::async,
+                             [&] { return jit::compile("#include \"" + pipe + "\"", 90, jit::Math::Exact); });
+  int looks = 0;
+  while (compiled.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    const auto before = handler();
+    const int end = open(pipe.c_str(), O_WRONLY | O_NONBLOCK);
+    if (end < 0) continue;
+    ++looks;
+    EXPECT_TRUE(before == ours || handler() == ours);
+    close(end);
+  }
+  EXPECT_GT(looks, 0);
 }
 
 TEST(Compile, AnErrorCarriesTheCompilersMessage) {

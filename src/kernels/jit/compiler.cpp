@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "hotloop/error.hpp"
@@ -113,6 +114,20 @@ std::string run_compiler(const Nvrtc& nvrtc, const std::string& source,
   return code;
 }
 
+/// While it parses the first program of a process, NVRTC takes over SIGINT and SIGTERM, and exits with code 4
+/// at either. A first program that fails at once cuts that time to a moment.
+void spend_first_compile(const Nvrtc& nvrtc, int architecture) {
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    std::vector<std::string> options = options_for(architecture, Math::Exact);
+    options.emplace_back("--pre-include=/dev/null/absent");
+    try {
+      run_compiler(nvrtc, "", options);
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): it is meant to fail.
+    }
+  });
+}
+
 }  // namespace
 
 std::string compiler_problem(int architecture) {
@@ -132,8 +147,10 @@ std::string compiler_problem(int architecture) {
 std::string compile(const std::string& source, int architecture, Math math) {
   const Nvrtc& nvrtc = Nvrtc::get();
   const std::vector<std::string> options = options_for(architecture, math);
-  return cached(cache_root().empty() ? "" : cache_root() / "kernels", cache_key(nvrtc, source, options),
-                [&] { return run_compiler(nvrtc, source, options); });
+  return cached(cache_root().empty() ? "" : cache_root() / "kernels", cache_key(nvrtc, source, options), [&] {
+    spend_first_compile(nvrtc, architecture);
+    return run_compiler(nvrtc, source, options);
+  });
 }
 
 }  // namespace hl::jit
