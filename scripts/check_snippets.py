@@ -16,6 +16,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -127,20 +128,29 @@ def check(snippet: Snippet) -> None:
         raise SnippetError(f"{snippet}: there is no check for the language {snippet.language!r}")
 
 
+def check_page(page: Path, snippets: list[Snippet], build: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        Path("build").symlink_to(build)
+        Path("bench").symlink_to(ROOT / "bench")
+        if any(snippet.language in ("sh", "c", "python") for snippet in snippets):
+            run("making the files", [sys.executable, str(SUPPORT / "make_files.py")])
+        for snippet in snippets:
+            check(snippet)
+        check_python(page, [snippet for snippet in snippets if snippet.language == "python"])
+        os.chdir(ROOT)
+
+
 def check_all(build: Path) -> int:
     pages = {page: snippets_of(page) for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-    check_cpp([snippet for own in pages.values() for snippet in own if snippet.language == "cpp"])
-    for page, snippets in pages.items():
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            Path("build").symlink_to(build)
-            Path("bench").symlink_to(ROOT / "bench")
-            if any(snippet.language in ("sh", "c", "python") for snippet in snippets):
-                run("making the files", [sys.executable, str(SUPPORT / "make_files.py")])
-            for snippet in snippets:
-                check(snippet)
-            check_python(page, [snippet for snippet in snippets if snippet.language == "python"])
-            os.chdir(ROOT)
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        cpp = [snippet for own in pages.values() for snippet in own if snippet.language == "cpp"]
+        jobs = [
+            pool.submit(check_cpp, cpp),
+            *(pool.submit(check_page, *item, build) for item in pages.items()),
+        ]
+        for job in jobs:
+            job.result()
     return sum(map(len, pages.values()))
 
 
