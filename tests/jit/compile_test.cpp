@@ -190,11 +190,10 @@ TEST(Compile, LeavesTheSignalHandlersAlone) {
                              [&] { return jit::compile("#include \"" + pipe + "\"", 90, jit::Math::Exact); });
   int looks = 0;
   while (compiled.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
-    const auto before = handler();
     const int end = open(pipe.c_str(), O_WRONLY | O_NONBLOCK);
     if (end < 0) continue;
     ++looks;
-    EXPECT_TRUE(before == ours || handler() == ours);
+    EXPECT_EQ(handler(), ours);
     close(end);
   }
   EXPECT_GT(looks, 0);
