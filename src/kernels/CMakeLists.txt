@@ -1,8 +1,8 @@
 # The fused kernels, and those of users' structs, are compiled when the program runs, from headers that the library carries as text.
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/src/math/*.hpp custom/*.cuh fused/*.cuh fused/network.hpp fused/plan.hpp fused/types.hpp
-  fused/population_plan.hpp cuda/overlap.cuh rows/group.hpp rows/loss.hpp)
+  ${PROJECT_SOURCE_DIR}/src/math/*.hpp ${PROJECT_SOURCE_DIR}/src/fused/*/*
+  custom/*.cuh cuda/overlap.cuh rows/group.hpp rows/loss.hpp)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE device_header_paths)
 add_custom_command(OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DHEADERS=${device_headers}" -DOUTPUT=${embedded}
@@ -17,7 +17,6 @@ hotloop_level(kernels BELOW tensor
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
     cuda/random.cu cuda/reduce.cu cuda/update.cu rows/work.cu
-    fused/layout.cpp fused/population_layout.cpp fused/population_program.cpp fused/program.cpp fused/source.cpp
     jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")

@@ -86,11 +86,11 @@ double accuracy(const AnyLoss& loss, const Tensor& outputs, const Dataset& rows)
 
 }  // namespace
 
-Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& rows) {
+Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Dataset& rows) {
   Tensor outputs =
       Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
   if (rows.rows() == 0) return outputs;
-  engine.load_weights();
+  executor.load_weights();
   const bool is_here = rows.inputs.device() == outputs.device();
   const std::int64_t piece =
       rows_between_polls(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
@@ -101,16 +101,16 @@ Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& ro
       PollScope::poll();
     }
     const std::int64_t end = std::min(begin + piece, rows.rows());
-    engine.predict({rows.inputs.slice(0, begin, end).to(outputs.device()), {}, rows.input_scale},
-                   outputs.slice(0, begin, end));
+    executor.predict({rows.inputs.slice(0, begin, end).to(outputs.device()), {}, rows.input_scale},
+                     outputs.slice(0, begin, end));
   }
   return outputs;
 }
 
-Metrics evaluate(const TrainingState& state, Engine& engine, const Dataset& rows) {
+Metrics evaluate(const TrainingState& state, AnyExecutor& executor, const Dataset& rows) {
   if (rows.rows() == 0) return {0, kUnknown, kUnknown};
   const AnyLoss& loss = state.settings().loss;
-  const Tensor outputs = outputs_for(state, engine, rows);
+  const Tensor outputs = outputs_for(state, executor, rows);
   const RowLosses each(loss, outputs, rows, {});
   return {rows.rows(), mean(each.losses).item() * each.correction(), accuracy(loss, outputs, rows)};
 }

@@ -1,12 +1,12 @@
 // Passes through the model that train nothing. Rows are checked, and on any device.
 #pragma once
 
-#include "train/engine.hpp"
+#include "train/executor.hpp"
 
 namespace hl {
 
-[[nodiscard]] Tensor outputs_for(const TrainingState& state, Engine& engine, const Dataset& rows);
-[[nodiscard]] Metrics evaluate(const TrainingState& state, Engine& engine, const Dataset& rows);
+[[nodiscard]] Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);
+[[nodiscard]] Metrics evaluate(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);
 
 /// A forward pass in fp32, whatever the executor, that keeps what a backward pass needs.
 class KeptPass {

@@ -89,8 +89,8 @@ void Feed::deal(math::Position from, std::int64_t steps) const {
   }
 }
 
-void Feed::train(Engine& engine, math::Position from, std::int64_t steps) {
-  if (!transfers_) return engine.train(on_device_, batching_, from.batch, steps);
+void Feed::train(AnyExecutor& executor, math::Position from, std::int64_t steps) {
+  if (!transfers_) return executor.train(on_device_, batching_, from.batch, steps);
   const Stream training = Stream::current(device_);
   const std::int64_t per_half = batching_.window / 2;
   while (steps > 0) {
@@ -110,7 +110,7 @@ void Feed::train(Engine& engine, math::Position from, std::int64_t steps) {
       half.copied.record(*transfers_);
     }
     half.copied.hold(training);
-    engine.train(on_device_, batching_, from.batch, count);
+    executor.train(on_device_, batching_, from.batch, count);
     half.trained.record(training);
     from = batching_.advanced(from, count);
     steps -= count;

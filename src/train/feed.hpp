@@ -1,11 +1,11 @@
-// Brings a data set's rows to the engine. Usually they are copied to the device once. If they do not fit, the
-// host deals each run of batches into pinned memory, from which they travel while the run before trains.
+// Brings a data set's rows to the executor. Usually they are copied to the device once. If they do not fit,
+// the host deals each run of batches into pinned memory, from which they travel while the run before trains.
 #pragma once
 
 #include <optional>
 
 #include "tensor/gpu.hpp"
-#include "train/engine.hpp"
+#include "train/executor.hpp"
 
 namespace hl {
 
@@ -18,9 +18,9 @@ class Feed {
   Feed& operator=(const Feed&) = delete;
 
   [[nodiscard]] bool is_streaming() const { return !halves_.empty(); }
-  void prepare(Engine& engine) const { engine.prepare(on_device_, batching_); }
+  void prepare(AnyExecutor& executor) const { executor.prepare(on_device_, batching_); }
   /// Queues steps, of which the first is at `from`.
-  void train(Engine& engine, math::Position from, std::int64_t steps);
+  void train(AnyExecutor& executor, math::Position from, std::int64_t steps);
 
  private:
   /// The ring has two, so that one can be filled while the other is read.

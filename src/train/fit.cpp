@@ -10,7 +10,7 @@
 #include "train/data_checks.hpp"
 #include "train/feed.hpp"
 #include "train/poll.hpp"
-#include "train/watch.hpp"
+#include "train/validator.hpp"
 
 namespace hl {
 namespace {
@@ -47,7 +47,7 @@ void Pace::observe(std::int64_t rows, double seconds) {
   rows_ = static_cast<std::int64_t>(fitting);
 }
 
-FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
+FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dataset& data,
               const FitOptions& options, const Tensor& list) {
   const Clock::time_point called = Clock::now();
   const Settings& settings = state.settings();
@@ -55,7 +55,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
   const float input_scale = scale_after(rows, state.model().input_scale);
-  Watch watch(state, engine, options, input_scale);
+  Validator validator(state, executor, options, input_scale);
   const math::Batching batching = batching_for(rows, list, state.model(), settings, options.shuffle);
   if (options.epochs < 0 ||
       options.epochs > std::numeric_limits<std::int64_t>::max() / batching.batches_per_epoch) {
@@ -69,10 +69,10 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   now.position.batch = std::min(now.position.batch, batching.batches_per_epoch);
   const std::int64_t total = options.epochs * batching.batches_per_epoch - now.position.batch;
   Feed feed(rows, batching, settings.device, options.data_budget);
-  if (!feed.is_streaming()) watch.upload();
-  feed.prepare(engine);
+  if (!feed.is_streaming()) validator.upload();
+  feed.prepare(executor);
   if (state.progress.goal - now.position.step == total) {
-    watch.judge_best_again();
+    validator.judge_best_again();
   } else {
     state.progress = {now.position.step + total};
     if (settings.schedule_steps == 0) {
@@ -87,7 +87,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
         static_cast<float>(now.epoch_loss_sum / static_cast<double>(batching.rows));
     now.position = {now.position.step, now.position.epoch + 1, 0};
   }
-  engine.load_weights();
+  executor.load_weights();
   state.write(now);
   ModelStorage::of(state.handle()).input_scale = input_scale;
 
@@ -96,7 +96,7 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
   const auto end_epoch = [&](std::int64_t index) {
     Epoch epoch{index + 1, now.epoch_losses[index % math::StepState::kEpochsKept]};
     try {
-      watch.validate(epoch);
+      validator.validate(epoch);
     } catch (const Interrupted&) {
       now.position = {now.position.step, index, batching.batches_per_epoch};
       state.write(now);
@@ -104,13 +104,13 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
       return;
     }
     result.epochs.push_back(epoch);
-    has_run_out = watch.has_run_out(epoch);
+    has_run_out = validator.has_run_out(epoch);
     if (options.on_epoch) options.on_epoch(epoch);
   };
   if (awaits_validation) {
     end_epoch(now.position.epoch - 1);
     if (result.stopped) return result;
-    engine.load_weights();
+    executor.load_weights();
   }
 
   Clock::time_point reported = Clock::now();
@@ -119,16 +119,17 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     if (result.stopped) return result;
 
     const math::Position from = now.position;
-    const std::int64_t epochs_ahead = options.on_epoch || watch.is_on() ? 1 : math::StepState::kEpochsKept;
+    const std::int64_t epochs_ahead =
+        options.on_epoch || validator.is_on() ? 1 : math::StepState::kEpochsKept;
     const std::int64_t steps =
         std::min<std::int64_t>({pace.steps(batching.batch), total - result.steps,
                                 epochs_ahead * batching.batches_per_epoch - from.batch});
     const Clock::time_point queued = Clock::now();
-    feed.train(engine, from, steps);
+    feed.train(executor, from, steps);
     try {
       now = state.read();
     } catch (const NonFiniteLoss&) {
-      if (options.patience > 0) watch.finish();
+      if (options.patience > 0) validator.finish();
       throw;
     }
     const double seconds = seconds_since(queued);
@@ -146,9 +147,9 @@ FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& d
     }
     for (std::int64_t epoch = from.epoch; epoch < now.position.epoch; ++epoch) end_epoch(epoch);
     if (result.stopped) return result;
-    if (reports || options.on_epoch || watch.is_on()) engine.load_weights();  // They may have changed.
+    if (reports || options.on_epoch || validator.is_on()) executor.load_weights();  // They may have changed.
   }
-  result.best = watch.finish();
+  result.best = validator.finish();
   return result;
 }
 

@@ -1,7 +1,7 @@
 // The host's part in `fit`: it queues runs of steps, and looks at the state between them.
 #pragma once
 
-#include "train/engine.hpp"
+#include "train/executor.hpp"
 
 namespace hl {
 
@@ -22,7 +22,7 @@ class Pace {
 
 [[nodiscard]] math::Batching batching_for(const Dataset& data, const Tensor& list, const ModelStorage& model,
                                           const Settings& settings, bool shuffled);
-[[nodiscard]] FitResult fit(TrainingState& state, Engine& engine, Pace& pace, const Dataset& data,
+[[nodiscard]] FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dataset& data,
                             const FitOptions& options, const Tensor& list = {});
 
 }  // namespace hl

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "kernels/fused/source.hpp"
+#include "fused/source.hpp"
 #include "train/settings.hpp"
 
 namespace hl {

@@ -1,4 +1,4 @@
-// The public Trainer: keeps calls in order across streams, checks them, and hands them to the engine.
+// The public Trainer: keeps calls in order across streams, checks them, and hands them to the executor.
 #include "hotloop/trainer.hpp"
 
 #include <optional>
@@ -41,7 +41,7 @@ class Trainer::Impl {
       if (trainer.fitting || !trainer.state.model_has_moved()) return;
       stream_.synchronize();
       trainer.state.reclaim_model();
-      trainer.chosen = choose_engine(trainer.wanted, trainer.state);
+      trainer.chosen = choose_executor(trainer.wanted, trainer.state);
     }
     ~Call() {
       if (trainer_.last_call_) ignoring_errors([&] { trainer_.last_call_->record(stream_); });
@@ -55,7 +55,7 @@ class Trainer::Impl {
   };
 
   Impl(const Sequential& model, const Settings& settings, Executor executor)
-      : state(model, settings), wanted(executor), chosen(choose_engine(executor, state)) {
+      : state(model, settings), wanted(executor), chosen(choose_executor(executor, state)) {
     if (settings.device.is_cuda()) last_call_.emplace(settings.device);
   }
   ~Impl() {
@@ -77,7 +77,7 @@ class Trainer::Impl {
 
   TrainingState state;
   Executor wanted;
-  ChosenEngine chosen;
+  ChosenExecutor chosen;
   Pace pace;
   bool fitting = false;
 
@@ -99,7 +99,7 @@ FitResult Trainer::fit(const Dataset& data, const FitOptions& options) {
   impl_->fitting = true;
   const std::unique_ptr<bool, void (*)(bool*)> finish(&impl_->fitting,
                                                       [](bool* fitting) { *fitting = false; });
-  return hl::fit(impl_->state, *impl_->chosen.engine, impl_->pace, data, options);
+  return hl::fit(impl_->state, *impl_->chosen.executor, impl_->pace, data, options);
 }
 
 void Trainer::step(const Tensor& inputs, const Tensor& targets) { step(Dataset{inputs, targets}); }
@@ -126,8 +126,8 @@ void Trainer::step(const Dataset& rows) {
   require_trainable_rows("step: the batch", batch.rows(), state.model().layers);
 
   if (state.alarm_raised()) state.read();
-  impl_->chosen.engine->load_weights();
-  impl_->chosen.engine->step(batch);
+  impl_->chosen.executor->load_weights();
+  impl_->chosen.executor->step(batch);
   ModelStorage::of(state.handle()).input_scale = scale_after(batch, state.model().input_scale);
 }
 
@@ -158,12 +158,12 @@ std::int64_t Trainer::epochs() {
 Metrics Trainer::evaluate(const Dataset& data) {
   const Impl::Call call(*impl_, "evaluate");
   impl_->state.read();  // Metrics of a model whose training failed must not hide the failure.
-  return hl::evaluate(impl_->state, *impl_->chosen.engine, verified_rows("evaluate", data, impl_->state));
+  return hl::evaluate(impl_->state, *impl_->chosen.executor, verified_rows("evaluate", data, impl_->state));
 }
 
 Tensor Trainer::predict(const Tensor& inputs, float input_scale) {
   const Impl::Call call(*impl_, "predict");
-  return outputs_for(impl_->state, *impl_->chosen.engine,
+  return outputs_for(impl_->state, *impl_->chosen.executor,
                      impl_->verified_inputs("predict", inputs, input_scale));
 }
 
@@ -206,8 +206,8 @@ Sequential Trainer::average() {
 void Trainer::set_executor(Executor executor) {
   impl_->require_idle("set_executor");
   const Impl::Call call(*impl_, "set_executor");
-  Stream::current(device()).synchronize();  // Queued steps still use the old engine's memory.
-  impl_->chosen = choose_engine(executor, impl_->state);
+  Stream::current(device()).synchronize();  // Queued steps still use the old executor's memory.
+  impl_->chosen = choose_executor(executor, impl_->state);
   impl_->wanted = executor;
   impl_->pace = {};
 }
@@ -234,7 +234,7 @@ void Snapshot::restore(Trainer& trainer) const {
 }
 
 Device Trainer::device() const noexcept { return impl_->state.settings().device; }
-Executor Trainer::executor() const noexcept { return impl_->chosen.executor; }
+Executor Trainer::executor() const noexcept { return impl_->chosen.kind; }
 Precision Trainer::precision() const noexcept { return impl_->state.settings().precision; }
 const std::string& Trainer::executor_reason() const noexcept { return impl_->chosen.reason; }
 

@@ -49,7 +49,7 @@ class TrainingState {
 
   /// Whether someone else has taken the model to another device since `reclaim_model`.
   [[nodiscard]] bool model_has_moved() const { return model().values.raw_data() != weights_.raw_data(); }
-  /// Brings the model to the training device, which makes engines built before obsolete.
+  /// Brings the model to the training device, which makes executors built before obsolete.
   void reclaim_model();
 
   /// Waits for the current stream and copies the step state. Throws, and clears, a fault that it holds.

@@ -7,8 +7,8 @@
 #include <csignal>
 #include <future>
 
+#include "fused/source.hpp"
 #include "kernels/custom/custom.hpp"
-#include "kernels/fused/source.hpp"
 #include "kernels/jit/compiler.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
@@ -108,7 +108,7 @@ TEST_P(CompileTest, APopulation) {
         compiled(fused::program_sources(model, *layout, {DType::F32, false, DType::I32, false}, GetParam()));
     EXPECT_NE(code.find(trains && GetParam().architecture == 90 ? "fused_resident" : "fused_rows"),
               std::string::npos);
-    EXPECT_EQ(code.find("fused_judge") != std::string::npos, trains);
+    EXPECT_EQ(code.find("fused_validate") != std::string::npos, trains);
   }
 }
 

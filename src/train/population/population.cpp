@@ -8,7 +8,7 @@
 #include "tensor/gpu.hpp"
 #include "tensor/names.hpp"
 #include "train/data_checks.hpp"
-#include "train/engine.hpp"
+#include "train/executor.hpp"
 #include "train/population/members.hpp"
 
 namespace hl {
@@ -35,7 +35,7 @@ class Population::Impl {
         throw ValueError(text("Population: member ", members.size(), ": ", error.what()));
       }
     }
-    choose_executor(options.executor);
+    choose_way(options.executor);
   }
 
   [[nodiscard]] const MemberState& at(std::string_view operation, std::int64_t member) const {
@@ -51,7 +51,7 @@ class Population::Impl {
   float input_scale = 1.0F;
 
  private:
-  void choose_executor(Executor wanted) {
+  void choose_way(Executor wanted) {
     const bool on_gpu = sample.settings().device.is_cuda();
     std::string obstacle;
     if (on_gpu && (wanted == Executor::Auto || wanted == Executor::Fused)) {
@@ -60,8 +60,8 @@ class Population::Impl {
       if (wanted == Executor::Fused) throw ValueError(text("the fused executor cannot serve: ", obstacle));
       wanted = Executor::Graph;
     }
-    const ChosenEngine chosen = choose_engine(wanted, sample);
-    executor = chosen.executor;
+    const ChosenExecutor chosen = choose_executor(wanted, sample);
+    executor = chosen.kind;
     reason = (obstacle.empty() ? chosen.reason : "fused cannot serve: " + obstacle) +
              (on_gpu ? "; the members train one after another, which is much slower"
                      : "; the members are spread over threads");

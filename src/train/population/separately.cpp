@@ -35,7 +35,7 @@ Dataset gathered(const Dataset& data, const Tensor& list) {
 void train(MemberState& member, const RowLists& lists, const Job& job, Executor executor,
            const std::atomic<bool>& stop, std::atomic<double>& done) {
   TrainingState state(Sequential(member.architecture.layers()), member.settings);
-  const ChosenEngine chosen = choose_engine(executor, state);
+  const ChosenExecutor chosen = choose_executor(executor, state);
   MemberResult result;
   FitOptions options{.epochs = job.options.epochs,
                      .shuffle = job.options.shuffle,
@@ -53,7 +53,7 @@ void train(MemberState& member, const RowLists& lists, const Job& job, Executor 
   result.outcome = Outcome::Diverged;
   try {
     Pace pace;
-    if (fit(state, *chosen.engine, pace, job.data, options, lists.training).stopped) return;
+    if (fit(state, *chosen.executor, pace, job.data, options, lists.training).stopped) return;
     result.outcome = std::ssize(result.epochs) < options.epochs ? Outcome::StoppedEarly : Outcome::Finished;
   } catch (const NonFiniteLoss&) {  // NOLINT(bugprone-empty-catch)
   } catch (const DataError&) {      // NOLINT(bugprone-empty-catch): the first validation loss is not finite.

@@ -1,12 +1,12 @@
 // Members that the fused kernels train side by side. Validation and early stopping happen on the GPU; the
-// host queues runs of steps, and looks at the standings between them.
+// host queues runs of steps, and looks at the statuses between them.
 #include <algorithm>
 #include <chrono>
 
 #include "hotloop/error.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
-#include "train/fused_engine.hpp"
+#include "train/fused_executor.hpp"
 #include "train/population/wave.hpp"
 
 namespace hl::population {
@@ -32,7 +32,7 @@ std::size_t end_of_wave(const Job& job, const Blueprint& blueprint, std::size_t 
 }
 
 /// Shortens the wave until it fits beside what others hold.
-Wave seat_wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::size_t& end) {
+Wave fitted_wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::size_t& end) {
   for (;; end = begin + (end - begin) / 2) {
     try {
       return {job, blueprint, begin, end};
@@ -47,11 +47,11 @@ void train_wave(const Job& job, const fused::PopulationProgram& program, Wave& w
                 std::int64_t ended_before, PopulationFitResult& result) {
   const PopulationFitOptions& options = job.options;
   const Stream stream = Stream::current(job.data.inputs.device());
-  const std::int64_t members = wave.crowd().members;
+  const std::int64_t members = wave.active().members;
   const std::int64_t batches = wave.most_batches();
   std::int64_t epoch = 0;
   std::int64_t batch = 0;
-  for (std::int64_t pace = 4; wave.crowd().members > 0;) {
+  for (std::int64_t pace = 4; wave.active().members > 0;) {
     result.stopped = job.must_stop();
     if (result.stopped) return;
 
@@ -62,11 +62,11 @@ void train_wave(const Job& job, const fused::PopulationProgram& program, Wave& w
     // Where a whole epoch fits, runs end with one, which saves launches. That has no effect on the training.
     while (epoch < last_epoch && (steps == 0 || steps + batches <= pace)) {
       const std::int64_t run = std::min(pace, batches - batch);
-      program.train(wave.crowd(), batch, run);
+      program.train(wave.active(), batch, run);
       steps += run;
       batch += run;
       if (batch < batches) break;
-      program.end_epoch(wave.crowd());
+      program.end_epoch(wave.active());
       batch = 0;
       ++epoch;
     }
@@ -82,7 +82,7 @@ void train_wave(const Job& job, const fused::PopulationProgram& program, Wave& w
     const double part =
         (static_cast<double>(epoch) + static_cast<double>(batch) / static_cast<double>(batches)) /
         static_cast<double>(options.epochs);
-    const auto left = static_cast<double>(wave.crowd().members) * (1.0 - part);
+    const auto left = static_cast<double>(wave.active().members) * (1.0 - part);
     options.on_progress((static_cast<double>(ended_before + members) - left) /
                         static_cast<double>(job.members.size()));
   }
@@ -97,7 +97,7 @@ PopulationFitResult train_together(const Job& job) {
   PopulationFitResult result;
   for (std::size_t begin = 0, end = 0; begin < job.members.size() && !result.stopped; begin = end) {
     end = end_of_wave(job, blueprint, begin);
-    Wave wave = seat_wave(job, blueprint, begin, end);
+    Wave wave = fitted_wave(job, blueprint, begin, end);
     ++result.waves;
     train_wave(job, program, wave, static_cast<std::int64_t>(begin), result);
   }

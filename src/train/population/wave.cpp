@@ -6,20 +6,20 @@
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
 #include "train/fit.hpp"
-#include "train/fused_engine.hpp"
+#include "train/fused_executor.hpp"
 #include "train/fused_model.hpp"
 
 namespace hl::population {
 namespace {
 
-using fused::Standing;
+using fused::MemberStatus;
 
-static_assert(static_cast<int>(Outcome::Finished) == Standing::Finished &&
-              static_cast<int>(Outcome::StoppedEarly) == Standing::StoppedEarly &&
-              static_cast<int>(Outcome::Diverged) == Standing::Diverged);
+static_assert(static_cast<int>(Outcome::Finished) == MemberStatus::Finished &&
+              static_cast<int>(Outcome::StoppedEarly) == MemberStatus::StoppedEarly &&
+              static_cast<int>(Outcome::Diverged) == MemberStatus::Diverged);
 
-constexpr std::int64_t kSeatBytes = sizeof(fused::Seat);
-constexpr std::int64_t kStandingBytes = sizeof(Standing);
+constexpr std::int64_t kArgumentBytes = sizeof(fused::MemberArguments);
+constexpr std::int64_t kStatusBytes = sizeof(MemberStatus);
 
 FusedVerdict verdict_on(const MemberState& member) {
   return judge_fused(ModelStorage::of(member.architecture), member.settings, /*in_population=*/true);
@@ -94,7 +94,7 @@ Blueprint::Blueprint(const Job& job)
 }
 
 std::int64_t Wave::bytes_for(const Job& job, const Blueprint& blueprint, std::size_t member) {
-  return Footprint(job, blueprint, member).bytes + kSeatBytes + kStandingBytes;
+  return Footprint(job, blueprint, member).bytes + kArgumentBytes + kStatusBytes;
 }
 
 Wave::Wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::size_t end)
@@ -105,36 +105,36 @@ Wave::Wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::s
   for (std::size_t member = begin; member < end; ++member)
     offsets.push_back(offsets.back() + Footprint(job, blueprint, member).bytes);
   memory_ = Tensor::zeros({offsets.back()}, DType::U8, device);
-  seats_ = Tensor::empty({count * kSeatBytes}, DType::U8, device);
-  standings_ = Tensor::empty({count * kStandingBytes}, DType::U8, device);
-  mirror_ = Tensor::pinned(standings_.shape(), DType::U8);
+  arguments_ = Tensor::empty({count * kArgumentBytes}, DType::U8, device);
+  statuses_ = Tensor::empty({count * kStatusBytes}, DType::U8, device);
+  mirror_ = Tensor::pinned(statuses_.shape(), DType::U8);
   mirror_.fill(0);
   for (std::size_t member = begin; member < end; ++member)
-    seated_.push_back(
-        {member, seat(member, static_cast<char*>(memory_.raw_data()) + offsets[member - begin])});
-  standings_.copy_from(mirror_);
-  count_crowd();
+    running_.push_back(
+        {member, set_up(member, static_cast<char*>(memory_.raw_data()) + offsets[member - begin])});
+  statuses_.copy_from(mirror_);
+  list_active();
 }
 
-fused::Seat Wave::seat(std::size_t index, char* memory) {
+fused::MemberArguments Wave::set_up(std::size_t index, char* memory) {
   const MemberState& member = job_.members[index];
   const Settings& settings = member.settings;
   const ModelStorage& model = ModelStorage::of(member.architecture);
   const Footprint at(job_, blueprint_, index);
   const auto floats = [&](std::int64_t offset) { return reinterpret_cast<float*>(memory + offset); };
 
-  fused::Seat seat{};
-  seat.standing = static_cast<Standing*>(standings_.raw_data()) + (index - begin_);
-  seat.best_weights = floats(at.best);
-  std::visit([&](const auto& rule) { std::memcpy(seat.rule, &rule, sizeof(rule)); }, settings.rule);
-  math::StepState& state = static_cast<Standing*>(mirror_.raw_data())[index - begin_].state;
+  fused::MemberArguments arguments{};
+  arguments.status = static_cast<MemberStatus*>(statuses_.raw_data()) + (index - begin_);
+  arguments.best_weights = floats(at.best);
+  std::visit([&](const auto& rule) { std::memcpy(arguments.rule, &rule, sizeof(rule)); }, settings.rule);
+  math::StepState& state = static_cast<MemberStatus*>(mirror_.raw_data())[index - begin_].state;
   state.timetable = settings.timetable();
   if (settings.schedule_steps == 0)
     state.timetable.steps = job_.options.epochs * at.training.batches_per_epoch;
-  state.alarm = &seat.standing->alarm;
+  state.alarm = &arguments.status->alarm;
 
   fused::Arguments common = arguments_on(job_.data, verdict_on(member).model);
-  common.state = &seat.standing->state;
+  common.state = &arguments.status->state;
   common.weights = floats(at.weights);
   common.slots = floats(at.slots);
   common.parameter_count = model.count;
@@ -149,8 +149,8 @@ fused::Seat Wave::seat(std::size_t index, char* memory) {
     if (!layout.resident) layout.count_parts(own, blueprint_.hardware);
     return own;
   };
-  seat.training = arguments_for(at.training, blueprint_.training);
-  seat.validation = arguments_for(at.validation, blueprint_.validation.value_or(blueprint_.training));
+  arguments.training = arguments_for(at.training, blueprint_.training);
+  arguments.validation = arguments_for(at.validation, blueprint_.validation.value_or(blueprint_.training));
 
   const auto flat = [&](float* first) {
     return Tensor::wrap(first, {model.count}, DType::F32, settings.device);
@@ -158,59 +158,59 @@ fused::Seat Wave::seat(std::size_t index, char* memory) {
   model.draw_into(flat(common.weights), settings.seed);
   if (settings.average_rate > 0.0F) {
     // Parameters that are not trained are their own average.
-    seat.validation.weights = common.slots + (at.slot_count - 1) * model.count;
-    flat(seat.validation.weights).copy_from(flat(common.weights));
+    arguments.validation.weights = common.slots + (at.slot_count - 1) * model.count;
+    flat(arguments.validation.weights).copy_from(flat(common.weights));
   }
-  return seat;
+  return arguments;
 }
 
-void Wave::count_crowd() {
-  crowd_ = {};
-  crowd_.roll.seats = static_cast<fused::Seat*>(seats_.raw_data());
-  crowd_.roll.epochs = job_.options.epochs;
-  crowd_.roll.patience = job_.options.patience;
-  crowd_.members = std::ssize(seated_);
-  if (seated_.empty()) return;
-  std::vector<fused::Seat> seats;
-  for (const Seated& own : seated_) {
-    const fused::Seat& seat = seats.emplace_back(own.seat);
-    crowd_.most_rows = std::max(crowd_.most_rows, seat.training.batching.most_rows());
-    crowd_.most_validation_rows = std::max(crowd_.most_validation_rows, seat.validation.batching.rows);
-    most_batches_ = std::max<std::int64_t>(most_batches_, seat.training.batching.batches_per_epoch);
+void Wave::list_active() {
+  active_ = {};
+  active_.population.members = static_cast<fused::MemberArguments*>(arguments_.raw_data());
+  active_.population.epochs = job_.options.epochs;
+  active_.population.patience = job_.options.patience;
+  active_.members = std::ssize(running_);
+  if (running_.empty()) return;
+  std::vector<fused::MemberArguments> members;
+  for (const Running& own : running_) {
+    const fused::MemberArguments& arguments = members.emplace_back(own.arguments);
+    active_.most_rows = std::max(active_.most_rows, arguments.training.batching.most_rows());
+    active_.most_validation_rows = std::max(active_.most_validation_rows, arguments.validation.batching.rows);
+    most_batches_ = std::max<std::int64_t>(most_batches_, arguments.training.batching.batches_per_epoch);
   }
-  const std::int64_t bytes = crowd_.members * kSeatBytes;
-  seats_.slice(0, 0, bytes).copy_from(Tensor::wrap(seats.data(), {bytes}, DType::U8, Device::cpu()));
+  const std::int64_t bytes = active_.members * kArgumentBytes;
+  arguments_.slice(0, 0, bytes).copy_from(Tensor::wrap(members.data(), {bytes}, DType::U8, Device::cpu()));
 }
 
 std::vector<std::int64_t> Wave::look() {
-  mirror_.copy_from(standings_);
+  mirror_.copy_from(statuses_);
   std::vector<std::int64_t> ended;
-  for (Seated& own : seated_) {
-    const Standing& standing = static_cast<const Standing*>(mirror_.raw_data())[own.member - begin_];
-    const fused::Arguments& validation = own.seat.validation;
+  for (Running& own : running_) {
+    const MemberStatus& status = static_cast<const MemberStatus*>(mirror_.raw_data())[own.member - begin_];
+    const fused::Arguments& validation = own.arguments.validation;
     MemberResult& result = own.result;
-    for (auto epoch = std::ssize(result.epochs); epoch < standing.epochs; ++epoch) {
+    for (auto epoch = std::ssize(result.epochs); epoch < status.epochs; ++epoch) {
       const std::int64_t kept = epoch % math::StepState::kEpochsKept;
-      result.epochs.push_back({epoch + 1, standing.state.epoch_losses[kept]});
+      result.epochs.push_back({epoch + 1, status.state.epoch_losses[kept]});
       if (validation.batching.rows == 0) continue;
-      result.epochs.back().validation = {validation.batching.rows, standing.validation_losses[kept],
-                                         standing.accuracies[kept]};
+      result.epochs.back().validation = {validation.batching.rows, status.validation_losses[kept],
+                                         status.accuracies[kept]};
     }
-    if (standing.outcome == Standing::Unfinished) continue;
+    if (status.outcome == MemberStatus::Unfinished) continue;
 
-    result.outcome = static_cast<Outcome>(standing.outcome);
-    result.steps = standing.state.position.step;
-    if (standing.best_epoch > 0) result.best = result.epochs[standing.best_epoch - 1];
+    result.outcome = static_cast<Outcome>(status.outcome);
+    result.steps = status.state.position.step;
+    if (status.best_epoch > 0) result.best = result.epochs[status.best_epoch - 1];
     MemberState& member = job_.members[own.member];
-    member.weights = Tensor::wrap(result.best ? own.seat.best_weights : validation.weights,
+    member.weights = Tensor::wrap(result.best ? own.arguments.best_weights : validation.weights,
                                   {validation.parameter_count}, DType::F32, member.settings.device)
                          .to(Device::cpu());
     member.result = std::move(result);
     ended.push_back(static_cast<std::int64_t>(own.member));
   }
-  if (std::erase_if(seated_, [&](const Seated& own) { return job_.members[own.member].weights.defined(); }) >
-      0)
-    count_crowd();
+  if (std::erase_if(running_,
+                    [&](const Running& own) { return job_.members[own.member].weights.defined(); }) > 0)
+    list_active();
   return ended;
 }
 

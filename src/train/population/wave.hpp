@@ -1,7 +1,7 @@
 // The members that share a GPU at one time: their memory, and what the kernels know of them.
 #pragma once
 
-#include "kernels/fused/population_program.hpp"
+#include "fused/population_program.hpp"
 #include "train/population/members.hpp"
 
 namespace hl::population {
@@ -21,11 +21,11 @@ class Wave {
   /// The GPU memory that a member takes.
   [[nodiscard]] static std::int64_t bytes_for(const Job& job, const Blueprint& blueprint, std::size_t member);
 
-  /// Seats members [begin, end) with their first parameters. Throws OutOfMemory if they do not fit.
+  /// Sets up members [begin, end) with their first parameters. Throws OutOfMemory if they do not fit.
   Wave(const Job& job, const Blueprint& blueprint, std::size_t begin, std::size_t end);
 
   /// Those that have not ended, as far as `look` has seen.
-  [[nodiscard]] const fused::PopulationProgram::Crowd& crowd() const { return crowd_; }
+  [[nodiscard]] const fused::PopulationProgram::ActiveMembers& active() const { return active_; }
   /// In an epoch of any of them.
   [[nodiscard]] std::int64_t most_batches() const { return most_batches_; }
 
@@ -33,24 +33,24 @@ class Wave {
   std::vector<std::int64_t> look();
 
  private:
-  struct Seated {
+  struct Running {
     std::size_t member;
-    fused::Seat seat;
+    fused::MemberArguments arguments;
     MemberResult result{};
   };
 
-  [[nodiscard]] fused::Seat seat(std::size_t index, char* memory);
-  void count_crowd();
+  [[nodiscard]] fused::MemberArguments set_up(std::size_t index, char* memory);
+  void list_active();
 
   const Job& job_;
   const Blueprint& blueprint_;
   std::size_t begin_;
   Tensor memory_;
-  Tensor seats_;
-  Tensor standings_;
-  Tensor mirror_;  ///< The standings, on the host.
-  std::vector<Seated> seated_;
-  fused::PopulationProgram::Crowd crowd_{};
+  Tensor arguments_;
+  Tensor statuses_;
+  Tensor mirror_;  ///< The statuses, on the host.
+  std::vector<Running> running_;
+  fused::PopulationProgram::ActiveMembers active_{};
   std::int64_t most_batches_ = 0;
 };
 

@@ -1,5 +1,5 @@
 // What fused/source.cpp writes for a population on the resident schedule.
-#include "kernels/fused/types.hpp"
+#include "fused/common/types.hpp"
 
 namespace hl::fused {
 constexpr bool kHopper{true};
@@ -17,7 +17,7 @@ constexpr Network kNetwork{
     0,
     0};
 using Functions = TypeList<math::ReLU, SeededDropout, math::SiLU>;
-using Launch = Roll;
+using Launch = PopulationArguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
 constexpr bool kAverages{true};
@@ -30,5 +30,5 @@ constexpr bool kAlignedInputs{false};
 constexpr ResidentPlan kResident{kNetwork, 2};
 }  // namespace hl::fused
 
-#include "kernels/fused/judge_kernel.cuh"
-#include "kernels/fused/resident_kernel.cuh"
+#include "fused/common/validation_kernel.cuh"
+#include "fused/resident/resident_kernel.cuh"

@@ -1,5 +1,5 @@
 // What fused/source.cpp writes for the rows schedule.
-#include "kernels/fused/types.hpp"
+#include "fused/common/types.hpp"
 
 namespace hl::fused {
 constexpr bool kHopper{true};
@@ -34,5 +34,5 @@ constexpr RowsPlan kRows{kNetwork, true, 2, 4, 2, 3, false, 0};
 constexpr WeightsPlan kWeights{2, 2, 4};
 }  // namespace hl::fused
 
-#include "kernels/fused/rows_kernel.cuh"
-#include "kernels/fused/weights_kernel.cuh"
+#include "fused/rows/rows_kernel.cuh"
+#include "fused/rows/weights_kernel.cuh"

@@ -1,5 +1,5 @@
 // What fused/source.cpp writes for the stream schedule.
-#include "kernels/fused/types.hpp"
+#include "fused/common/types.hpp"
 
 namespace hl::fused {
 constexpr bool kHopper{true};
@@ -29,5 +29,5 @@ constexpr bool kAlignedInputs{true};
 constexpr StreamPlan kStream{kNetwork, true, 4, 2, 2};
 }  // namespace hl::fused
 
-#include "kernels/fused/stream_kernel.cuh"
-#include "kernels/fused/stream_update.cuh"
+#include "fused/stream/stream_kernel.cuh"
+#include "fused/stream/update_kernel.cuh"

@@ -1,0 +1,87 @@
+// Level 0: reading the batch's inputs from the data set.
+#pragma once
+
+#include "fused/common/batch.cuh"
+
+namespace hl::fused {
+
+/// A lane's four elements of one row and input tile. They stay as they were loaded until they are used:
+/// even unpacking them would wait for each load in turn.
+class PlainInputs {
+ public:
+  /// Zeros past the end of the row, and for row -1.
+  HL_DEVICE void load(const Arguments& arguments, i64 row, int tile) {
+    const Matrix& inputs = arguments.inputs;
+    const Input* data = static_cast<const Input*>(inputs.data) + row * inputs.row_stride;
+    const int first = tile * kTile + feature_at(lane_column());
+    words_ = {};
+    if constexpr (kAlignedInputs) {
+      if (row >= 0 && (kInputs % kTile == 0 || first < kInputs))
+        words_ = *reinterpret_cast<const Words*>(data + first);
+    } else {
+      for (int i = 0; i < 4; ++i) {
+        if (row >= 0 && first + i < kInputs) words_.at[i] = bits_of(data[(first + i) * inputs.column_stride]);
+      }
+    }
+  }
+
+  [[nodiscard]] HL_DEVICE float value(const Arguments& arguments, int i) const {
+    constexpr int kPerWord = 4 / kWords;
+    Input element;
+    from_bits(element, words_.at[i / kPerWord] >> (32 / kPerWord * (i % kPerWord)));
+    return math::scaled_input(static_cast<float>(math::widen(element)), arguments.input_scale);
+  }
+
+ private:
+  static constexpr int kWords = kAlignedInputs ? sizeof(Input) : 4;
+  struct alignas(4 * kWords) Words {
+    u32 at[kWords];
+  };
+
+  HL_DEVICE static u32 bits_of(float x) { return __float_as_uint(x); }
+  HL_DEVICE static u32 bits_of(math::Bf16 x) { return x.bits; }
+  HL_DEVICE static u32 bits_of(i32 x) { return x; }
+  HL_DEVICE static void from_bits(float& to, u32 bits) { to = __uint_as_float(bits); }
+  HL_DEVICE static void from_bits(math::Bf16& to, u32 bits) { to.bits = static_cast<math::u16>(bits); }
+  template <class Integer>
+  HL_DEVICE static void from_bits(Integer& to, u32 bits) {
+    to = static_cast<Integer>(bits);
+  }
+
+  Words words_;
+};
+
+/// The same for Fourier features, which are computed from the row in fp32.
+class FourierInputs {
+ public:
+  HL_DEVICE void load(const Arguments& /*arguments*/, i64 row, int tile) {
+    row_ = row;
+    first_ = tile * kTile + feature_at(lane_column());
+  }
+
+  [[nodiscard]] HL_DEVICE float value(const Arguments& arguments, int i) const {
+    if (row_ < 0) return 0.0F;
+    constexpr i64 kOffset = kNetwork.fourier_offset;
+    constexpr int kCount = kNetwork.fourier_inputs;
+    const Input* row = static_cast<const Input*>(arguments.inputs.data) + row_ * arguments.inputs.row_stride;
+    const math::Fourier fourier{arguments.weights + kOffset, kInputs / 2, kCount};
+    return fourier.feature(math::smaller(first_ + i, kInputs - 1), [&](i32 input) {
+      return math::scaled_input(static_cast<float>(math::widen(row[input * arguments.inputs.column_stride])),
+                                arguments.input_scale);
+    });
+  }
+
+ private:
+  i64 row_;
+  int first_;
+};
+
+using RawInputs =
+    decltype(type_at<(kNetwork.fourier_inputs > 0 ? 1 : 0)>(TypeList<PlainInputs, FourierInputs>{}));
+
+template <class ValueOf>
+HL_DEVICE Strip rounded_quad(ValueOf value) {
+  return {{round_pair(value(0), value(1)), round_pair(value(2), value(3))}};
+}
+
+}  // namespace hl::fused

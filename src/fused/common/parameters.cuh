@@ -1,0 +1,257 @@
+// One tile of a layer's parameters in a warp's registers: read from the model's fp32 buffers, updated, and
+// written back both there and to the packed bf16 copy that the products read.
+#pragma once
+
+#include "fused/common/batch.cuh"
+
+namespace hl::fused {
+
+constexpr int kMatrices = kNetwork.matrices();
+
+/// A matrix's constants, for code that learns its matrix from the block's number.
+struct LayerView {
+  int layer;
+  int inputs, outputs;
+  int output_tiles, columns;
+  i64 weight_offset, bias_offset;
+  int packed_start, transposed_start;
+  bool permuted;  ///< See feature_at.
+  bool weight_frozen, bias_frozen;
+
+  template <int kMatrix>
+  HL_DEVICE static LayerView of() {
+    constexpr int kLayer = kMatrix < kLayers ? kMatrix : 0;
+    constexpr int kLevel = kNetwork.level_of(kMatrix);
+    constexpr LayerView kView{kMatrix,
+                              kNetwork.widths[kLayer],
+                              kNetwork.widths[kLevel],
+                              kNetwork.tiles(kLevel),
+                              kNetwork.columns(kMatrix),
+                              kNetwork.weight_offset[kLayer],
+                              kNetwork.bias_offset[kMatrix],
+                              kNetwork.packed_start(kMatrix),
+                              kNetwork.transposed_start(kLayer),
+                              kLevel != kLayers,
+                              (kNetwork.frozen_weights >> kMatrix) % 2 == 1,
+                              (kNetwork.frozen_biases >> kMatrix) % 2 == 1};
+    return kView;
+  }
+};
+
+/// Whether every row of weights is a whole number of float4s.
+constexpr bool kAllQuads = [] {
+  for (int layer = 0; layer < kLayers; ++layer) {
+    if (kNetwork.widths[layer] % 4 != 0) return false;
+  }
+  return true;
+}();
+
+/// A tile of the packed matrix, of which a lane holds four neighbouring weights in each of two rows. Column 0
+/// is the bias: there a lane's first element of a row stands for it. Whole warps call its functions.
+class ParameterTile {
+ public:
+  HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
+      : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
+        bias_(column == 0),
+        frozen_(bias_ ? layer.bias_frozen : layer.weight_frozen),
+        permuted_(layer.permuted),
+        packed_(layer.packed_start + row * layer.columns + column),
+        transposed_(layer.layer == 0 || bias_
+                        ? -1
+                        : layer.transposed_start + (column - 1) * layer.output_tiles + row),
+        rows_(layer.outputs - row * kTile),
+        columns_(bias_ ? 1 : layer.inputs - (column - 1) * kTile),
+        stride_(bias_ ? 1 : layer.inputs),
+        corner_((bias_ ? layer.bias_offset : layer.weight_offset + (column - 1) * kTile) +
+                i64{row * kTile} * stride_) {
+    for (int half = 0; half < 2; ++half) {
+      const int own_row = row_at(lane_row() + 8 * half);
+      const int own_column = bias_ ? 0 : feature_at(lane_column());
+      offset_[half] = corner_ + (own_row * stride_ + own_column);
+      count_[half] = own_row < rows_ ? columns_ - own_column : 0;
+      compute_now(offset_[half]);
+      compute_now(count_[half]);
+    }
+  }
+
+  /// The tile with this number, counted through all the packed matrices.
+  HL_DEVICE static ParameterTile at(u32 number) {
+    LayerView layer{};
+    static_for<0, kMatrices>([&]<int kLayer>(Index<kLayer>) {
+      if (number >= LayerView::of<kLayer>().packed_start) layer = LayerView::of<kLayer>();
+    });
+    number -= layer.packed_start;
+    return {layer, static_cast<int>(number / layer.columns), static_cast<int>(number % layer.columns)};
+  }
+
+  [[nodiscard]] HL_DEVICE bool exists() const { return exists_; }
+  [[nodiscard]] HL_DEVICE bool learns() const { return exists_ && !frozen_; }
+
+  /// From the flat weights or one slot of the optimizer. Padding reads as zero.
+  [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
+    StripSums quads[2]{};
+    if (is_unaligned()) {
+      float singles[8]{};
+      for_each_single([&](int i, i64 offset) { singles[i] = load_fresh(flat + offset); });
+      for (int i = 0; i < 8; ++i) staging()[i * kWarp + lane()] = singles[i];
+      __syncwarp();
+      for (int half = 0; half < 2; ++half) quads[half] = staged_quad(half);
+      __syncwarp();
+    } else {
+      for (int half = 0; half < 2; ++half) {
+        const float* from = flat + offset_[half];
+        if (count_[half] > 0 && bias_) quads[half].at[0] = load_fresh(from);
+        if (count_[half] > 0 && !bias_)
+          quads[half] = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
+      }
+    }
+    TileSums values;
+    for (int i = 0; i < 8; ++i) values[element(i / 4, i % 4)] = quads[i / 4].at[i % 4];
+    return values;
+  }
+
+  HL_DEVICE void store(float* flat, const TileSums& values) const {
+    StripSums quads[2];
+    for (int i = 0; i < 8; ++i) quads[i / 4].at[i % 4] = values[element(i / 4, i % 4)];
+    if (is_unaligned()) {
+      for (int half = 0; half < 2; ++half) staged_quad(half) = quads[half];
+      __syncwarp();
+      for_each_single([&](int i, i64 offset) { flat[offset] = staging()[i * kWarp + lane()]; });
+      __syncwarp();
+      return;
+    }
+    for (int half = 0; half < 2; ++half) {
+      float* to = flat + offset_[half];
+      if (count_[half] > 0 && bias_ && lane_column() == 0) *to = quads[half].at[0];
+      if (count_[half] > 0 && !bias_) *reinterpret_cast<StripSums*>(to) = quads[half];
+    }
+  }
+
+  /// A bias stays fp32: a lane's first two words hold those of its two rows.
+  HL_DEVICE void pack(void* packed, TileSums weights, bool with_transpose) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      for (int i = 0; i < 4; ++i)
+        weights[element(half, i)] = i < count_[half] ? weights[element(half, i)] : 0.0F;
+    }
+    Tile tile = weights.rounded();
+    for (int half = 0; half < 2; ++half)
+      tile.at[half] = bias_ ? __float_as_uint(weights[element(half, 0)]) : tile.at[half];
+    Tile* tiles = static_cast<Tile*>(packed) + lane();
+    tiles[i64{packed_} * kWarp] = tile;
+    if (with_transpose && transposed_ >= 0) tiles[i64{transposed_} * kWarp] = transposed(tile);
+  }
+
+ private:
+  HL_DEVICE static int element(int half, int i) { return 2 * half + i % 2 + 4 * (i / 2); }
+  [[nodiscard]] HL_DEVICE int row_at(int position) const {
+    return permuted_ ? feature_at(position) : position;
+  }
+
+  // Rows that are not whole float4s move a float at a time. Neighbouring lanes then take neighbouring floats,
+  // which touches a quarter as many sectors of memory, and trade them through shared memory.
+
+  [[nodiscard]] HL_DEVICE bool is_unaligned() const { return !kAllQuads && !bias_ && stride_ % 4 != 0; }
+  HL_DEVICE static float* staging() {
+    __shared__ StoredSums tiles[kTileWarps];
+    return reinterpret_cast<float*>(&tiles[warp() % kTileWarps]);
+  }
+  HL_DEVICE static StripSums& staged_quad(int half) {
+    return reinterpret_cast<StripSums*>(staging())[half * kWarp + lane()];
+  }
+  template <class Body>
+  HL_DEVICE void for_each_single(Body body) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int row = row_at(2 * i) + lane() / kTile;
+      if (row < rows_ && lane() % kTile < columns_) body(i, corner_ + (row * stride_ + lane() % kTile));
+    }
+  }
+
+  bool exists_;
+  bool bias_;
+  bool frozen_;
+  bool permuted_;
+  int packed_;
+  int transposed_;  ///< Negative for none.
+  int rows_;        ///< From the tile's corner to the matrix's edges.
+  int columns_;
+  int stride_;  ///< These three are in the flat buffer.
+  i64 corner_;
+  i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
+  int count_[2]{};   ///< Its elements from this one on are padding.
+};
+
+constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
+
+/// The optimizer's step on one parameter, whose numbers `slot(s)` refers to.
+template <class Slot>
+HL_DEVICE void update_parameter(const Rule& rule, const math::Rates& rates, float gradient, float& weight,
+                                Slot slot) {
+  float own[Rule::kSlots];
+  for (int s = 0; s < Rule::kSlots; ++s) own[s] = slot(s);
+  rule.update(rates, gradient, weight, own);
+  for (int s = 0; s < Rule::kSlots; ++s) slot(s) = own[s];
+  if constexpr (kAverages) slot(kSlots - 1) = math::moved_average(rates, slot(kSlots - 1), weight);
+}
+
+/// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
+/// before it waits for the one that makes the gradient.
+class TileUpdate {
+ public:
+  /// With `owned` false, or for a tile that does not learn, it does nothing.
+  HL_DEVICE TileUpdate(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
+                       const ParameterTile& tile, bool owned)
+      : tile_(tile), active_(owned && tile.learns()) {
+    if (!active_) return;
+    weights_ = tile.load(arguments.weights);
+    for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
+    const math::Timetable& timetable = arguments.state->timetable;
+    rates_ = math::rates_at(load_fresh(&arguments.state->origin.step) + arguments.step,
+                            {load_fresh(&timetable.start), load_fresh(&timetable.steps),
+                             load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)},
+                            rule, schedule);
+    compute_now(rates_.step_size);
+    compute_now(rates_.variance_scale);
+  }
+
+  [[nodiscard]] HL_DEVICE bool active() const { return active_; }
+
+  HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const TileSums& gradient,
+                       bool with_transpose) {
+    const float correction = weight_correction(arguments);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      update_parameter(rule, rates_, correction * gradient[i], weights_[i],
+                       [&](int s) -> float& { return slots_[s][i]; });
+    }
+    tile_.pack(arguments.packed, weights_, with_transpose);
+    tile_.store(arguments.weights, weights_);
+    for (int s = 0; s < kSlots; ++s) tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
+  }
+
+ private:
+  ParameterTile tile_;
+  bool active_;
+  math::Rates rates_{};
+  TileSums weights_{};
+  TileSums slots_[kSlots]{};
+};
+
+/// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may
+/// have changed, and notes the position that the run's steps count from. A warp takes a tile.
+extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
+    fused_pack(const __grid_constant__ Launch launch) {
+  const auto [arguments, sits_out] = assignment_of(launch);
+  if (sits_out) return;
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
+  if (tile.exists()) tile.pack(arguments.packed, tile.load(arguments.weights), /*with_transpose=*/true);
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    const math::Position& now = arguments.state->position;
+    arguments.state->origin = {load_fresh(&now.step), load_fresh(&now.epoch), load_fresh(&now.batch)};
+  }
+}
+
+}  // namespace hl::fused

@@ -1,0 +1,245 @@
+// What the host and the fused kernels agree on. The kernels are compiled for one Plan, so to them all of this
+// is constant; the host runs the same functions to size buffers and launches.
+#pragma once
+
+#include "fused/common/network.hpp"
+#include "math/step_state.hpp"
+
+namespace hl::fused {
+
+constexpr int kWarp = 32;
+constexpr int kTileBytes = kTile * kTile * 2;
+/// The rows schedule works on strips of 16 features by 8 rows.
+constexpr int kStripRows = 8;
+constexpr int kStripBytes = kTileBytes / 2;
+
+template <class... Types>
+struct TypeList {};
+
+/// The rows phase: a cluster of blocks takes `strips` * 8 rows through a chain of products, first one for
+/// each layer, then one back through each layer but the first.
+struct RowsPlan {
+  static constexpr int kChunkTiles = 8;  ///< Weights arrive in chunks of this many tiles, and a bias.
+  static constexpr int kChunkBytes = (kChunkTiles + 1) * kTileBytes;
+  static constexpr int kMostChunks = 64;  ///< In all the rings of a block; more would not fit anyway.
+
+  Network network;
+  bool trains;
+  int cluster;
+  int warps;
+  int strips;
+  int ring;          ///< Chunks that each warp has in flight.
+  bool spills;       ///< The input and the outputs are too wide for shared memory, and use global memory.
+  int split_levels;  ///< A bit for each.
+
+  [[nodiscard]] HL_FUNCTION constexpr int rows() const { return strips * kStripRows; }
+  [[nodiscard]] HL_FUNCTION constexpr int products() const {
+    return trains ? 2 * network.layers - 1 : network.layers;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr bool is_forward(int product) const { return product < network.layers; }
+  /// The level whose values, or whose delta, a product makes.
+  [[nodiscard]] HL_FUNCTION constexpr int made(int product) const {
+    return is_forward(product) ? product + 1 : 2 * network.layers - 1 - product;
+  }
+  /// The tiles that a product sums over.
+  [[nodiscard]] HL_FUNCTION constexpr int depth(int product) const {
+    return network.tiles(made(product) + (is_forward(product) ? -1 : 1));
+  }
+
+  /// Whether the blocks of a cluster divide a level's tiles and exchange the results. Otherwise each computes
+  /// them all.
+  [[nodiscard]] HL_FUNCTION constexpr bool is_split(int level) const {
+    return (split_levels >> level) % 2 == 1;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int block_tiles(int level) const {
+    return is_split(level) ? ceil_div(network.tiles(level), cluster) : network.tiles(level);
+  }
+
+  /// The most chunks of weights that any warp reads, from one product on.
+  [[nodiscard]] HL_FUNCTION constexpr int warp_chunks(int first_product) const {
+    int total = 0;
+    for (int p = first_product; p < products(); ++p)
+      total += ceil_div(block_tiles(made(p)), warps) * ceil_div(depth(p), kChunkTiles);
+    return total;
+  }
+
+  /// Results wait for the next product in one of five buffers. Split ones take turns at 0 and 1, and the
+  /// others at 2 and 3: a warp cannot start on a buffer's next use before all its readers have passed on
+  /// their own results. Buffer 4 holds an unsplit delta of the outputs.
+  [[nodiscard]] HL_FUNCTION constexpr int buffer_of(int product) const {
+    const auto kind = [this](int p) { return is_split(made(p)) ? 0 : made(p) == network.layers ? 4 : 2; };
+    int earlier = 0;
+    for (int p = 0; p < product; ++p) earlier += kind(p) == kind(product) ? 1 : 0;
+    return kind(product) + earlier % 2;
+  }
+
+  // Where things lie in a block's shared memory, in bytes.
+
+  [[nodiscard]] HL_FUNCTION constexpr int level_bytes(int tiles) const {
+    return tiles * strips * kStripBytes;
+  }
+  static constexpr int kProductMailboxesAt = 0;
+  static constexpr int kRingMailboxesAt = 256;
+  static constexpr int kTalliesAt = kRingMailboxesAt + 8 * kMostChunks;
+  [[nodiscard]] HL_FUNCTION constexpr int ring_at() const { return kTalliesAt + 2 * warps * rows() * 8; }
+  /// A row function's fp32 operands wait here while its row is added up.
+  [[nodiscard]] HL_FUNCTION constexpr int stash_at() const { return ring_at() + warps * ring * kChunkBytes; }
+  /// A strip a tile, in which an operation keeps what it needs later.
+  [[nodiscard]] HL_FUNCTION constexpr int kept_at(int op) const {
+    int stash = 0;
+    int at = stash_at();
+    for (int i = 0; i < network.op_count; ++i) {
+      const Op& own = network.ops[i];
+      const int bytes = level_bytes(block_tiles(own.level));
+      if (own.kind == Op::RowFunction) stash = math::larger(stash, 2 * bytes);
+      if (i < op &&
+          (own.kind == Op::Fork || (trains && (own.kind == Op::Activation || own.kind == Op::RowFunction))))
+        at += bytes;
+    }
+    return at + stash;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int vector_bytes(int matrix) const {
+    return math::round_up(4 * network.widths[network.level_of(matrix)], kTileBytes);
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int vector_at(int matrix) const {
+    int at = kept_at(network.op_count);
+    for (int i = network.layers; i < matrix; ++i) at += vector_bytes(i);
+    return at;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int buffer_at(int buffer) const {
+    int at = vector_at(network.matrices());
+    for (int b = 0; b < buffer; ++b) {
+      int widest = 0;
+      for (int p = 0; p + 1 < products(); ++p) {
+        if (buffer_of(p) == b) widest = math::larger(widest, network.tiles(made(p)));
+      }
+      at += level_bytes(widest);
+    }
+    return at;
+  }
+  /// The parts that grow with the input and output widths: the input, buffer 4, and fp32 targets or logits.
+  [[nodiscard]] HL_FUNCTION constexpr int output_delta_at() const { return level_bytes(network.tiles(0)); }
+  [[nodiscard]] HL_FUNCTION constexpr int output_floats_at() const {
+    return output_delta_at() +
+           (trains && !is_split(network.layers) ? level_bytes(block_tiles(network.layers)) : 0);
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int ends_bytes() const {
+    return output_floats_at() + (trains ? 2 * level_bytes(block_tiles(network.layers)) : 0);
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
+    return buffer_at(4) + (spills ? 0 : ends_bytes());
+  }
+};
+
+/// The weights phase: a block takes a patch of one layer's packed matrix, and its warps divide the batch.
+struct WeightsPlan {
+  int patch_rows;
+  int patch_columns;
+  int warps;
+
+  [[nodiscard]] HL_FUNCTION constexpr int patches_below(const Network& network, int matrix) const {
+    int total = 0;
+    for (int i = 0; i < matrix; ++i) {
+      total += ceil_div(network.tiles(network.level_of(i)), patch_rows) *
+               ceil_div(network.columns(i), patch_columns);
+    }
+    return total;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
+    return warps * patch_rows * patch_columns * 2 * kTileBytes;
+  }
+};
+
+/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time. It
+/// serves one activation on each hidden level, and perhaps one on the last.
+struct StreamPlan {
+  Network network;
+  bool trains;
+  int warps;
+  int stack;
+  int blocks_per_multiprocessor;
+
+  [[nodiscard]] HL_FUNCTION constexpr int rows() const { return warps * stack * kTile; }
+
+  /// The warps form a grid over a layer's gradient; this many lie along its outputs. The choice is the one
+  /// with the fewest sums for a warp to hold, then the fewest tiles to load.
+  [[nodiscard]] HL_FUNCTION constexpr int warps_down(int layer) const {
+    int best = 1;
+    int best_cost = 0;
+    for (int down = 1; down <= warps; down *= 2) {
+      const int outputs = ceil_div(network.tiles(layer + 1), down);
+      const int inputs = ceil_div(network.tiles(layer), warps / down);
+      const int cost = 100 * outputs * inputs + 3 * outputs + 2 * inputs;
+      if (down == 1 || cost < best_cost) {
+        best = down;
+        best_cost = cost;
+      }
+    }
+    return best;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int own_outputs(int layer) const {
+    return ceil_div(network.tiles(layer + 1), warps_down(layer));
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int own_inputs(int layer) const {
+    return ceil_div(network.tiles(layer), warps / warps_down(layer));
+  }
+
+  // Where things lie in a block's shared memory, in bytes. The packed matrices come first.
+
+  /// Buffer i holds the block's rows of level i on the way up, and the delta of level i - 1 on the way down.
+  [[nodiscard]] HL_FUNCTION constexpr int buffer_at(int buffer) const {
+    int tiles = network.matrix_tiles();
+    for (int i = 0; trains && i < buffer; ++i) {
+      tiles += warps * stack *
+               math::larger(i < network.layers ? network.tiles(i) : 0, i >= 2 ? network.tiles(i - 1) : 0);
+    }
+    return tiles * kTileBytes;
+  }
+  /// The slopes of a hidden level's activation, if they cannot be had from its outputs.
+  [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
+    int tiles = 0;
+    for (int i = 1; trains && i < level; ++i)
+      tiles += network.ops[i - 1].needs * warps * stack * network.tiles(i);
+    return buffer_at(network.layers + 2) + tiles * kTileBytes;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return slopes_at(network.layers); }
+};
+
+/// Warps that add up the blocks' partial gradients of one tile, after the stream kernel.
+constexpr int kGatherWarps = 16;
+/// The most warps of a block that each hold a tile of parameters.
+constexpr int kTileWarps = 4;
+
+struct Matrix {
+  const void* data;
+  i64 row_stride;
+  i64 column_stride;
+};
+
+/// The first parameter of every fused kernel. Those that update also take the rule and the schedule.
+struct Arguments {
+  static constexpr int kSettingWords = 96;
+
+  Matrix inputs;
+  Matrix targets;
+  Matrix row_weights;
+  float input_scale;
+  math::Batching batching;
+  math::StepState* state;
+  int step;  ///< Counted from the state's origin.
+
+  float* weights;
+  float* slots;  ///< The rule's, then the moving average.
+  i64 parameter_count;
+  void* packed;
+
+  void* workspace;  ///< Saved tiles, as [feature tile][row tile]; or each stream block's gradients.
+  int parts;        ///< The row tiles, or the stream blocks.
+  float* losses;    ///< A sum from each warp; then, if rows have weights, as many sums of those.
+  int loss_count;
+  void* spill;
+  float* outputs;
+  u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.
+};
+
+}  // namespace hl::fused

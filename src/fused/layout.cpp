@@ -1,0 +1,212 @@
+#include "fused/layout.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "kernels/cuda/clusters.hpp"
+#include "tensor/gpu.hpp"
+#include "tensor/system.hpp"
+
+namespace hl::fused {
+namespace {
+
+/// The shared memory that the driver keeps for itself in each block.
+constexpr int kReservedBytes = 1024;
+
+i64 blocks_of(const RowsPlan& plan, i64 batch) {
+  // The weights phase reads whole tiles of 16 rows.
+  return ceil_div<i64>(plan.trains ? math::round_up<i64>(batch, kTile) : batch, plan.rows()) * plan.cluster;
+}
+
+/// Rough nanoseconds, fitted to timings of random networks on an H200. They serve only to rank plans.
+double cost_of(const RowsPlan& plan, i64 batch, const Hardware& hardware) {
+  const Network& network = plan.network;
+  const auto blocks = static_cast<double>(blocks_of(plan, batch));
+  // Clusters leave some multiprocessors over.
+  const double room = hardware.multiprocessors * (plan.cluster >= 4 ? 0.85 : 1.0);
+  // A tile of weights comes from L2, which all blocks share, and meets each strip in shared memory.
+  const double per_tile = 0.038 * std::min(blocks, room) + 1.7 * plan.strips;
+  double time = 0;
+  for (int product = 0; product < plan.products(); ++product) {
+    const int level = plan.made(product);
+    const int chunks = ceil_div(plan.depth(product), RowsPlan::kChunkTiles);
+    time += per_tile * plan.block_tiles(level) * plan.depth(product);
+    time += (170.0 * chunks + 56.0 * plan.strips) * ceil_div(plan.block_tiles(level), plan.warps);
+    if (plan.is_split(level)) time += 12.0 * network.tiles(level) * plan.strips;
+  }
+  // Only with room for two steps' blocks at once is the next batch gathered while this one trains.
+  if (2 * blocks > hardware.multiprocessors) time += 21.0 * network.tiles(0) * plan.strips;
+  return time * std::ceil(blocks / room);
+}
+
+/// Gives the plan the deepest ring that fits. False if none does.
+bool fit_ring(RowsPlan& plan, int shared_bytes) {
+  // All of a small network is asked for at once. Otherwise 24 chunks a block cover the latency of L2, and
+  // leave room for the weights phase beside them.
+  const int chunks = plan.warp_chunks(0);
+  const int wanted = chunks <= 5 ? chunks : std::min(chunks, 24 / plan.warps);
+  for (plan.ring = wanted; plan.ring >= std::min(wanted, 2); --plan.ring) {
+    if (plan.shared_bytes() <= shared_bytes) return true;
+  }
+  return false;
+}
+
+/// See RowsPlan::is_split. A small product is quicker done twice than exchanged. A function of whole rows
+/// needs them in one block, and a Residual needs its two ends dealt alike.
+int levels_to_split(const Network& network, bool takes_labels, int cluster) {
+  constexpr int kWorthExchanging = 48;
+  int split = 0;
+  for (int level = 1; cluster > 1 && level <= network.layers; ++level) {
+    const bool last = level == network.layers;
+    const int deepest = std::max(network.tiles(level - 1), last ? 0 : network.tiles(level + 1));
+    if (network.tiles(level) >= cluster && network.tiles(level) * deepest > kWorthExchanging &&
+        !(last && takes_labels))
+      split |= 1 << level;
+  }
+  for (int before = 0; std::exchange(before, split) != split;) {
+    for (const Op& op : std::span(network.ops, static_cast<std::size_t>(network.op_count))) {
+      const int ends = 1 << op.level | (op.kind == Op::Join ? 1 << network.ops[op.other].level : 0);
+      if (op.kind == Op::RowFunction || (split & ends) != ends) split &= ~ends;
+    }
+  }
+  return split;
+}
+
+std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool takes_labels, i64 batch,
+                                    const Hardware& hardware) {
+  std::optional<RowsPlan> best;
+  double best_cost = std::numeric_limits<double>::infinity();
+  for (int cluster = 1; cluster <= hardware.largest_cluster; cluster *= 2) {
+    for (int strips = 1; strips <= 4; strips *= 2) {
+      RowsPlan plan{network, trains, cluster, 4,
+                    strips,  1,      false,   levels_to_split(network, takes_labels, cluster)};
+      for (int level = 1; level <= network.layers; ++level) {
+        if (plan.block_tiles(level) > plan.warps) plan.warps = 8;
+      }
+      if (!fit_ring(plan, hardware.shared_bytes)) {
+        plan.warps = 4;
+        if (!fit_ring(plan, hardware.shared_bytes)) continue;
+      }
+      const double cost = cost_of(plan, batch, hardware);
+      if (cost >= best_cost) continue;
+      best = plan;
+      best_cost = cost;
+    }
+  }
+  return best ? best : smallest_rows(network, trains, hardware);
+}
+
+/// Small patches give more blocks, and large ones read the saved tiles less often.
+WeightsPlan choose_weights(const Network& network, i64 batch, const Hardware& hardware) {
+  const int tiles = network.matrix_tiles();
+  if (tiles <= 2 * hardware.multiprocessors) return {1, 1, batch > 512 ? 8 : 4};
+  if (tiles <= 4 * hardware.multiprocessors) return {2, 1, 4};
+  return {2, 2, 4};
+}
+
+/// About how many registers a thread of the stream kernel needs.
+int registers_of(const StreamPlan& plan) {
+  const Network& network = plan.network;
+  int sums = 0;
+  int neighbours = 0;
+  for (int layer = 0; layer < network.layers; ++layer) {
+    sums += plan.own_outputs(layer) * (8 * plan.own_inputs(layer) + 4);
+    neighbours = std::max(neighbours, network.tiles(layer) + network.tiles(layer + 1));
+  }
+  const int targets = plan.trains ? 8 * network.tiles(network.layers) : 0;
+  return (plan.trains ? sums : 0) + plan.stack * (4 * neighbours + 4 * network.tiles(0) + targets + 8) + 24;
+}
+
+bool suits_stream(const Network& network, bool takes_labels) {
+  if (network.op_count != network.layers - 1 && (network.op_count != network.layers || takes_labels))
+    return false;
+  for (int op = 0; op < network.op_count; ++op) {
+    if (network.ops[op].kind != Op::Activation || network.ops[op].level != op + 1) return false;
+  }
+  return true;
+}
+
+std::optional<StreamPlan> choose_stream(const Network& network, bool trains, const Hardware& hardware) {
+  constexpr int kRegistersPerMultiprocessor = 65536;
+  struct Shape {
+    int warps, stack, blocks;
+  };
+  if (!trains && network.matrix_tiles() <= hardware.shared_bytes / kTileBytes) {
+    const StreamPlan plan{network, trains, 8, 2, 1};
+    if (registers_of(plan) <= 255) return plan;
+  }
+  // Best first. Two blocks overlap each other's barriers, and a taller stack reads the weights less often.
+  for (const Shape shape : {Shape{8, 2, 2}, Shape{4, 2, 2}, Shape{8, 2, 1}, Shape{8, 1, 1}, Shape{4, 1, 1}}) {
+    const StreamPlan plan{network, trains, shape.warps, shape.stack, shape.blocks};
+    if (network.matrix_tiles() > hardware.shared_bytes / kTileBytes) break;
+    if (registers_of(plan) <=
+            std::min(255, kRegistersPerMultiprocessor / (shape.blocks * shape.warps * kWarp)) &&
+        shape.blocks * (plan.shared_bytes() + kReservedBytes) <= hardware.shared_bytes + kReservedBytes) {
+      return plan;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Hardware Hardware::of(Device device) {
+  constexpr int kLeastSharedBytes = 99 * 1024;  // sm_86, sm_89 and sm_120.
+  const gpu::Properties& gpu = gpu::properties(device);
+  const bool portable = environment("HOTLOOP_PORTABLE") == "1";
+  const bool hopper = !portable && gpu.architecture >= 90;
+  return {gpu.architecture, gpu.multiprocessors,
+          portable ? std::min(kLeastSharedBytes, gpu.shared_bytes_per_block) : gpu.shared_bytes_per_block,
+          hopper, hopper ? cuda::largest_cluster(device) : 1};
+}
+
+i64 Layout::blocks(i64 batch, const Hardware& hardware) const {
+  if (!stream) return blocks_of(rows, batch);
+  // As few blocks as give each the same, least, number of turns.
+  const i64 turns = ceil_div<i64>(batch, stream->rows());
+  return ceil_div(turns,
+                  ceil_div<i64>(turns, i64{hardware.multiprocessors} * stream->blocks_per_multiprocessor));
+}
+
+i64 Layout::parts(i64 batch, const Hardware& hardware) const {
+  return stream ? blocks(batch, hardware) : blocks(batch, hardware) / rows.cluster * rows.rows() / kTile;
+}
+
+void Layout::count_parts(Arguments& arguments, const Hardware& hardware) const {
+  const i64 batch = arguments.batching.most_rows();
+  arguments.parts = static_cast<int>(parts(batch, hardware));
+  arguments.loss_count = static_cast<int>(blocks(batch, hardware) * warps());
+}
+
+i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
+  return parts(batch, hardware) * kTileBytes *
+         (stream ? 2 * stream->network.matrix_tiles() : rows.network.saved_tiles());
+}
+
+i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
+  return !stream && rows.spills ? blocks(batch, hardware) * rows.ends_bytes() : 0;
+}
+
+std::optional<RowsPlan> smallest_rows(const Network& network, bool trains, const Hardware& hardware) {
+  RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
+  if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
+  if (smallest.shared_bytes() > hardware.shared_bytes) smallest.warps = 2;
+  return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
+}
+
+std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
+                                    const Hardware& hardware) {
+  constexpr i64 kStreamFrom = 4096;
+  if (batch >= kStreamFrom && suits_stream(network, takes_labels)) {
+    if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware))
+      return Layout{stream};
+  }
+  const std::optional<RowsPlan> rows = choose_rows(network, trains, takes_labels, batch, hardware);
+  if (!rows) return std::nullopt;
+  return Layout{std::nullopt, *rows, choose_weights(network, batch, hardware)};
+}
+
+}  // namespace hl::fused

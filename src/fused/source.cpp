@@ -1,0 +1,151 @@
+#include "fused/source.hpp"
+
+#include <cstring>
+#include <span>
+
+#include "kernels/custom/custom.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::fused {
+namespace {
+
+template <class Values>
+std::string list_of(const Values& values) {
+  std::string items;
+  for (const auto& value : values) items += text(items.empty() ? "" : ", ", value);
+  return items;
+}
+
+template <class First, class... Rest>
+std::string braces(const First& first, const Rest&... rest) {
+  return text(std::boolalpha, "{", first, text(std::boolalpha, ", ", rest)..., "}");
+}
+
+const char* type_name(DType dtype) {
+  return dtype == DType::F32    ? "float"
+         : dtype == DType::BF16 ? "math::Bf16"
+         : dtype == DType::I32  ? "math::i32"
+                                : "math::u8";
+}
+
+std::string constant(const char* type, const char* name, const std::string& value) {
+  return text("constexpr ", type, " ", name, value, ";\n");
+}
+
+template <class... Structs>
+void append_words(std::vector<u32>& words, const std::variant<Structs...>& any);
+
+void append_words(std::vector<u32>& words, const Custom& custom) {
+  words.insert(words.end(), custom.function->settings.begin(), custom.function->settings.end());
+}
+
+template <class Struct>
+void append_words(std::vector<u32>& words, const Struct& settings) {
+  if constexpr (!std::is_empty_v<Struct>) {
+    words.resize(words.size() + sizeof(Struct) / 4);
+    std::memcpy(&*(words.end() - sizeof(Struct) / 4), &settings, sizeof(Struct));
+  }
+}
+
+template <class... Structs>
+void append_words(std::vector<u32>& words, const std::variant<Structs...>& any) {
+  std::visit([&](const auto& chosen) { append_words(words, chosen); }, any);
+}
+
+/// Gives the names of structs in the program, and collects the definitions of users' ones.
+struct Names {
+  std::string definitions;
+
+  std::string operator()(std::monostate /*none*/) const { return "int"; }
+  std::string operator()(const SeededDropout& /*dropout*/) const { return "SeededDropout"; }
+  template <class... Structs>
+  std::string operator()(const std::variant<Structs...>& any) {
+    if constexpr ((std::is_same_v<Structs, Custom> || ...)) {
+      if (const auto* own = std::get_if<Custom>(&any)) {
+        const std::string alias = text("Function", definitions.size());
+        definitions += custom::definition(*own->function, alias);
+        const bool is_activation = std::is_same_v<std::variant<Structs...>, AnyActivation>;
+        return is_activation ? text("OffZero<custom::", alias, ">") : text("custom::", alias);
+      }
+    }
+    return text("math::", name_of(any));
+  }
+};
+
+std::string initializer_of(const Network& network) {
+  std::vector<std::string> ops;
+  for (const Op& op : std::span(network.ops, static_cast<std::size_t>(network.op_count)))
+    ops.push_back(braces(op.kind, op.level, op.setting, op.needs, op.other));
+  return braces(network.layers, braces(list_of(network.widths)), braces(list_of(network.weight_offset)),
+                braces(list_of(network.bias_offset)), network.frozen_weights, network.frozen_biases,
+                network.vectors, braces(list_of(network.vector_level)), network.op_count,
+                braces(list_of(ops)), network.fourier_inputs, network.fourier_offset);
+}
+
+}  // namespace
+
+void Model::set_loss(const AnyLoss& chosen) {
+  loss = chosen;
+  append_words(settings, loss);
+}
+
+void Model::add(Op::Kind kind, const AnyFunction& function, int needs, int other) {
+  network.ops[network.op_count++] = {kind, network.layers, static_cast<int>(settings.size()), needs, other};
+  functions.push_back(function);
+  append_words(settings, function);
+}
+
+Sources program_sources(const Model& model, const Layout& layout, DataFormat format,
+                        const Hardware& hardware) {
+  const bool trains = layout.resident || (layout.stream ? layout.stream->trains : layout.rows.trains);
+  Names names;
+  std::vector<std::string> functions;
+  functions.reserve(model.functions.size());
+  for (const AnyFunction& function : model.functions) functions.push_back(std::visit(names, function));
+  const std::string loss = names(model.loss);
+
+  std::string source =
+      text("#include \"fused/common/types.hpp\"\n", names.definitions, "namespace hl::fused {\n");
+  source += constant("bool", "kHopper", braces(hardware.hopper));
+  source += constant("Network", "kNetwork", initializer_of(model.network));
+  source += text("using Functions = TypeList<", list_of(functions), ">;\n");
+  source += text("using Launch = ", layout.for_population ? "PopulationArguments" : "Arguments", ";\n");
+  source += text("using Loss = ", loss, ";\n");
+  source += constant("bool", "kHasRowWeights", braces(format.has_weights));
+  source += constant("bool", "kWeighsRows", braces(format.has_weights || weighs_rows(model.loss)));
+  source += constant("bool", "kAverages", braces(model.averages));
+  source += text("using Rule = math::", name_of(model.rule), ";\n");
+  source += text("using Schedule = math::", name_of(model.schedule), ";\n");
+  source += text("using Input = ", type_name(format.inputs), ";\n");
+  source += text("using Target = ", type_name(format.targets), ";\n");
+  source += constant("bool", "kAlignedInputs", braces(format.aligned));
+
+  const auto with = [&](const char* pass, const char* update) {
+    const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
+    Sources sources{source + "}\n" + include(pass), trains ? source + "}\n" : ""};
+    if (trains && update != nullptr) sources.rest += include(update);
+    if (trains && layout.for_population) sources.rest += include("common/validation_kernel");
+    return sources;
+  };
+  if (layout.resident) {
+    source += constant("ResidentPlan", "kResident", braces("kNetwork", layout.resident->bands));
+    return with("resident/resident_kernel", nullptr);
+  }
+  if (const std::optional<StreamPlan>& stream = layout.stream) {
+    source +=
+        constant("StreamPlan", "kStream",
+                 braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor));
+    return with("stream/stream_kernel", "stream/update_kernel");
+  }
+  const RowsPlan& rows = layout.rows;
+  const WeightsPlan& weights = layout.weights;
+  source += constant("RowsPlan", "kRows",
+                     braces("kNetwork", trains, rows.cluster, rows.warps, rows.strips, rows.ring, rows.spills,
+                            rows.split_levels));
+  if (trains)
+    source +=
+        constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));
+  return with("rows/rows_kernel", "rows/weights_kernel");
+}
+
+}  // namespace hl::fused

@@ -1,0 +1,36 @@
+// The second kernel of the stream schedule. A block takes one tile of parameters: its warps add up the stream
+// blocks' partial gradients in a fixed order, and the first applies the optimizer. The last block counts the
+// step.
+#pragma once
+
+#include "fused/common/parameters.cuh"
+
+namespace hl::fused {
+
+extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
+    fused_stream_update(const __grid_constant__ Arguments arguments, Rule rule, Schedule schedule) {
+  constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
+  let_next_kernel_start();
+  if (blockIdx.x == kMatrixTiles) {
+    if (warp() == 0) record_step(arguments);
+    return;
+  }
+  TileUpdate update(arguments, rule, schedule, ParameterTile::at(blockIdx.x), warp() == 0);
+  wait_for_previous_kernel();
+
+  const bool halted = load_fresh(&arguments.state->halted) != 0;
+  const StoredSums* partials = static_cast<const StoredSums*>(arguments.workspace) + blockIdx.x;
+  TileSums gradient{};
+#pragma unroll 8
+  for (int part = warp(); part < arguments.parts; part += kGatherWarps)
+    gradient.add(partials[part * kMatrixTiles].fresh());
+  __shared__ StoredSums of_warp[kGatherWarps];
+  of_warp[warp()].store(gradient);
+  __syncthreads();
+
+  if (halted || !update.active()) return;
+  for (int other = 1; other < kGatherWarps; ++other) gradient.add(of_warp[other].load());
+  update.apply(arguments, rule, gradient, /*with_transpose=*/false);
+}
+
+}  // namespace hl::fused

@@ -1,0 +1,39 @@
+// What an executor does for a Trainer. Every call queues work on the current stream; data is on the training
+// device, as checked matrices.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "hotloop/dataset.hpp"
+#include "train/training_state.hpp"
+
+namespace hl {
+
+class AnyExecutor {
+ public:
+  virtual ~AnyExecutor() = default;
+
+  /// Renews the executor's copy of the weights, which the user may have edited. Steps keep it current.
+  virtual void load_weights() = 0;
+  /// Allocates, compiles and records what `train` will need.
+  virtual void prepare(const Dataset& data, const math::Batching& batching) = 0;
+  /// Queues steps on the prepared data, from batch number `first` of an epoch on.
+  virtual void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
+                     std::int64_t steps) = 0;
+  /// Queues one step on all of `batch`.
+  virtual void step(const Dataset& batch) = 0;
+  /// Fills the packed fp32 `outputs`.
+  virtual void predict(const Dataset& data, const Tensor& outputs) = 0;
+};
+
+struct ChosenExecutor {
+  std::unique_ptr<AnyExecutor> executor;
+  Executor kind = Executor::Eager;
+  std::string reason;
+};
+
+/// `state` must outlive the executor. Throws ValueError if the wanted executor cannot serve.
+[[nodiscard]] ChosenExecutor choose_executor(Executor wanted, const TrainingState& state);
+
+}  // namespace hl

@@ -1,0 +1,136 @@
+#include "train/fused_executor.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "hotloop/error.hpp"
+#include "kernels/ops.hpp"
+
+namespace hl {
+namespace {
+
+constexpr std::int64_t kLongestFusedRun = 256;
+/// `predict` has one layout for up to kFewRows and another for more, so that it compiles at most twice.
+constexpr std::int64_t kFewRows = 2048;
+
+fused::Matrix matrix_of(const Tensor& tensor) {
+  return tensor.defined() ? fused::Matrix{tensor.raw_data(), tensor.strides()[0], tensor.strides()[1]}
+                          : fused::Matrix{};
+}
+
+}  // namespace
+
+fused::DataFormat format_of(const Dataset& data) {
+  const Tensor& inputs = data.inputs;
+  const bool aligned =
+      inputs.size(1) % 4 == 0 && inputs.strides()[0] % 4 == 0 && inputs.strides()[1] == 1 &&
+      reinterpret_cast<std::intptr_t>(inputs.raw_data()) % (4 * size_of(inputs.dtype())) == 0;
+  return {inputs.dtype(), aligned, data.targets.dtype(), data.weights.defined()};
+}
+
+fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
+  fused::Arguments arguments{};
+  arguments.inputs = matrix_of(data.inputs);
+  arguments.targets = matrix_of(data.targets);
+  arguments.row_weights = matrix_of(data.weights);
+  std::ranges::copy(model.settings, arguments.settings);
+  arguments.input_scale = data.input_scale;
+  return arguments;
+}
+
+FusedExecutor::FusedExecutor(const TrainingState& state, fused::Model model)
+    : state_(state),
+      device_(state.settings().device),
+      model_(std::move(model)),
+      hardware_(fused::Hardware::of(device_)),
+      training_(variant_for(/*trains=*/true, state.settings().batch)),
+      packed_(lasting_zeros({model_.network.packed_tiles(), fused::kTileBytes}, DType::U8, device_)) {
+  reserve(state.settings().rows_reserved());
+}
+
+FusedExecutor::Variant FusedExecutor::variant_for(bool trains, std::int64_t batch) const {
+  const std::optional<fused::Layout> layout =
+      fused::choose_layout(model_.network, trains, trains && takes_labels(model_.loss), batch, hardware_);
+  if (!layout) throw ValueError("the fused executor cannot serve: the model does not fit in shared memory");
+  return {*layout};
+}
+
+const fused::Program& FusedExecutor::program_for(Variant& variant, const Dataset& data) const {
+  const fused::DataFormat format = format_of(data);
+  return variant.programs.try_emplace(format, model_, variant.layout, format, hardware_, device_)
+      .first->second;
+}
+
+void FusedExecutor::reserve(std::int64_t rows) {
+  const auto grow = [&](Tensor& buffer, std::int64_t bytes) {
+    if (bytes <= buffer.numel()) return;
+    Stream::current(device_).synchronize();  // Queued steps may still use the old buffer.
+    recorded_on_ = {};
+    buffer = lasting_zeros({bytes}, DType::U8, device_);
+  };
+  const fused::Layout& layout = training_.layout;
+  grow(workspace_, layout.workspace_bytes(rows, hardware_));
+  grow(losses_, 2 * layout.blocks(rows, hardware_) * layout.warps() * size_of(DType::F32));
+  grow(spill_, layout.spill_bytes(rows, hardware_));
+}
+
+fused::Arguments FusedExecutor::arguments_for(const Dataset& data, const math::Batching& batching) const {
+  fused::Arguments arguments = arguments_on(data, model_);
+  arguments.batching = batching;
+  arguments.state = state_.step_state();
+  arguments.weights = state_.weights().data<float>();
+  arguments.slots = state_.slots().data<float>();
+  arguments.parameter_count = state_.weights().numel();
+  arguments.packed = packed_.raw_data();
+  arguments.workspace = workspace_.raw_data();
+  arguments.losses = static_cast<float*>(losses_.raw_data());
+  arguments.spill = spill_.raw_data();
+  return arguments;
+}
+
+void FusedExecutor::prepare(const Dataset& data, const math::Batching& batching) {
+  reserve(batching.most_rows());
+  if (recorded_on_ == DataKey(data, batching)) return;
+  recorded_on_ = {};
+  // Whoever trains on many rows will soon predict on many, so that program is compiled meanwhile.
+  std::future<void> ahead;
+  if (data.rows() > kFewRows && !predicting_many_) {
+    ahead = std::async(std::launch::async, [&] { program_for(predicting(data.rows()), {data.inputs}); });
+  }
+  const fused::Program& program = program_for(training_, data);
+  if (ahead.valid()) ahead.get();
+  // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
+  graphs_.emplace(device_, kLongestFusedRun, [&](std::int64_t steps) {
+    program.train(arguments_for(data, batching), static_cast<int>(steps));
+  });
+  recorded_on_ = DataKey(data, batching);
+}
+
+void FusedExecutor::train(const Dataset& /*data*/, const math::Batching& /*batching*/, std::int64_t /*first*/,
+                          std::int64_t steps) {
+  if (graphs_) graphs_->launch(steps);
+}
+
+void FusedExecutor::step(const Dataset& batch) {
+  reserve(batch.rows());
+  program_for(training_, batch).train(arguments_for(batch, ops::lone_batch(batch.rows())), 1);
+}
+
+FusedExecutor::Variant& FusedExecutor::predicting(std::int64_t rows) {
+  const bool few = rows <= kFewRows;
+  std::optional<Variant>& variant = few ? predicting_few_ : predicting_many_;
+  if (!variant) variant = variant_for(/*trains=*/false, few ? kFewRows / 8 : kFewRows * 8);
+  return *variant;
+}
+
+void FusedExecutor::predict(const Dataset& data, const Tensor& outputs) {
+  Variant& variant = predicting(data.rows());
+  const Tensor spill =
+      Tensor::empty({variant.layout.spill_bytes(data.rows(), hardware_)}, DType::U8, device_);
+  fused::Arguments arguments = arguments_for(data, ops::lone_batch(data.rows()));
+  arguments.spill = spill.raw_data();
+  arguments.outputs = outputs.data<float>();
+  program_for(variant, data).predict(arguments);
+}
+
+}  // namespace hl

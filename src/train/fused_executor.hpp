@@ -1,0 +1,58 @@
+// The fused executor: a step is two kernels of our own, compiled for the model's shape.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "fused/program.hpp"
+#include "train/executor.hpp"
+#include "train/graph_cache.hpp"
+
+namespace hl {
+
+[[nodiscard]] fused::DataFormat format_of(const Dataset& data);
+/// With the data and the model's settings, and nothing else.
+[[nodiscard]] fused::Arguments arguments_on(const Dataset& data, const fused::Model& model);
+
+class FusedExecutor final : public AnyExecutor {
+ public:
+  FusedExecutor(const TrainingState& state, fused::Model model);
+
+  void load_weights() override {}  // Every run of steps, and every prediction, begins by packing them.
+  void prepare(const Dataset& data, const math::Batching& batching) override;
+  void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
+             std::int64_t steps) override;
+  void step(const Dataset& batch) override;
+  void predict(const Dataset& data, const Tensor& outputs) override;
+
+ private:
+  /// A layout, and its programs for each way of storing the rows that has come up.
+  struct Variant {
+    fused::Layout layout;
+    std::map<fused::DataFormat, fused::Program> programs{};
+  };
+
+  [[nodiscard]] Variant variant_for(bool trains, std::int64_t batch) const;
+  Variant& predicting(std::int64_t rows);
+  const fused::Program& program_for(Variant& variant, const Dataset& data) const;
+  [[nodiscard]] fused::Arguments arguments_for(const Dataset& data, const math::Batching& batching) const;
+  void reserve(std::int64_t rows);
+
+  const TrainingState& state_;
+  Device device_;
+  fused::Model model_;
+  fused::Hardware hardware_;
+  Variant training_;
+  std::optional<Variant> predicting_few_;
+  std::optional<Variant> predicting_many_;
+
+  Tensor packed_;
+  Tensor workspace_;
+  Tensor losses_;
+  Tensor spill_;
+  DataKey recorded_on_;
+  std::optional<StepGraphs> graphs_;
+};
+
+}  // namespace hl
