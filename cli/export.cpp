@@ -1,9 +1,9 @@
 #include "hotloop/export.hpp"
 
 #include "arguments.hpp"
-#include "io/model/members.hpp"
-#include "io/table_model/table_file.hpp"
+#include "formats/model/members.hpp"
 #include "output.hpp"
+#include "tabular/model/table_file.hpp"
 
 namespace hl::cli {
 

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "arguments.hpp"
-#include "io/model/archive.hpp"
+#include "formats/model/archive.hpp"
 #include "kernels/jit/compiler.hpp"
 #include "output.hpp"
 #include "tensor/census.hpp"

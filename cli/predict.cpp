@@ -6,9 +6,9 @@
 
 #include "arguments.hpp"
 #include "hotloop/error.hpp"
-#include "io/table/encoder_data.hpp"
-#include "io/table_model/predictions.hpp"
 #include "output.hpp"
+#include "tabular/encode/encoder_data.hpp"
+#include "tabular/model/predictions.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 

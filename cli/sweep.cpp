@@ -5,9 +5,9 @@
 #include <iomanip>
 #include <iostream>
 
-#include "io/table_model/run_file.hpp"
 #include "mpi.hpp"
 #include "output.hpp"
+#include "tabular/model/run_file.hpp"
 #include "tensor/census.hpp"
 #include "tensor/text.hpp"
 #include "training.hpp"

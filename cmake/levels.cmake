@@ -12,6 +12,17 @@ function(hotloop_warnings target)
   endif()
 endfunction()
 
+# hotloop_join_folders(TARGET file...): compiles the C++ files of each folder as one, except those in cpu/.
+function(hotloop_join_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(file IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH file)
+    if(file MATCHES "([^/]+)/[^/]+\\.cpp$" AND NOT CMAKE_MATCH_1 STREQUAL "cpu")
+      set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+endfunction()
+
 # hotloop_objects(TARGET file...): compiles files into the library.
 #
 # The C++ files of each folder are compiled as one, since most take less time than their standard headers do.
@@ -30,13 +41,7 @@ function(hotloop_objects target)
   add_library(${target} OBJECT ${ARGN})
   hotloop_warnings(${target})
   target_sources(hotloop PRIVATE $<TARGET_OBJECTS:${target}>)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(file IN LISTS ARGN)
-    cmake_path(ABSOLUTE_PATH file)
-    if(file MATCHES "([^/]+)/[^/]+\\.cpp$" AND NOT CMAKE_MATCH_1 STREQUAL "cpu")
-      set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
-    endif()
-  endforeach()
+  hotloop_join_folders(${target} ${ARGN})
 endfunction()
 
 # hotloop_level(NAME [BELOW level] [SOURCES file...] [CUDA_SOURCES file...] [LIBRARIES target...])
@@ -78,12 +83,12 @@ endfunction()
 
 # hotloop_test_program(NAME file...): GoogleTest cases, as an executable that ctest runs.
 #
-# Parsing GoogleTest takes longer than most files do, so they are compiled in groups, and helpers in different
-# files need different names. The long loops are in libraries; optimizing the assertions would only slow the build.
+# Parsing GoogleTest takes longer than most files do, so each folder is compiled as one, and its helpers need
+# different names. The long loops are in libraries; optimizing the assertions would only slow the build.
 function(hotloop_test_program name)
   hotloop_program(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE hotloop_test_support GTest::gmock GTest::gtest_main Threads::Threads)
   target_compile_options(${name} PRIVATE -O0)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  hotloop_join_folders(${name} ${ARGN})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()

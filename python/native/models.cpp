@@ -2,10 +2,10 @@
 #include <map>
 #include <sstream>
 
+#include "formats/mnist_origins.hpp"
 #include "hotloop/export.hpp"
 #include "hotloop/layers.hpp"
 #include "hotloop/model_file.hpp"
-#include "io/mnist_origins.hpp"
 #include "layers/model_storage.hpp"
 #include "streams.hpp"
 #include "tensors.hpp"

@@ -4,10 +4,10 @@
 #include "hotloop/export.hpp"
 #include "hotloop/table_training.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "io/table/cell.hpp"
-#include "io/table_model/settings.hpp"
 #include "recipe.hpp"
 #include "supervisor.hpp"
+#include "tabular/model/settings.hpp"
+#include "tabular/read/cell.hpp"
 #include "tensor/system.hpp"
 #include "tensors.hpp"
 

@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-FIXTURES = ROOT / "tests" / "files" / "fixtures"
+FIXTURES = ROOT / "tests" / "fixtures"
 PROGRAM = Path(os.environ.get("HOTLOOP_BUILD_DIR", ROOT / "build")).resolve() / "bin" / "hotloop"
 QUICK = ("--hidden", "24,24", "--epochs", "15")
 

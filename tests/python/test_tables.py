@@ -112,7 +112,7 @@ def test_ctrl_c_leaves_a_checkpoint_to_resume(file):
 
 
 def test_an_ensemble_gives_its_mean_and_spread():
-    fixtures = Path(__file__).parents[1] / "files" / "fixtures"
+    fixtures = Path(__file__).parents[1] / "fixtures"
     model = pickle.loads(pickle.dumps(hl.TableModel.load(fixtures / "version1-ensemble.safetensors")))
     expected = pd.read_csv(fixtures / "version1-ensemble.csv")
     assert model.members == 2

@@ -1,0 +1,11 @@
+// Layers as ONNX nodes.
+#pragma once
+
+#include "formats/export/frozen.hpp"
+#include "formats/export/onnx_graph.hpp"
+
+namespace hl::io::onnx {
+
+[[nodiscard]] Value add_layers(Graph& graph, const std::vector<FrozenLayer>& layers, Value x);
+
+}  // namespace hl::io::onnx

@@ -1,0 +1,45 @@
+// What hotloop puts into a safetensors file: a version, a checksum, and sections of JSON beside the tensors.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "formats/model/json.hpp"
+#include "formats/model/safetensors.hpp"
+#include "hotloop/sequential.hpp"
+
+namespace hl::io {
+
+inline constexpr int kFormatVersion = 1;
+/// Begins the names of the tensors that a checkpoint adds.
+inline constexpr std::string_view kTrainingPrefix = "training.";
+/// The section of a model that a sweep found, and the key of a journal's heading.
+inline constexpr const char* kSweepSection = "sweep";
+
+class Archive {
+ public:
+  Archive() = default;
+  /// Any safetensors file. One of ours must pass its checksum and not be newer. Throws DataError.
+  explicit Archive(std::filesystem::path path);
+
+  void save(const std::filesystem::path& path);
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  [[nodiscard]] bool has(const std::string& section) const;
+  [[nodiscard]] Json get(const std::string& section) const;
+  void put(const std::string& section, const Json& value);
+
+  // `flat` is any buffer in the model's layout. Its parts are named by `prefix` and the parameters' names.
+
+  void put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat);
+  /// On the CPU. Throws DataError, before allocating, unless the file has each part in its shape.
+  [[nodiscard]] Tensor get_flat(std::string_view prefix, const Sequential& model) const;
+  /// The model's parameters, as get_flat gives them, if the file has no others under that prefix.
+  [[nodiscard]] Tensor get_parameters(const Sequential& model, std::string_view prefix = "") const;
+
+ private:
+  std::filesystem::path path_;
+  Safetensors contents_;
+};
+
+}  // namespace hl::io

@@ -1,0 +1,148 @@
+#include "formats/model/checkpoint.hpp"
+
+#include <set>
+
+#include "formats/model/members.hpp"
+#include "hotloop/model_file.hpp"
+#include "tensor/text.hpp"
+#include "train/snapshot.hpp"
+
+namespace hl {
+namespace io {
+namespace {
+
+constexpr const char* kSection = "training";
+
+/// What gives the saved numbers their meaning. Every random number follows from the seed and the position.
+Json conditions_of(const Settings& settings) {
+  return {{"optimizer", name_of(settings.rule)},
+          {"schedule", name_of(settings.schedule)},
+          {"schedule_steps", settings.schedule_steps},
+          {"warmup", settings.warmup},
+          {"batch", settings.batch},
+          {"seed", settings.seed},
+          {"average_decay", settings.average_rate > 0.0F ? "on" : "off"},
+          {"frozen", std::set(settings.frozen.begin(), settings.frozen.end())}};
+}
+
+std::string slot_prefix(const Settings& settings, std::int64_t slot) {
+  return slot < slots_of(settings.rule) ? text(kTrainingPrefix, "slot", slot, ".")
+                                        : text(kTrainingPrefix, "average.");
+}
+
+std::string best_prefix() { return text(kTrainingPrefix, "best."); }
+
+Tensor row_of(const Tensor& matrix, std::int64_t row) {
+  return matrix.slice(0, row, row + 1).reshape({matrix.size(1)});
+}
+
+void require_fit(const Archive& archive, const Json& saved, const Snapshot& own) {
+  const auto require_same = [&](const std::string& name, const Json& theirs, const Json& ours) {
+    if (theirs == ours) return;
+    throw file_error(archive.path(), text("does not fit the trainer: its ", name, " is ",
+                                          abridged(theirs.dump()), ", and the trainer's is ", ours.dump()));
+  };
+  const Json layers = only_member(archive).at("layers");
+  const Json own_layers = layers_of(own.model);
+  require_same("number of layers", list_in(layers).size(), own_layers.size());
+  for (std::size_t i = 0; i < layers.size(); ++i) require_same(text("layer ", i), layers[i], own_layers[i]);
+  const Json conditions = conditions_of(own.settings);
+  for (const auto& [name, ours] : conditions.items()) require_same(name, saved.at(name), ours);
+}
+
+void read_position(const Json& saved, std::int64_t batch, math::StepState& state) {
+  state.position = {count_in(saved.at("step")), count_in(saved.at("epoch")),
+                    count_in(saved.at("next_batch"))};
+  state.origin = state.position;
+  state.timetable.start = count_in(saved.at("timetable_start"));
+  state.timetable.steps = count_in(saved.at("timetable_steps"));
+  state.last_loss = static_cast<float>(number_in(saved.at("last_loss")));
+  state.epoch_rows = count_in(saved.at("epoch_rows"));
+  state.epoch_loss_sum = number_in(saved.at("epoch_loss_sum"));
+  // It is past the last batch if a stop came during validation.
+  if (state.position.batch > math::ceil_div<std::int64_t>(state.epoch_rows, batch) ||
+      state.timetable.steps < 1 || state.timetable.start > state.position.step) {
+    throw ValueError("its position in training is impossible");
+  }
+}
+
+}  // namespace
+
+Json json_of(const Epoch& epoch) {
+  Json entry{{"number", epoch.number}, {"loss", json_of(epoch.loss)}};
+  if (const std::optional<Metrics>& seen = epoch.validation) {
+    entry["validation"] = {
+        {"rows", seen->rows}, {"loss", json_of(seen->loss)}, {"accuracy", json_of(seen->accuracy)}};
+  }
+  return entry;
+}
+
+Epoch epoch_in(const Json& entry) {
+  Epoch epoch{count_in(entry.at("number")), number_in(entry.at("loss"))};
+  if (const auto seen = entry.find("validation"); seen != entry.end())
+    epoch.validation = {count_in(seen->at("rows")), number_in(seen->at("loss")),
+                        number_in(seen->at("accuracy"))};
+  return epoch;
+}
+
+bool is_checkpoint(const Archive& archive) { return archive.has(kSection); }
+
+void put_training(Archive& archive, Trainer& trainer) {
+  const Snapshot own = Snapshot::of(trainer, "save_checkpoint");
+  const math::StepState& state = own.step_state;
+  Json saved = conditions_of(own.settings);
+  saved.update({{"step", state.position.step},
+                {"epoch", state.position.epoch},
+                {"next_batch", state.position.batch},
+                {"timetable_start", state.timetable.start},
+                {"timetable_steps", state.timetable.steps},
+                {"last_loss", json_of(state.last_loss)},
+                {"epoch_rows", state.epoch_rows},
+                {"epoch_loss_sum", json_of(state.epoch_loss_sum)}});
+  if (own.progress.goal >= 0) saved["goal"] = own.progress.goal;
+  if (own.progress.best) {
+    saved["best"] = json_of(*own.progress.best);
+    archive.put_flat(best_prefix(), own.model, own.progress.best_weights);
+  }
+  for (std::int64_t slot = 0; slot < own.slots.size(0); ++slot)
+    archive.put_flat(slot_prefix(own.settings, slot), own.model, row_of(own.slots, slot));
+  archive.put(kSection, saved);
+}
+
+void get_training(const Archive& archive, Trainer& trainer) {
+  Snapshot own = Snapshot::of(trainer, "load_checkpoint");
+  if (!is_checkpoint(archive))
+    throw file_error(archive.path(),
+                     "is not a checkpoint: it holds a model without the state of its training");
+  const Json saved = archive.get(kSection);
+  own.progress = {};
+  blaming(archive.path(), [&] {
+    require_fit(archive, saved, own);
+    read_position(saved, own.settings.batch, own.step_state);
+    if (saved.contains("goal")) own.progress.goal = count_in(saved["goal"]);
+    if (saved.contains("best")) own.progress.best = epoch_in(saved["best"]);
+  });
+  own.weights = archive.get_parameters(own.model);
+  if (own.progress.best) own.progress.best_weights = archive.get_flat(best_prefix(), own.model);
+  own.slots = Tensor::empty(own.slots.shape(), DType::F32, Device::cpu());
+  for (std::int64_t slot = 0; slot < own.slots.size(0); ++slot)
+    row_of(own.slots, slot).copy_from(archive.get_flat(slot_prefix(own.settings, slot), own.model));
+  const float input_scale = input_scale_in(archive);
+  own.restore(trainer);
+  ModelStorage::of(own.model).input_scale = input_scale;
+}
+
+}  // namespace io
+
+void save_checkpoint(Trainer& trainer, const std::filesystem::path& path) {
+  io::Archive archive;
+  io::put_model(archive, Snapshot::of(trainer, "save_checkpoint").model);
+  io::put_training(archive, trainer);
+  archive.save(path);
+}
+
+void load_checkpoint(Trainer& trainer, const std::filesystem::path& path) {
+  io::get_training(io::Archive(path), trainer);
+}
+
+}  // namespace hl

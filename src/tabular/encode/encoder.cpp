@@ -1,0 +1,302 @@
+// Applies a fitted encoder.
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "formats/file.hpp"
+#include "tabular/encode/differences.hpp"
+#include "tabular/encode/encoder_data.hpp"
+#include "tabular/read/date.hpp"
+#include "tabular/read/source.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace io {
+
+std::vector<std::int64_t> all_rows(const TableData& table) {
+  std::vector<std::int64_t> rows(table.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+void check_rows(const TableData& table, Encoder::Rows rows) {
+  for (const std::int64_t row : rows) {
+    if (row < 0 || row >= table.rows) throw ShapeError(text("no row ", row, " in a table of ", table.rows));
+  }
+}
+
+void require_sound(const ColumnData& column) {
+  if (!column.problem.empty()) throw DataError(column.problem);
+}
+
+std::vector<std::int32_t> match_features(const Dictionary& words, std::span<const Feature> features) {
+  std::vector<std::string_view> categories;
+  categories.reserve(features.size());
+  for (const Feature& feature : features) categories.emplace_back(feature.category);  // No word is empty.
+  return match_words(words, categories);
+}
+
+std::span<const Feature> EncoderData::features_of(std::size_t input) const {
+  return std::ranges::equal_range(features, static_cast<int>(input), {}, &Feature::column);
+}
+
+void EncoderData::read_in_parts(const Encoder& encoder, const std::filesystem::path& path,
+                                const ReadOptions& options,
+                                const std::function<void(const Table&)>& each_part,
+                                std::vector<std::string>& notes) {
+  Differences differences(*encoder.data_);
+  try {
+    notes = read_any(path, options, &encoder.data_->schema, {}, [&](TableData part) {
+              differences.add(part);
+              each_part(std::move(part).handle());
+            }).notes;
+  } catch (...) {
+    differences.append_to(notes);
+    throw;
+  }
+  differences.append_to(notes);
+}
+
+namespace {
+
+using Kind = Feature::Kind;
+using Role = Schema::Role;
+
+constexpr std::int32_t kUnknown = Dictionary::kAbsent;
+
+/// The table's columns for the entries that have this role, in the schema's order.
+std::vector<const ColumnData*> find_columns(const Schema& schema, const TableData& table, Role role) {
+  const std::vector<std::size_t> positions = match_columns(schema, table.names(), table.naming, table.path);
+  std::vector<const ColumnData*> columns;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const Schema::Entry& entry = schema.entries[i];
+    if (entry.role != role) continue;
+    if (positions[i] == kNoColumn)
+      throw file_error(table.path, "lacks the target column " + quote(entry.name));
+    const ColumnData& column = table.columns[positions[i]];
+    require_sound(column);
+    if (column.format.type != entry.format.type) {
+      throw file_error(table.path,
+                       text("column ", quote(column.name), " was read as ", to_string(column.format.type),
+                            ", but the model takes it as ", to_string(entry.format.type),
+                            "; pass --categorical or --numeric as in training, or in C++ use Encoder::read"));
+    }
+    columns.push_back(&column);
+  }
+  return columns;
+}
+
+/// Writes one column's features into rows that start out as zeros.
+class ColumnWriter {
+ public:
+  ColumnWriter(const ColumnData& column, std::span<const Feature> features)
+      : column_(&column), features_(features) {
+    if (!column.is_categorical()) return;
+    const auto missing = std::ranges::find(features, Kind::Missing, &Feature::kind);
+    slots_ = match_features(column.words, features);
+    slots_.insert(slots_.begin(), missing != features.end()
+                                      ? static_cast<std::int32_t>(missing - features.begin())
+                                      : kUnknown);
+  }
+
+  [[nodiscard]] std::size_t width() const { return features_.size(); }
+
+  void write(Encoder::Rows rows, float* out, std::size_t stride) const {
+    for (std::size_t r = 0; r < rows.size(); ++r) {
+      float* const cells = out + r * stride;
+      if (column_->is_categorical()) {
+        if (const std::int32_t slot = slots_[column_->codes[rows[r]] + 1]; slot != kUnknown)
+          cells[slot] = 1.0F;
+        continue;
+      }
+      const double x = column_->numbers[rows[r]];
+      for (std::size_t i = 0; i < features_.size(); ++i)
+        cells[i] = static_cast<float>(apply(features_[i], x));
+    }
+  }
+
+ private:
+  static double apply(const Feature& feature, double x) {
+    if (feature.kind == Kind::Missing) return std::isnan(x) ? 1.0 : 0.0;
+    if (std::isnan(x)) return feature.fill;
+    const double scaled = (x - feature.shift) * feature.scale;
+    return feature.kind == Kind::Sine ? std::sin(scaled)
+                                      : std::min(std::max(scaled, feature.low), feature.high);
+  }
+
+  const ColumnData* column_;
+  std::span<const Feature> features_;
+  /// The feature that is 1 for a missing cell, then for each of the column's categories.
+  std::vector<std::int32_t> slots_;
+};
+
+/// Turns target cells into class indices.
+class Labels {
+ public:
+  Labels(const EncoderData& encoder, const ColumnData& column) : column_(&column), keys_(encoder.class_keys) {
+    const std::vector<std::string>& classes = encoder.target.classes;
+    if (column.is_categorical())
+      by_code_ = match_words(column.words, std::vector<std::string_view>(classes.begin(), classes.end()));
+  }
+
+  /// For a row whose cell is not missing.
+  std::int32_t operator()(std::int64_t row) const {
+    if (column_->is_categorical()) return by_code_[column_->codes[row]];
+    const double key = label_key(column_->numbers[row]);
+    const auto place = std::ranges::lower_bound(keys_, key);
+    return place != keys_.end() && *place == key ? static_cast<std::int32_t>(place - keys_.begin())
+                                                 : kUnknown;
+  }
+
+ private:
+  const ColumnData* column_;
+  std::span<const double> keys_;
+  std::vector<std::int32_t> by_code_;
+};
+
+std::string format_amount(float output, const TargetColumn& target) {
+  // An fp32 output has 7 digits at the scale of the deviation, and a mean far from zero adds more in front.
+  const double value = output * target.deviation + target.mean;
+  const double extra = std::ceil(std::log10(1 + std::abs(target.mean) / target.deviation));
+  std::array<char, 32> digits{};
+  const int precision = 7 + static_cast<int>(std::min(extra, 10.0));
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value,
+                                       std::chars_format::general, precision)
+                             .ptr};
+}
+
+}  // namespace
+}  // namespace io
+
+std::string to_string(Task task) {
+  if (task == Task::Auto) return "auto";
+  return task == Task::Classify ? "classify" : "regress";
+}
+
+Task parse_task(std::string_view name) {
+  for (const Task task : {Task::Auto, Task::Classify, Task::Regress}) {
+    if (name == to_string(task)) return task;
+  }
+  throw ValueError("unknown task " + io::quote(name) + "; choose auto, classify or regress");
+}
+
+const std::vector<InputColumn>& Encoder::columns() const noexcept { return data_->columns; }
+const std::vector<Feature>& Encoder::features() const noexcept { return data_->features; }
+const TargetColumn& Encoder::target() const noexcept { return data_->target; }
+const std::vector<std::string>& Encoder::notes() const noexcept { return data_->notes; }
+std::int64_t Encoder::outputs() const noexcept {
+  return target().task == Task::Classify ? std::ssize(target().classes) : 1;
+}
+
+Table Encoder::read(const std::filesystem::path& path, const ReadOptions& options) const {
+  io::TableData table = io::read_any(path, options, &data_->schema);
+  io::Differences differences(*data_);
+  differences.add(table);
+  differences.append_to(table.notes);
+  return std::move(table).handle();
+}
+
+ReadOptions Encoder::training_options(ReadOptions given) const {
+  const ReadOptions& before = data_->schema.options;
+  if (!given.separator) given.separator = before.separator;
+  if (!given.decimal) given.decimal = before.decimal;
+  if (!given.header) given.header = before.header;
+  if (!given.skip_lines) given.skip_lines = before.skip_lines;
+  if (given.missing.empty()) given.missing = before.missing;
+  if (given.categorical.empty()) given.categorical = before.categorical;
+  if (given.numeric.empty()) given.numeric = before.numeric;
+  if (given.date_order == DateOrder::Auto) given.date_order = before.date_order;
+  if (given.not_missing.empty()) given.not_missing = before.not_missing;
+  if (!given.first_year) given.first_year = before.first_year;
+  const auto takes_posix_years = [](const io::Schema::Entry& entry) {
+    return entry.role == io::Role::Input && entry.format.type == ColumnType::Date &&
+           entry.format.first_year == 0;
+  };
+  if (!given.first_year && std::ranges::any_of(data_->schema.entries, takes_posix_years))
+    given.first_year = io::kPosixFirstYear;
+  return given;
+}
+
+Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {
+  io::check_rows(*table.data_, rows);
+  std::vector<io::ColumnWriter> writers;
+  for (const io::ColumnData* column : io::find_columns(data_->schema, *table.data_, io::Role::Input))
+    writers.emplace_back(*column, data_->features_of(writers.size()));
+
+  // A block of rows stays in the cache while one column after another is written into it.
+  constexpr std::size_t kBlock = 64;
+  const std::size_t width = features().size();
+  Tensor inputs = Tensor::empty({std::ssize(rows), std::ssize(features())}, DType::F32, Device::cpu());
+  for (std::size_t first = 0; first < rows.size(); first += kBlock) {
+    const Rows block = rows.subspan(first, std::min(kBlock, rows.size() - first));
+    float* out = inputs.data<float>() + first * width;
+    std::fill_n(out, block.size() * width, 0.0F);
+    for (const io::ColumnWriter& writer : writers) {
+      writer.write(block, out, width);
+      out += writer.width();
+    }
+  }
+  return inputs;
+}
+
+TargetRows Encoder::target_rows(const Table& table, Rows rows) const {
+  io::check_rows(*table.data_, rows);
+  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
+  const io::Labels labels(*data_, column);
+  TargetRows sorted;
+  sorted.usable.reserve(rows.size());
+  for (const std::int64_t row : rows) {
+    if (io::is_missing(column, row)) {
+      sorted.missing.push_back(row);
+    } else {
+      (target().task == Task::Classify && labels(row) == io::kUnknown ? sorted.unseen : sorted.usable)
+          .push_back(row);
+    }
+  }
+  return sorted;
+}
+
+Dataset Encoder::encode(const Table& table, Rows rows) const {
+  const std::vector<std::int64_t> usable = target_rows(table, rows).usable;
+  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
+  Tensor targets;
+  if (target().task == Task::Classify) {
+    targets = Tensor::empty({std::ssize(usable)}, DType::I32, Device::cpu());
+    std::ranges::transform(usable, targets.data<std::int32_t>(), io::Labels(*data_, column));
+  } else {
+    targets = Tensor::empty({std::ssize(usable), 1}, DType::F32, Device::cpu());
+    std::ranges::transform(usable, targets.data<float>(), [&](std::int64_t row) {
+      return static_cast<float>((io::target_value(*table.data_, column, row) - target().mean) /
+                                target().deviation);
+    });
+  }
+  return {encode_inputs(table, usable), targets};
+}
+
+Tensor Encoder::encode_inputs(const Table& table) const {
+  return encode_inputs(table, io::all_rows(*table.data_));
+}
+Dataset Encoder::encode(const Table& table) const { return encode(table, io::all_rows(*table.data_)); }
+TargetRows Encoder::target_rows(const Table& table) const {
+  return target_rows(table, io::all_rows(*table.data_));
+}
+
+std::vector<std::string> Encoder::decode(const Tensor& outputs) const {
+  const std::int64_t width = this->outputs();
+  if (outputs.rank() != 2 || outputs.size(1) != width) {
+    throw ShapeError(
+        text("decode: the outputs must be [rows, ", width, "], not ", to_string(outputs.shape())));
+  }
+  const std::vector<float> values = outputs.to_vector();
+  std::vector<std::string> predictions;
+  predictions.reserve(outputs.size(0));
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    predictions.push_back(target().task == Task::Classify
+                              ? target().classes[std::max_element(row, row + width) - row]
+                              : io::format_amount(*row, target()));
+  }
+  return predictions;
+}
+
+}  // namespace hl

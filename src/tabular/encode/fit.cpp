@@ -1,0 +1,189 @@
+// Chooses the columns that a model reads.
+#include <algorithm>
+
+#include "formats/file.hpp"
+#include "tabular/encode/encoder_data.hpp"
+#include "tabular/read/date.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace io {
+namespace {
+
+using Role = Schema::Role;
+
+constexpr int kMaxBins = 1024;
+/// A table of pixels has hundreds of columns with the same thing to say.
+constexpr int kMaxRemarks = 10;
+
+Schema make_schema(const TableData& table, const EncoderOptions& options) {
+  Schema schema{.entries = {}, .naming = table.naming, .padded = table.padded, .options = table.options};
+  for (const ColumnData& column : table.columns)
+    schema.entries.push_back({column.name, Role::Input, column.format});
+  const std::vector<std::string> names = table.names();
+  for (const std::string& name : options.drop)
+    schema.entries[find_column(names, name, "--drop")].role = Role::Unused;
+  Schema::Entry& target = schema.entries[find_column(names, options.target, "--target")];
+  if (target.role == Role::Unused) throw ValueError("--drop names the target, " + quote(target.name));
+  target.role = Role::Target;
+  return schema;
+}
+
+/// Gathers what there is to say about columns, one note for each different thing.
+class Remarks {
+ public:
+  void add(const std::string& column, const ColumnFit& fit) {
+    if (fit.clamped > 0) clamped_columns_.push_back(column);
+    clamped_ += fit.clamped;
+    if (fit.note.empty()) return;
+    if (!fit.features.empty()) {
+      if (++remarks_ <= kMaxRemarks) notes_.push_back("Column " + quote(column) + " " + fit.note + ".");
+      return;
+    }
+    const auto reason = static_cast<std::size_t>(reasons_.add(fit.note));
+    if (reason == left_out_.size()) left_out_.emplace_back();
+    left_out_[reason].push_back(column);
+  }
+
+  void append_to(std::vector<std::string>& notes) const {
+    for (std::int32_t i = 0; i < reasons_.size(); ++i) {
+      const bool many = left_out_[i].size() > 1;
+      notes.push_back(text(many ? "Each of the columns " : "Column ", quote_list(left_out_[i]),
+                           " was left out: ", reasons_[i], "."));
+    }
+    notes.insert(notes.end(), notes_.begin(), notes_.end());
+    if (remarks_ > kMaxRemarks)
+      notes.push_back(text(remarks_ - kMaxRemarks, " more columns have far-out values or rare categories."));
+    if (clamped_ > 0)
+      notes.push_back(text(kClampNote, clamped_, " in all, in ", quote_list(clamped_columns_), "."));
+  }
+
+ private:
+  Dictionary reasons_;
+  std::vector<std::vector<std::string>> left_out_;
+  std::vector<std::string> notes_;
+  int remarks_ = 0;
+  std::vector<std::string> clamped_columns_;
+  std::int64_t clamped_ = 0;
+};
+
+/// For a later file that gives these dates with short years.
+int first_year_around(const Profile& dates) {
+  Years years;
+  years.add({.year = year_of(dates.low)});
+  years.add({.year = year_of(dates.high)});
+  return years.first_year();
+}
+
+/// If the inputs are `settled`, none is left out.
+void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options, bool settled,
+                EncoderData& encoder) {
+  std::vector<Schema::Entry>& entries = encoder.schema.entries;
+  // In y = f(x) for x = 1, 2, 3, ..., the counter is the point.
+  const bool lone = std::ranges::count(entries, Role::Input, &Schema::Entry::role) == 1;
+  Remarks remarks;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].role != Role::Input) continue;
+    const ColumnData& column = table.columns[i];
+    if (!column.problem.empty()) throw DataError(column.problem + "; or leave it out with --drop");
+    ColumnFit fit;
+    if (column.is_categorical()) {
+      fit = fit_categories(column, rows, options.max_categories, settled || column.format.declared);
+    } else if (!settled && !lone && numbers_identify_rows(column, rows, i == 0)) {
+      fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
+    } else {
+      fit = fit_numbers(column, rows, options.numeric_bins);
+    }
+    if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
+    remarks.add(column.name, fit);
+    if (fit.features.empty()) {
+      entries[i].role = Role::Unused;
+      continue;
+    }
+    for (Feature& feature : fit.features) {
+      feature.column = static_cast<int>(encoder.columns.size());
+      encoder.features.push_back(std::move(feature));
+    }
+    encoder.columns.push_back({column.name, column.format.type});
+    encoder.profiles.emplace_back(fit.profile);
+    if (Format& format = entries[i].format; format.type == ColumnType::Date && format.first_year == 0)
+      format.first_year = first_year_around(fit.profile);
+  }
+  remarks.append_to(encoder.notes);
+}
+
+/// With only constant inputs a model can still learn the target's mean, and that is better than a refusal.
+bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows rows, EncoderData& encoder) {
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    const ColumnData& column = table.columns[i];
+    if (asked.entries[i].role != Role::Input || column.is_categorical()) continue;
+    const double value = column.numbers[rows[0]];
+    const auto same = [&](std::int64_t row) { return column.numbers[row] == value; };
+    if (!is_tame(value) || !std::ranges::all_of(rows, same)) continue;
+    encoder.schema.entries[i].role = Role::Input;
+    encoder.columns.push_back({column.name, column.format.type});
+    encoder.profiles.emplace_back();
+    encoder.features.push_back({.shift = value});
+    encoder.notes.emplace_back("No column varies, so the model gives every row the same answer.");
+    return true;
+  }
+  return false;
+}
+
+EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options,
+                        const Schema* settled = nullptr) {
+  check_encoder_options(options);
+  check_rows(table, rows);
+  const Schema asked = settled != nullptr ? *settled : make_schema(table, options);
+  const auto entry = std::ranges::find(asked.entries, Role::Target, &Schema::Entry::role);
+  const ColumnData& target = table.columns[entry - asked.entries.begin()];
+  require_sound(target);
+
+  std::vector<std::int64_t> labelled(rows.begin(), rows.end());
+  const std::size_t unlabelled =
+      std::erase_if(labelled, [&](std::int64_t row) { return is_missing(target, row); });
+  if (labelled.empty())
+    throw file_error(table.path, "no training row has a value for the target " + quote(target.name));
+
+  EncoderData encoder;
+  encoder.schema = asked;
+  fit_target(table, target, labelled, options.task, encoder);
+  if (unlabelled > 0)
+    encoder.notes.push_back(
+        text("Rows without a target were left out: ", unlabelled, " of ", rows.size(), "."));
+  fit_inputs(table, labelled, options, settled != nullptr, encoder);
+  if (encoder.features.empty() && !keep_a_constant(table, asked, labelled, encoder)) {
+    std::string problem = "has no column to learn from besides the target.";
+    for (const std::string& note : std::span(encoder.notes).subspan(1)) problem += " " + note;
+    throw file_error(table.path, problem);
+  }
+  return encoder;
+}
+
+}  // namespace
+
+void check_encoder_options(const EncoderOptions& options) {
+  if (options.target.empty()) throw ValueError("--target must name the column to predict");
+  if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
+    throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
+  }
+  if (options.max_categories < 1)
+    throw ValueError(text("max_categories must be positive, not ", options.max_categories));
+}
+
+}  // namespace io
+
+Encoder Encoder::fit(const Table& table, Rows rows, const EncoderOptions& options) {
+  return Encoder(std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options)));
+}
+
+Encoder Encoder::refit(const Table& table, Rows rows, const EncoderOptions& options) const {
+  return Encoder(
+      std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options, &data_->schema)));
+}
+
+Encoder Encoder::fit(const Table& table, const EncoderOptions& options) {
+  return fit(table, io::all_rows(*table.data_), options);
+}
+
+}  // namespace hl

@@ -1,0 +1,173 @@
+// Features of a column of numbers or dates.
+#include <algorithm>
+#include <numbers>
+
+#include "tabular/encode/encoder_data.hpp"
+#include "tabular/read/date.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+using Kind = Feature::Kind;
+
+/// In standard deviations.
+constexpr double kClamp = 10.0;
+/// What some steps of arithmetic leave, relative to the numbers in them.
+constexpr double kDoubleNoise = 0x1p-50;
+constexpr double kFloatNoise = 0x1p-21;
+
+/// Whether two numbers differ by no more than arithmetic in double, or a trip through fp32, would make them.
+bool differ_by_rounding(double low, double high) {
+  const auto is_rounded = [](double exact, double other) {
+    return static_cast<float>(exact) == other && exact != std::floor(exact);
+  };
+  return high - low <= kDoubleNoise * std::max(-low, high) || is_rounded(low, high) || is_rounded(high, low);
+}
+
+/// Sorted. The golden ratio spreads the picks evenly without falling in step with any period of the rows.
+std::vector<double> sorted_sample(const std::vector<double>& values, std::size_t most) {
+  std::vector<double> sample;
+  if (values.size() <= most) {
+    sample = values;
+  } else {
+    for (std::uint64_t i = 0; i < most; ++i) {
+      const double place = static_cast<double>(i * 0x9E3779B97F4A7C15 >> 11) * 0x1p-53;
+      sample.push_back(values[static_cast<std::size_t>(place * static_cast<double>(values.size() - 1))]);
+    }
+  }
+  std::ranges::sort(sample);
+  return sample;
+}
+
+/// Removes values so far from the middle 98 % that they would squeeze all others into one point.
+void remove_wild(std::vector<double>& values, std::vector<double>& sample) {
+  constexpr double kReach = 5.0;
+  if (sample.size() < 10) return;
+  const std::size_t tail = std::max<std::size_t>(1, sample.size() / 100);
+  const double low = sample[tail];
+  const double high = sample[sample.size() - 1 - tail];
+  // In a sparse column, the rare values are all there is. What is left of zero after a subtraction is zero
+  // too.
+  const bool all_zero =
+      std::max(-low, high) <= std::min(1e-12, kDoubleNoise * std::max(-sample[0], sample.back()));
+  if (all_zero || differ_by_rounding(low, high)) return;
+  const auto wild = [&](double x) {
+    return x < low - kReach * (high - low) || x > high + kReach * (high - low);
+  };
+  std::erase_if(values, wild);
+  std::erase_if(sample, wild);
+}
+
+/// Also sets the profile's range, in the same pass.
+std::optional<Feature> standardize(const std::vector<double>& values, Profile& profile) {
+  if (values.empty()) return std::nullopt;
+  const auto count = static_cast<double>(values.size());
+  double sum = 0.0;
+  double low = values[0];
+  double high = low;
+  for (const double x : values) {
+    sum += x - values[0];
+    low = std::min(low, x);
+    high = std::max(high, x);
+  }
+  profile.low = low;
+  profile.high = high;
+  if (differ_by_rounding(low, high)) return std::nullopt;
+  const double mean = values[0] + sum / count;
+  double squares = 0.0;
+  for (const double x : values) squares += (x - mean) * (x - mean);
+  if (squares / count == 0) return std::nullopt;
+  return Feature{.shift = mean, .scale = 1 / std::sqrt(squares / count), .low = -kClamp, .high = kClamp};
+}
+
+/// Piecewise-linear encoding (Gorishniy, Rubachev and Babenko, 2022): a ramp from 0 to 1 across each bin.
+void add_ramps(const std::vector<double>& sample, std::size_t bins, const Feature& standard,
+               std::vector<Feature>& features) {
+  // A value that fills many bins, such as a usual zero, counts for one, which leaves the rest to the others.
+  const std::size_t most = std::max<std::size_t>(1, sample.size() / bins);
+  std::vector<double> thinned;
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    if (i < most || sample[i] != sample[i - most]) thinned.push_back(sample[i]);
+  }
+  // A bin as narrow as rounding error would tell apart the ways in which one value was computed or stored.
+  // Timestamps and coordinates are finer than fp32 throughout, and keep their bins.
+  const double least_width = kDoubleNoise * std::max(-sample[0], sample.back());
+  const auto is_wide = [&](double low, double high) {
+    const double float_noise = std::min(kFloatNoise * std::max(-low, high), 1e-3 / standard.scale);
+    return high - low > std::max(least_width, float_noise) && is_tame(1 / (high - low));
+  };
+  std::vector<double> edges{thinned[0]};
+  for (std::size_t i = 1; i <= bins; ++i) {
+    const double edge = thinned[i * (thinned.size() - 1) / bins];
+    if (is_wide(edges.back(), edge)) edges.push_back(edge);
+  }
+  if (edges.size() < 3) return;  // One ramp would repeat the standardized value.
+  for (std::size_t i = 1; i < edges.size(); ++i) {
+    const double scale = 1 / (edges[i] - edges[i - 1]);
+    features.push_back({.shift = edges[i - 1],
+                        .scale = scale,
+                        .high = 1.0,
+                        .fill = std::clamp((standard.shift - edges[i - 1]) * scale, 0.0, 1.0)});
+  }
+}
+
+/// A sine and a cosine for each of the day, the week and the year that the dates cover and vary within.
+void add_cycles(const std::vector<double>& sample, std::vector<Feature>& features) {
+  for (const double days : {1.0, 7.0, 365.2425}) {
+    const double period = days * kSecondsPerDay;
+    const bool varies =
+        std::ranges::any_of(sample, [&](double x) { return std::fmod(x - sample[0], period) != 0; });
+    if (!varies || sample.back() - sample[0] < 0.9 * period) continue;
+    // A whole number of periods from 1970, so the angles stay small.
+    const double start = std::floor(sample[0] / period) * period;
+    for (const double shift : {start, start - period / 4}) {
+      features.push_back({.kind = Kind::Sine, .shift = shift, .scale = 2 * std::numbers::pi / period});
+    }
+  }
+}
+
+}  // namespace
+
+ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins) {
+  std::vector<double> values;
+  values.reserve(rows.size());
+  std::size_t missing = 0;
+  for (const std::int64_t row : rows) {
+    const double x = column.numbers[row];
+    if (is_tame(x)) values.push_back(x);
+    missing += std::isnan(x) ? 1 : 0;
+  }
+  if (missing == rows.size()) return {{}, "it is empty"};
+
+  std::vector<double> sample = sorted_sample(values, bins > 1 ? 4096 : 1024);
+  remove_wild(values, sample);
+  ColumnFit fit;
+  fit.profile.missing = static_cast<double>(missing) / static_cast<double>(rows.size());
+  if (!sample.empty())
+    fit.profile.interquartile_range = sample[sample.size() * 3 / 4] - sample[sample.size() / 4];
+  if (const std::optional<Feature> standard = standardize(values, fit.profile)) {
+    fit.features.push_back(*standard);
+    if (column.format.type == ColumnType::Date) {
+      add_cycles(sample, fit.features);
+    } else if (bins > 1) {
+      add_ramps(sample, bins, *standard, fit.features);
+    }
+    const std::size_t wild = rows.size() - missing - values.size();
+    if (wild > 0) {
+      fit.note = text("has ", wild, " infinite or far-out value", wild > 1 ? "s" : "",
+                      ", which did not set its scale");
+    }
+    const auto is_clamped = [&](double x) {
+      return std::abs(x - standard->shift) * standard->scale > kClamp;
+    };
+    if (wild > 0 || is_clamped(fit.profile.low) || is_clamped(fit.profile.high))
+      fit.clamped =
+          std::ranges::count_if(rows, [&](std::int64_t row) { return is_clamped(column.numbers[row]); });
+  }
+  if (missing > 0) fit.features.push_back({.kind = Kind::Missing});
+  if (fit.features.empty()) fit.note = "it is constant";
+  return fit;
+}
+
+}  // namespace hl::io

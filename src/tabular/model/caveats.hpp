@@ -1,0 +1,18 @@
+// Notes on what in a table makes a score mislead. Each function adds one to `notes`, or none.
+#pragma once
+
+#include "tabular/model/split.hpp"
+
+namespace hl::io {
+
+/// Amounts far from all the others. `order` is that of rows_by_target.
+void note_far_targets(const Column& target, Encoder::Rows order, std::vector<std::string>& notes);
+
+/// Classes of one row, which cannot be held out. `order` is that of rows_by_target.
+void note_lone_classes(const Column& target, Encoder::Rows order, std::vector<std::string>& notes);
+
+/// Validation rows that equal a training row in the target and in all that `encoder` reads.
+void note_repeated_rows(const Table& table, const Encoder& encoder, const Split& split,
+                        std::vector<std::string>& notes);
+
+}  // namespace hl::io

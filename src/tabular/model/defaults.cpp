@@ -1,0 +1,76 @@
+// The rules behind the default settings. They look at the table's size alone, and never at the device.
+#include <algorithm>
+#include <bit>
+
+#include "tabular/model/settings.hpp"
+
+namespace hl::io {
+namespace {
+
+/// Sets what the user has not.
+template <class T>
+T fall_back(std::optional<T>& setting, const std::type_identity_t<T>& value) {
+  return setting.emplace(setting.value_or(value));
+}
+
+std::int64_t power_of_two_below(std::int64_t count) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(count)));
+}
+
+}  // namespace
+
+void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns) {
+  fall_back(settings.seed, 0);
+  // A handful of rows says nothing on when to stop, and many thousands say no more than fewer.
+  fall_back(settings.validation, rows < 100 ? 0.0 : std::min(0.1, 20000.0 / static_cast<double>(rows)));
+  fall_back(settings.max_categories, EncoderOptions().max_categories);
+  // Ramps let a network follow sharp turns in a column as trees do, but they need rows, and multiply the
+  // features and their memory.
+  const std::int64_t cells = std::max<std::int64_t>(rows * columns, 1);
+  const std::int64_t bins = std::min({rows / 100, 512 / columns, 250'000'000 / cells, std::int64_t{16}});
+  fall_back(settings.numeric_bins, bins < 4 ? 0 : static_cast<int>(bins));
+}
+
+void choose_training_defaults(TableSettings& settings, const Encoder& encoder, std::int64_t training_rows) {
+  const std::int64_t rows = training_rows;
+  const bool classifies = (settings.task = encoder.target().task) == Task::Classify;
+  fall_back(settings.hidden, {256, 256});
+  fall_back(settings.activation, "relu");
+  fall_back(settings.norm, "none");
+  // Few rows are soon learned by heart, and few validation rows are a poor guide to when. So a small table is
+  // held back by dropout and weight decay, until stopping a little late costs little.
+  const bool small = rows < 5000;
+  fall_back(settings.dropout, rows < 100 ? 0.1 : small ? 0.4 : rows < 100'000 ? 0.1 : 0.0);
+  fall_back(settings.residual, false);
+  fall_back(settings.loss, classifies ? "cross-entropy" : "mse");
+  fall_back(settings.label_smoothing, 0.0);
+  fall_back(settings.balance, false);
+
+  const std::string optimizer = fall_back(settings.optimizer, "adamw");
+  fall_back(settings.lr, optimizer == "sgd" ? 0.03 : optimizer == "rmsprop" ? 1e-3 : 3e-3);
+  fall_back(settings.momentum, optimizer == "rmsprop" ? 0.0 : 0.9);
+  const double decay = std::clamp(1000.0 / static_cast<double>(rows), 0.01, 1.0);
+  fall_back(settings.weight_decay, optimizer == "adamw" ? decay : 0.0);
+  fall_back(settings.schedule, "cosine");
+  fall_back(settings.clip_norm, 0.0);
+
+  const std::int64_t usual_batch = std::clamp<std::int64_t>(power_of_two_below(rows / 16), 32, 256);
+  const std::int64_t batch = fall_back(settings.batch, rows < 500'000 ? usual_batch : 1024);
+  const std::int64_t steps_an_epoch = (rows - 1) / std::max<std::int64_t>(batch, 1) + 1;
+  const std::int64_t epochs = fall_back(settings.epochs, std::clamp<std::int64_t>(8'000'000 / rows, 10, 100));
+  // The rate falls late, so a long wait is needed to see what that brings.
+  const bool validates = chosen(settings.validation) > 0.0;
+  fall_back(settings.patience, validates ? std::max<std::int64_t>(epochs / (small ? 2 : 4), 10) : 0);
+
+  const double steps = static_cast<double>(epochs) * static_cast<double>(steps_an_epoch);
+  fall_back(settings.warmup, static_cast<std::int64_t>(std::clamp(steps / 50, 0.0, 200.0)));
+  // The average gives an early stop the calm that a falling rate gives to the end. A classifier may turn
+  // overconfident within a few epochs, when an average over more than one is still mixed with the first
+  // weights.
+  const double longest =
+      std::min(validates && classifies ? static_cast<double>(steps_an_epoch) : steps, 2000.0);
+  const double horizon = std::min(steps / 20, longest);
+  fall_back(settings.average_decay, horizon < 2.0 ? 0.0 : 1.0 - 1.0 / horizon);
+}
+
+}  // namespace hl::io

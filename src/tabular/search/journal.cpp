@@ -1,0 +1,233 @@
+#include "tabular/search/journal.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "tabular/model/run_file.hpp"
+#include "tensor/system.hpp"
+#include "tensor/text.hpp"
+
+namespace hl::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSuffix = ".trials";
+constexpr std::int64_t kJournalVersion = 1;
+/// In every heading since a table's numbers are exact.
+constexpr const char* kExactKey = "exact";
+
+std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json lines_in(const fs::path& path) {
+  std::ifstream file(path);
+  // Another rank may have just removed it.
+  if (!file && fs::exists(path)) throw file_error(path, "cannot be read");
+  Json entries = Json::array();
+  for (std::string line; std::getline(file, line);) {
+    try {
+      entries.push_back(parse_json(line));
+    } catch (const ValueError&) {  // NOLINT(bugprone-empty-catch): a torn line costs its trial, and no more.
+    }
+  }
+  return entries;
+}
+
+/// The entries of the journals of all ranks. A file that only has a journal's name is passed over.
+std::map<fs::path, Json> journals_beside(const fs::path& out) {
+  const std::string stem = out.filename().string() + kSuffix;
+  const auto describes = [](const Json& entry) { return entry.contains(kSweepSection); };
+  std::map<fs::path, Json> journals;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(out).parent_path())) {
+    const std::string name = entry.path().filename().string();
+    const bool of_a_rank = name.starts_with(stem + ".") && name.size() > stem.size() + 1 &&
+                           name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
+    const fs::path path = out.parent_path() / name;
+    std::error_code gone;
+    if ((name != stem && !of_a_rank) || !fs::is_regular_file(path, gone)) continue;
+    Json entries = lines_in(path);
+    if (fs::is_empty(path, gone) || std::ranges::any_of(list_in(entries), describes))
+      journals.emplace(path, std::move(entries));
+  }
+  return journals;
+}
+
+std::string difference(const Json& theirs, const Json& ours) {
+  for (const Json* side : {&ours, &theirs}) {
+    for (const auto& [flag, value] : side->items()) {
+      const Json before = theirs.value(flag, Json());
+      if (flag == "rows_crc32" || before == ours.value(flag, Json())) continue;
+      return before.is_null() ? text("no --", flag) : text("--", flag, " ", line_of(before));
+    }
+  }
+  return "other data, or other reading flags";
+}
+
+}  // namespace
+
+Journal::Journal(const SweepPlan& plan, const SweepRun& run)
+    : plan_(&plan),
+      run_(&run),
+      description_(parse_json(line_of(plan.description))),
+      described_(line_of(description_)) {
+  if (run.out.empty()) return;
+  path_ = run.out.string() + kSuffix + (run.rank == 0 ? "" : text(".", run.rank));
+  require_writable(path_);
+  const std::map<fs::path, Json> journals = journals_beside(run.out);
+  if (fs::exists(path_) && !journals.contains(path_))
+    throw file_error(path_, "is in the way of the sweep's journal; move it, or choose another --out");
+
+  std::string refusal;
+  if (run.resume && fs::exists(run.out)) {
+    const Archive archive(run.out);
+    if (!archive.has(kSweepSection))
+      throw ValueError(run.out.string() + ": cannot be resumed: no sweep made it");
+    const std::string differs =
+        blaming(run.out, [&] { return take(archive.get(kSweepSection).at("journal")); });
+    if (!differs.empty()) refusal = text(run.out.string(), ": cannot be resumed: that sweep had ", differs);
+  }
+  for (const auto& [path, entries] : journals) {
+    for (const Json& entry : entries) {
+      if (entry.contains("version") && entry["version"].is_number() && entry["version"] > kJournalVersion)
+        throw file_error(path, "is from a newer version of hotloop; move it, or choose another --out");
+    }
+    const std::string differs = take(entries);
+    if (differs.empty()) continue;
+    refusal = text(path.string(), ": cannot be resumed: that sweep had ", differs);
+    notes_ = {text(path.string(), " holds the trials of a sweep with ", differs,
+                   ". They are removed when this one ends.")};
+  }
+  std::erase_if(rejected_, [&](std::int64_t trial) { return results_.contains(trial); });
+  if (!rejected_.empty())
+    notes_.push_back(
+        text("Stored trials that are damaged, or were trained under other defaults, are passed over: ",
+             rejected_.size(), "."));
+  if (!rounded_.empty()) {
+    notes_.push_back(text("An earlier version scored ", rounded_.size(),
+                          " of the stored trials on numbers that it had rounded. That said little of "
+                          "the rows' order, so their scores stand."));
+  }
+  std::erase_if(doubted_, [&](std::int64_t trial) { return results_.contains(trial); });
+  if (!doubted_.empty()) {
+    notes_.push_back(
+        text("An earlier version scored ", doubted_.size(),
+             " of the stored trials on numbers whose rounding may have told where a row stands, or on cells "
+             "that it misread. Those scores may be too good, so the trials run again."));
+  }
+  if (run.resume && results_.empty() && !refusal.empty()) throw ValueError(refusal);
+}
+
+Json Journal::heading() const {
+  return {{kSweepSection, description_}, {"version", kJournalVersion}, {kExactKey, true}};
+}
+
+bool Journal::is_of_rounded_rows(const Json& heading) {
+  Json theirs = heading[kSweepSection];
+  if (heading.contains(kExactKey) || !theirs.contains("rows_crc32") || theirs == description_) return false;
+  const Json fingerprint = std::exchange(theirs["rows_crc32"], description_["rows_crc32"]);
+  if (theirs != description_) return false;
+  if (!rounded_rows_) rounded_rows_.emplace(*plan_);
+  return rounded_rows_->may_have(fingerprint);
+}
+
+Trial Journal::trial_for(std::int64_t number) const {
+  return number <= std::ssize(plan_->sweep.trials) ? plan_->sweep.trials[number - 1]
+                                                   : plan_->space.trial(number);
+}
+
+Json Journal::entry_for(std::int64_t trial, const TrialResult& result, const std::string& described) const {
+  const Trial drawn = trial_for(trial);
+  Json entry{{"trial", trial}, {"values", drawn.values}};
+  for (const double score : result.scores) entry["scores"].push_back(json_of(score));
+  for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
+  const std::string covered = described + line_of(json_of(drawn.settings)) + line_of(entry);
+  entry["crc32"] = crc32_z(0, reinterpret_cast<const Bytef*>(covered.data()), covered.size());
+  return entry;
+}
+
+Json Journal::entries() const {
+  Json all = Json::array();
+  all.push_back(heading());
+  for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result, described_));
+  return all;
+}
+
+std::string Journal::take(const Json& entries) {
+  std::string differs;
+  bool is_anothers = false;
+  Json rounded;  // The description, while it is one of rounded rows.
+  for (const Json& entry : entries) {
+    try {
+      if (entry.contains(kSweepSection)) {
+        rounded = is_of_rounded_rows(entry) ? entry[kSweepSection] : Json();
+        is_anothers = rounded.is_null() && entry[kSweepSection] != description_;
+        if (is_anothers) differs = difference(entry[kSweepSection], description_);
+        continue;
+      }
+      TrialResult result;
+      for (const Json& score : entry.at("scores")) result.scores.push_back(number_in(score));
+      for (const Json& loss : entry.at("losses")) result.losses.push_back(number_in(loss));
+      const auto trial = entry.at("trial").get<std::int64_t>();
+      // Another sweep's number need not stand for any trial of this one.
+      if (is_anothers || trial < 1 || trial > kMaxModels) continue;
+      const std::int64_t folds = plan_->folds.count;
+      const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds;
+      if (!is_whole || entry != entry_for(trial, result, rounded.is_null() ? described_ : line_of(rounded))) {
+        rejected_.insert(trial);
+      } else if (rounded.is_null()) {
+        results_.emplace(trial, std::move(result));
+      } else if (rounded_rows_ &&
+                 rounded_rows_->vouch_for(rounded["rows_crc32"], trial_for(trial).settings)) {
+        if (results_.emplace(trial, std::move(result)).second) rounded_.insert(trial);
+      } else {
+        doubted_.insert(trial);
+      }
+    } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): as for a torn line.
+    } catch (const ValueError&) {       // NOLINT(bugprone-empty-catch)
+    }
+  }
+  return differs;
+}
+
+void Journal::add(std::int64_t trial, const TrialResult& result) {
+  results_.emplace(trial, result);
+  if (path_.empty()) return;
+  if (!file_.is_open()) {
+    file_.open(path_, std::ios::app);
+    // The first line break ends a line that was torn.
+    file_ << '\n' << line_of(heading()) << '\n';
+  }
+  if (!(file_ << line_of(entry_for(trial, result, described_)) << '\n' << std::flush))
+    throw file_error(path_, "cannot be written: " + std::generic_category().message(errno));
+}
+
+int Journal::share() {
+  if (!run_->all_gather) return 1;
+  const std::vector<std::string> messages = run_->all_gather(line_of(entries()));
+  for (std::size_t rank = 0; rank < messages.size(); ++rank) {
+    const std::string differs = take(parse_json(messages[rank]));
+    if (!differs.empty())
+      throw ValueError(text("the ranks run different sweeps: rank ", rank, " has ", differs));
+  }
+  return static_cast<int>(messages.size());
+}
+
+void Journal::put(const Sweep& sweep, Archive& archive) const {
+  Json members = Json::array();
+  for (const std::int64_t trial : sweep.chosen)
+    members.push_back({{"trial", trial}, {"settings", json_of(plan_->sweep.trials[trial - 1].settings)}});
+  archive.put(kSweepSection, {{"measure", sweep.measure},
+                              {"searched", sweep.searched},
+                              {"members", members},
+                              {"journal", entries()}});
+}
+
+void Journal::remove() {
+  if (path_.empty()) return;
+  file_.close();
+  std::error_code ignored;  // Another rank may have been quicker.
+  for (const auto& [path, entries] : journals_beside(run_->out)) fs::remove(path, ignored);
+}
+
+}  // namespace hl::io

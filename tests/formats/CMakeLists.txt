@@ -1,0 +1,12 @@
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+if(NOT HOTLOOP_PROGRAMS)
+  list(FILTER test_sources EXCLUDE REGEX mnist_example_test)
+endif()
+hotloop_test_program(hotloop-formats-tests ${test_sources})
+target_link_libraries(hotloop-formats-tests PRIVATE hotloop_formats_headers)
+
+if(HOTLOOP_PROGRAMS)
+  add_dependencies(hotloop-formats-tests mnist)
+  add_test(NAME example.mnist COMMAND mnist --data ${PROJECT_SOURCE_DIR}/data/mnist-sample --epochs 1)
+  add_test(NAME example.tensor_tour COMMAND tensor_tour)
+endif()
