@@ -1,12 +1,12 @@
-// The JSON library holds a string or a run of blanks several times over, and a header may have 100 MB of
-// either. So the two outer levels are taken apart here, and the library gets one tensor's entry at a time.
+// Even through SAX, the JSON library holds a string up to 6 times over and a run of blanks up to 29 times,
+// and a header may have 100 MB of either. So the two outer levels are taken apart here, and the library gets
+// one tensor's entry, or one piece of a string, at a time.
 #include "formats/model/header.hpp"
 
 #include <algorithm>
-#include <charconv>
+#include <bit>
 #include <utility>
 
-#include "formats/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -16,6 +16,13 @@ namespace {
 constexpr std::size_t kMaxItemBytes = 4096;
 /// Of the metadata that is kept.
 constexpr std::size_t kMaxSections = 256;
+
+/// The length of the UTF-8 sequence, escape, or pair of escaped surrogates that `rest` starts with.
+std::ptrdiff_t letter_bytes(std::string_view rest) {
+  if (rest[0] != '\\') return std::max(1, std::countl_one(static_cast<unsigned char>(rest[0])));
+  if (rest.size() < 4 || rest[1] != 'u') return 2;
+  return (rest[2] == 'd' || rest[2] == 'D') && rest[3] >= '8' ? 12 : 6;
+}
 
 class HeaderStream {
  public:
@@ -47,19 +54,13 @@ class HeaderStream {
     expect('"');
     do {
       char* const begin = at_;
-      char* out = at_;  // Escapes shrink, so a piece is decoded in place.
-      // An escape that begins before this ends within the buffer.
+      // A letter that begins before this ends within the buffer.
       const char* const safe = left_ > 0 ? end_ - kLongestEscape : end_;
-      while (at_ < safe && *at_ != '"') {
-        const char c = *at_++;
-        if (static_cast<unsigned char>(c) < ' ') refuse();
-        if (c == '\\') {
-          out = unescape(out);
-        } else {
-          *out++ = c;
-        }
-      }
-      put(std::string_view(begin, out));
+      while (at_ < safe && *at_ != '"') at_ += std::min(letter_bytes({at_, end_}), end_ - at_);
+      const Json piece =
+          Json::parse('"' + std::string(begin, at_) + '"', nullptr, /*allow_exceptions=*/false);
+      if (piece.is_discarded()) refuse();
+      put(piece.get_ref<const std::string&>());
     } while (peek() != '"');
     ++at_;
   }
@@ -138,35 +139,6 @@ class HeaderStream {
   bool accept(char c) { return is_at(c) && next() == c; }
   void expect(char c) {
     if (!accept(c)) refuse();
-  }
-
-  /// After a backslash. Writes UTF-8, and gives its end.
-  char* unescape(char* out) {
-    const char c = next();
-    if (c != 'u') {
-      const std::size_t which = c == '"' ? 0 : std::string_view("\"\\/bfnrt").find(c);
-      if (which == std::string_view::npos) refuse();
-      *out++ = "\"\\/\b\f\n\r\t"[which];
-      return out;
-    }
-    std::string letter;
-    append_utf8(letter, code_point());
-    return std::ranges::copy(letter, out).out;
-  }
-  unsigned code_unit() {
-    unsigned unit = 0;
-    if (end_ - at_ < 4 || std::from_chars(at_, at_ + 4, unit, 16).ptr != at_ + 4) refuse();
-    at_ += 4;
-    return unit;
-  }
-  /// After "\u". Past 16 bits, it is a pair of surrogates.
-  unsigned code_point() {
-    const unsigned first = code_unit();
-    if (first < 0xD800 || first > 0xDFFF) return first;
-    if (first >= 0xDC00 || next() != '\\' || next() != 'u') refuse();
-    const unsigned second = code_unit();
-    if (second < 0xDC00 || second > 0xDFFF) refuse();
-    return 0x10000 + ((first - 0xD800) << 10U) + (second - 0xDC00);
   }
 
   std::streambuf& source_;
