@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "formats/file.hpp"
-#include "formats/unicode.hpp"
 #include "hotloop/idx.hpp"
 #include "tabular/read/limits.hpp"
 #include "tabular/read/merges.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {

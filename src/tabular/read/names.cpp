@@ -3,9 +3,9 @@
 #include <charconv>
 #include <map>
 
-#include "formats/unicode.hpp"
 #include "hotloop/error.hpp"
 #include "tabular/read/data.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {

@@ -6,9 +6,9 @@
 #include <charconv>
 
 #include "formats/file.hpp"
-#include "formats/unicode.hpp"
 #include "tabular/read/array.hpp"
 #include "tabular/read/limits.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tabular/read/zip.hpp"
 #include "tensor/text.hpp"
 

@@ -3,10 +3,10 @@
 #include <array>
 #include <new>
 
-#include "formats/unicode.hpp"
 #include "tabular/read/date.hpp"
 #include "tabular/read/merges.hpp"
 #include "tabular/read/source.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/file.hpp"
-#include "formats/unicode.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/unicode.hpp"
 #include "tabular/read/cell.hpp"
+#include "tabular/read/unicode.hpp"
 
 namespace hl::io {
 namespace {

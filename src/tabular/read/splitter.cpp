@@ -5,9 +5,9 @@
 #include <bit>
 #include <cstring>
 
-#include "formats/unicode.hpp"
 #include "tabular/read/cell.hpp"
 #include "tabular/read/limits.hpp"
+#include "tabular/read/unicode.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {

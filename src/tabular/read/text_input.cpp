@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "formats/unicode.hpp"
 #include "tabular/read/limits.hpp"
+#include "tabular/read/unicode.hpp"
 
 namespace hl::io {
 namespace {

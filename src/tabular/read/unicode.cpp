@@ -1,4 +1,4 @@
-#include "formats/unicode.hpp"
+#include "tabular/read/unicode.hpp"
 
 #include <utf8proc.h>
 
