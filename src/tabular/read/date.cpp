@@ -1,3 +1,5 @@
+// The calendar is std::chrono's. The scanning is done here, since Howard Hinnant's date takes eight times the
+// instructions for a cell whose format is known, and would have to try several.
 #include "tabular/read/date.hpp"
 
 #include <algorithm>

@@ -1,4 +1,6 @@
 // As much of the zip format as NumPy writes: stored or deflated members, and zip64.
+// Debian 12's minizip misreads zip64, which an NPZ file past 2 GiB needs, and its libzip cannot be linked
+// statically.
 #pragma once
 
 #include <zlib.h>
