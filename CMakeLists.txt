@@ -22,10 +22,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/cuda.cmake)
+include(cmake/dependencies.cmake)
 include(cmake/levels.cmake)
-
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(Threads REQUIRED)
 
 add_library(hotloop STATIC)
 add_library(hotloop::hotloop ALIAS hotloop)

@@ -6,7 +6,7 @@ hotloop_program(hotloop-cli
   training.cpp)
 set_target_properties(hotloop-cli PROPERTIES OUTPUT_NAME hotloop)
 # It asks the library's inner levels about GPUs and files, to keep those questions out of the public API.
-target_link_libraries(hotloop-cli PRIVATE hotloop_tabular_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(hotloop-cli PRIVATE hotloop_tabular_headers hotloop_mpi_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(hotloop-cli PRIVATE HOTLOOP_VERSION="${PROJECT_VERSION}")
 # No time is spent here, and CLI11 is slow to optimize.
 target_compile_options(hotloop-cli PRIVATE -O0)

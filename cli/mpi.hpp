@@ -1,12 +1,9 @@
-// Open MPI, loaded only when its launcher has started this process. The program neither needs it to be built
-// nor to run, so the little of its interface that is used is declared here.
+// Open MPI, loaded only when its launcher has started this process, so that the program runs without it.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
-
-#include "tensor/shared_library.hpp"
 
 namespace hl::cli {
 
@@ -27,15 +24,6 @@ class Mpi {
   void leave() const;
 
  private:
-  /// Open MPI's handles are the addresses of its variables.
-  using Handle = void*;
-
-  template <class... Arguments>
-  void call(const char* name, Arguments... arguments) const;
-  [[nodiscard]] Handle handle(const char* name) const { return library_.function<void>(name); }
-
-  SharedLibrary library_;
-  Handle world_;
   int rank_ = 0;
   int size_ = 1;
   int local_rank_;

@@ -3,13 +3,15 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hotloop)
+# A project that links hotloop need not have the static libraries that it uses.
+foreach(archive IN LISTS hotloop_archives)
+  file(REAL_PATH ${archive} archive)
+  install(FILES ${archive} DESTINATION ${CMAKE_INSTALL_LIBDIR}/hotloop)
+  cmake_path(GET archive FILENAME archive)
+  target_link_libraries(hotloop INTERFACE
+    "$<INSTALL_INTERFACE:$<LINK_ONLY:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/hotloop/${archive}>>")
+endforeach()
 target_link_libraries(hotloop INTERFACE "$<INSTALL_INTERFACE:$<LINK_ONLY:hotloop::dependencies>>")
-# A project that links hotloop need not have utf8proc.
-file(REAL_PATH ${UTF8PROC_LIBRARY} utf8proc)
-install(FILES ${utf8proc} DESTINATION ${CMAKE_INSTALL_LIBDIR}/hotloop)
-cmake_path(GET utf8proc FILENAME utf8proc)
-target_link_libraries(hotloop INTERFACE
-  "$<INSTALL_INTERFACE:$<LINK_ONLY:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/hotloop/${utf8proc}>>")
 install(TARGETS hotloop EXPORT hotloop-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/hotloop TYPE INCLUDE)
 install(EXPORT hotloop-targets NAMESPACE hotloop:: DESTINATION ${config_folder})

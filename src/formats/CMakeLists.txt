@@ -1,19 +1,18 @@
-find_package(ZLIB REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_path(UTF8PROC_INCLUDE_DIR utf8proc.h)
-find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc)  # Linked statically, it need not be installed with hotloop.
-if(NOT UTF8PROC_INCLUDE_DIR OR NOT UTF8PROC_LIBRARY)
-  message(FATAL_ERROR "hotloop needs utf8proc: on Debian and Ubuntu, libutf8proc-dev")
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-hotloop_level(formats BELOW train SOURCES ${sources} LIBRARIES ZLIB::ZLIB Threads::Threads ${UTF8PROC_LIBRARY})
-target_include_directories(hotloop_formats SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
+if(hotloop_downloads)
+  list(FILTER sources EXCLUDE REGEX "/download_absent\\.cpp$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/(download|http|sha256)\\.cpp$")
+endif()
+hotloop_level(formats BELOW train SOURCES ${sources} LIBRARIES ZLIB::ZLIB Threads::Threads)
+if(hotloop_downloads)
+  target_include_directories(hotloop_formats SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${NETTLE_INCLUDE_DIR})
+endif()
 target_link_libraries(hotloop_formats_headers INTERFACE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 file(GLOB model_sources CONFIGURE_DEPENDS export/*.cpp model/*.cpp)
 hotloop_objects(hotloop_formats_models ${model_sources})
-target_link_libraries(hotloop_formats_models PRIVATE hotloop_formats_headers)
+target_link_libraries(hotloop_formats_models PRIVATE hotloop_formats_headers hotloop_protozero)
 # These handle text and JSON, and leave the long loops to others. Optimizing them more only slows the build.
 target_compile_options(hotloop_formats_models PRIVATE $<$<CONFIG:Release>:-O1>)
 

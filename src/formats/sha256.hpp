@@ -6,7 +6,7 @@
 
 namespace hl::io {
 
-/// The SHA-256 digest of FIPS 180-4, as 64 lower-case hexadecimal digits.
+/// The SHA-256 digest, as 64 lower-case hexadecimal digits. Throws DataError if Nettle is not installed.
 [[nodiscard]] std::string sha256(std::string_view message);
 
 }  // namespace hl::io

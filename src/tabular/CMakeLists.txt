@@ -1,11 +1,5 @@
-find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h)
-if(NOT FAST_FLOAT_INCLUDE_DIR)
-  message(FATAL_ERROR "hotloop needs fast_float: on Debian and Ubuntu, libfast-float-dev")
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS encode/*.cpp read/*.cpp)
-hotloop_level(tabular BELOW formats SOURCES ${sources})
-target_include_directories(hotloop_tabular_headers SYSTEM INTERFACE ${FAST_FLOAT_INCLUDE_DIR})
+hotloop_level(tabular BELOW formats SOURCES ${sources} LIBRARIES hotloop_fast_float hotloop_utf8proc)
 # Position-independent code would otherwise not inline the functions that run for every cell.
 target_compile_options(hotloop_tabular PRIVATE -fno-semantic-interposition)
 # The encoder's loops inline the reader's accessors, so the two folders are compiled as one.

@@ -1,6 +1,7 @@
 #include "formats/export/onnx_graph.hpp"
 
 #include <limits>
+#include <protozero/pbf_writer.hpp>
 
 #include "hotloop/error.hpp"
 #include "tensor/text.hpp"
@@ -27,23 +28,15 @@ Message value_info(const std::string& name, Type type, std::int64_t width) {
 
 }  // namespace
 
-void Message::varint(std::uint64_t value) {
-  for (; value >= 0x80; value >>= 7U) encoded_ += static_cast<char>(value | 0x80U);
-  encoded_ += static_cast<char>(value);
-}
-
 Message& Message::number(unsigned field, std::int64_t value) {
-  varint(field << 3U);
-  varint(static_cast<std::uint64_t>(value));
+  protozero::pbf_writer(encoded_).add_int64(field, value);
   return *this;
 }
 
 Message& Message::bytes(unsigned field, std::string_view value) {
   if (encoded_.size() + value.size() >= std::numeric_limits<std::int32_t>::max())
     throw ValueError("the model is larger than the 2 GiB that an ONNX file can hold");
-  varint(field << 3U | 2U);
-  varint(value.size());
-  encoded_ += value;
+  protozero::pbf_writer(encoded_).add_bytes(field, value.data(), value.size());
   return *this;
 }
 

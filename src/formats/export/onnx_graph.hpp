@@ -19,7 +19,6 @@ class Message {
   [[nodiscard]] const std::string& encoded() const { return encoded_; }
 
  private:
-  void varint(std::uint64_t value);
   std::string encoded_;
 };
 
