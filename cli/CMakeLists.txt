@@ -5,8 +5,8 @@ hotloop_program(hotloop-cli
   arguments.cpp export.cpp info.cpp inspect.cpp main.cpp mpi.cpp output.cpp predict.cpp sweep.cpp train.cpp
   training.cpp)
 set_target_properties(hotloop-cli PROPERTIES OUTPUT_NAME hotloop)
-# It asks the library's inner levels about GPUs and files, to keep those questions out of the public API.
-target_link_libraries(hotloop-cli PRIVATE hotloop_tabular_headers hotloop_mpi_headers CLI11::CLI11 nlohmann_json::nlohmann_json)
+# It sees the public headers alone.
+target_link_libraries(hotloop-cli PRIVATE hotloop_mpi_headers CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(hotloop-cli PRIVATE HOTLOOP_VERSION="${PROJECT_VERSION}")
 # No time is spent here, and CLI11 is slow to optimize.
 target_compile_options(hotloop-cli PRIVATE -O0)

@@ -1,9 +1,7 @@
 #include "hotloop/export.hpp"
 
 #include "arguments.hpp"
-#include "formats/model/members.hpp"
 #include "output.hpp"
-#include "tabular/model/table_file.hpp"
 
 namespace hl::cli {
 
@@ -16,12 +14,7 @@ int export_model(const Arguments& arguments) {
     if (!arguments.c_header.empty()) export_c_header(model, arguments.c_header, arguments.prefix);
     if (!arguments.onnx.empty()) export_onnx(model, arguments.onnx);
   };
-  const io::Archive archive(arguments.model);
-  if (io::has_encoder(archive)) {
-    write(io::get_table_model(archive));
-  } else {
-    write(io::get_model(archive, Device::cpu()));
-  }
+  std::visit(write, load_any_model(arguments.model));
   return Success;
 }
 

@@ -1,43 +1,33 @@
 #include <iostream>
 
 #include "arguments.hpp"
-#include "formats/model/archive.hpp"
-#include "kernels/jit/compiler.hpp"
+#include "hotloop/gpu.hpp"
+#include "hotloop/model_file.hpp"
 #include "output.hpp"
-#include "tensor/census.hpp"
-#include "tensor/gpu.hpp"
-#include "tensor/shared_library.hpp"
-#include "tensor/text.hpp"
 
 namespace hl::cli {
 namespace {
 
-/// Asked of the driver itself, so that a build without CUDA can tell too.
-std::string driver_version() try {
-  int version = 0;
-  if (SharedLibrary({"libcuda.so.1"}).function<int(int*)>("cuDriverGetVersion")(&version) != 0) return "none";
-  return text("for CUDA ", version / 1000, ".", version % 1000 / 10);
-} catch (const DeviceError&) {
-  return "none";
+std::string describe_driver() {
+  const int version = gpu::driver_version();
+  return version == 0 ? "none" : text("for CUDA ", version / 1000, ".", version % 1000 / 10);
 }
 
 Json describe(Device device) {
   Json own{{"device", to_string(device)}, {"name", device.name()}};
   own["executors"] = Json::array({"eager"});
   own["precisions"] = Json::array({"fp32", "bf16"});
-  if constexpr (gpu::kCompiled) {
-    if (device.is_cpu()) return own;
-    const gpu::Properties& properties = gpu::properties(device);
-    const int architecture = properties.architecture;
-    own["compute_capability"] = text(architecture / 10, ".", architecture % 10);
-    own["memory_mib"] = properties.memory_bytes >> 20;
-    own["precisions"] = architecture < 80 ? Json::array({"fp32"}) : Json::array({"fp32", "tf32", "bf16"});
-    own["executors"].push_back("graph");
-    const std::string problem =
-        architecture < 80 ? "it needs compute capability 8.0" : jit::compiler_problem(architecture);
-    if (problem.empty()) own["executors"].push_back("fused");
-    if (!problem.empty()) own["why_not_fused"] = problem;
-  }
+  if (device.is_cpu()) return own;
+  const gpu::Properties& properties = gpu::properties(device);
+  const int architecture = properties.architecture;
+  own["compute_capability"] = text(architecture / 10, ".", architecture % 10);
+  own["memory_mib"] = properties.memory_bytes >> 20;
+  own["precisions"] = architecture < 80 ? Json::array({"fp32"}) : Json::array({"fp32", "tf32", "bf16"});
+  own["executors"].push_back("graph");
+  const std::string problem =
+      architecture < 80 ? "it needs compute capability 8.0" : gpu::compiler_problem(device);
+  if (problem.empty()) own["executors"].push_back("fused");
+  if (!problem.empty()) own["why_not_fused"] = problem;
   return own;
 }
 
@@ -65,8 +55,8 @@ void print_fields(const Json& fields, const std::string& indent) {
 
 int info(const Arguments& arguments) {
   Json result{{"version", HOTLOOP_VERSION},
-              {"built_with_cuda", gpu::kCompiled},
-              {"driver", driver_version()},
+              {"built_with_cuda", gpu::is_built_with_cuda()},
+              {"driver", describe_driver()},
               {"gpus", Device::gpu_count()}};
   const gpu::Census& census = gpu::census();
   if (census.usable.empty()) result["why_no_gpu"] = census.why_none;
@@ -78,7 +68,7 @@ int info(const Arguments& arguments) {
   for (const int index : census.usable) result["devices"].push_back(describe(Device::cuda(index)));
   result["reads"] = Json::array({"CSV", "TSV", "NPY", "NPZ", "IDX", "gzip"});
   result["exports"] = Json::array({"ONNX", "C header"});
-  result["model_format_version"] = io::kFormatVersion;
+  result["model_format_version"] = kFormatVersion;
   if (arguments.json) {
     print_json(result);
   } else {

@@ -4,7 +4,6 @@
 
 #include "arguments.hpp"
 #include "output.hpp"
-#include "tensor/text.hpp"
 
 namespace hl::cli {
 namespace {

@@ -6,21 +6,22 @@
 #include <mpi.h>
 #endif
 
+#include <dlfcn.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <limits>
 #include <thread>
 
 #include "hotloop/error.hpp"
-#include "tensor/shared_library.hpp"
-#include "tensor/system.hpp"
-#include "tensor/text.hpp"
+#include "output.hpp"
 
 namespace hl::cli {
 namespace {
 
 int number_in(const char* variable) {
-  return static_cast<int>(std::strtol(environment(variable).c_str(), nullptr, 10));
+  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+  return value == nullptr ? 0 : static_cast<int>(std::strtol(value, nullptr, 10));
 }
 
 }  // namespace
@@ -39,19 +40,31 @@ std::unique_ptr<Mpi> Mpi::join() {
 
 namespace {
 
-struct OpenMpi {
+template <class Symbol>
+Symbol* mpi_symbol(const char* name) {
   // Open MPI 3, 4 and 5 have the same name and binary interface.
-  SharedLibrary library{std::vector<std::string>{"libmpi.so.40"}};
-  HL_IMPORT(library, MPI_Init_thread);
-  HL_IMPORT(library, MPI_Comm_rank);
-  HL_IMPORT(library, MPI_Comm_size);
-  HL_IMPORT(library, MPI_Ibarrier);
-  HL_IMPORT(library, MPI_Test);
-  HL_IMPORT(library, MPI_Bcast);
-  HL_IMPORT(library, MPI_Finalize);
+  static void* const library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_LOCAL);
+  if (void* address = library == nullptr ? nullptr : dlsym(library, name))
+    return reinterpret_cast<Symbol*>(address);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps it per thread.
+  throw DeviceError(text("cannot load libmpi.so.40: add its folder to LD_LIBRARY_PATH; ", dlerror()));
+}
+
+/// Declares a member that has the name and type of an MPI function, and points to it.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define IMPORT_MPI(name) decltype(::name)* const name = mpi_symbol<decltype(::name)>(#name)
+
+struct OpenMpi {
+  IMPORT_MPI(MPI_Init_thread);
+  IMPORT_MPI(MPI_Comm_rank);
+  IMPORT_MPI(MPI_Comm_size);
+  IMPORT_MPI(MPI_Ibarrier);
+  IMPORT_MPI(MPI_Test);
+  IMPORT_MPI(MPI_Bcast);
+  IMPORT_MPI(MPI_Finalize);
   // MPI_COMM_WORLD and MPI_BYTE are the addresses of these.
-  MPI_Comm world = library.function<ompi_communicator_t>("ompi_mpi_comm_world");
-  MPI_Datatype byte = library.function<ompi_datatype_t>("ompi_mpi_byte");
+  MPI_Comm world = mpi_symbol<ompi_communicator_t>("ompi_mpi_comm_world");
+  MPI_Datatype byte = mpi_symbol<ompi_datatype_t>("ompi_mpi_byte");
 };
 
 const OpenMpi& open_mpi() {

@@ -4,10 +4,9 @@
 #include <iomanip>
 #include <iostream>
 
+#include "hotloop/atomic_file.hpp"
 #include "hotloop/error.hpp"
-#include "tensor/census.hpp"
-#include "tensor/system.hpp"
-#include "tensor/text.hpp"
+#include "hotloop/gpu.hpp"
 
 namespace hl::cli {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,14 @@
 namespace hl::cli {
 
 using Json = nlohmann::ordered_json;
+
+/// The parts, joined as a stream prints them.
+template <class... Parts>
+[[nodiscard]] std::string text(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
 
 /// With the control characters, which a terminal would obey, as blanks.
 [[nodiscard]] std::string printable(std::string words);

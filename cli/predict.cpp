@@ -5,12 +5,9 @@
 #include <iostream>
 
 #include "arguments.hpp"
+#include "hotloop/atomic_file.hpp"
 #include "hotloop/error.hpp"
 #include "output.hpp"
-#include "tabular/encode/encoder_data.hpp"
-#include "tabular/model/predictions.hpp"
-#include "tensor/system.hpp"
-#include "tensor/text.hpp"
 
 namespace hl::cli {
 namespace {
@@ -83,18 +80,16 @@ int eval(const Arguments& arguments) {
 int predict(const Arguments& arguments) {
   check_outputs({{"--out", arguments.out}}, {{"the model", arguments.model}, {"the input", arguments.data}});
   const TableModel model = TableModel::load(arguments.model);
-  std::optional<Replacement> file;
+  std::optional<AtomicFile> file;
   if (!arguments.out.empty()) remove_on_signals(file.emplace(arguments.out).partial());
-  io::PredictionWriter writer(model, options_from(arguments), arguments.probabilities,
-                              [&](std::string_view text) {
-                                if (file) return file->write(text);
-                                if (!(std::cout << text).flush())
-                                  throw DataError("the standard output cannot be written");
-                              });
+  const auto write = [&](std::string_view lines) {
+    if (file) return file->write(lines);
+    if (!(std::cout << lines).flush()) throw DataError("the standard output cannot be written");
+  };
+  const PredictOptions options = options_from(arguments);
   FinalNotes last;
-  io::EncoderData::read_in_parts(
-      model.encoder(), arguments.data, arguments.reading, [&](const Table& part) { writer.write(part); },
-      last.notes);
+  stream_predictions(write, model, arguments.data, arguments.reading, options, arguments.probabilities,
+                     last.notes);
   if (file) file->commit();
   return Success;
 }

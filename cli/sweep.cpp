@@ -5,11 +5,9 @@
 #include <iomanip>
 #include <iostream>
 
+#include "hotloop/gpu.hpp"
 #include "mpi.hpp"
 #include "output.hpp"
-#include "tabular/model/run_file.hpp"
-#include "tensor/census.hpp"
-#include "tensor/text.hpp"
 #include "training.hpp"
 
 namespace hl::cli {
@@ -105,7 +103,7 @@ Json leaderboard_of(const Sweep& sweep) {
                        {"scores", trial.scores},
                        {"loss", trial.loss},
                        {"diverged", std::isnan(trial.score)},
-                       {"settings", Json(io::json_of(trial.settings))}});
+                       {"settings", Json::parse(to_json(trial.settings))}});
   }
   return entries;
 }

@@ -6,7 +6,6 @@
 #include "arguments.hpp"
 #include "hotloop/error.hpp"
 #include "output.hpp"
-#include "tensor/text.hpp"
 #include "training.hpp"
 
 namespace hl::cli {

@@ -1,4 +1,4 @@
-// All of hotloop.
+// All of hotloop, apart from atomic_file.hpp and poll.hpp, which few programs need.
 #pragma once
 
 #include "hotloop/check_layer.hpp"
@@ -8,6 +8,7 @@
 #include "hotloop/encoder.hpp"
 #include "hotloop/error.hpp"
 #include "hotloop/export.hpp"
+#include "hotloop/gpu.hpp"
 #include "hotloop/idx.hpp"
 #include "hotloop/layer.hpp"
 #include "hotloop/layers.hpp"

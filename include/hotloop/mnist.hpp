@@ -25,6 +25,8 @@ struct MnistOptions {
   std::filesystem::path directory{};
   /// Called before each file is requested.
   std::function<void(const std::string& url)> on_download{};
+  /// The folder of the sample. If empty, the one that was installed with the program or with this header.
+  std::filesystem::path sample{};
 };
 
 struct Mnist {

@@ -49,6 +49,10 @@ struct ReadOptions {
   std::optional<int> first_year{};
 };
 
+/// The cells that count as missing among categories, unless ReadOptions says otherwise. The empty one is
+/// first.
+[[nodiscard]] std::vector<std::string> usual_missing_spellings();
+
 /// A handle to one column, which keeps its table alive.
 class Column {
  public:

@@ -6,6 +6,8 @@
 #include <functional>
 #include <iosfwd>
 #include <string>
+#include <string_view>
+#include <variant>
 #include <vector>
 
 #include "hotloop/encoder.hpp"
@@ -69,9 +71,21 @@ class TableModel {
   std::vector<Sequential> networks_;
 };
 
+/// A TableModel if the file holds an encoder, and otherwise its network, on the CPU.
+[[nodiscard]] std::variant<Sequential, TableModel> load_any_model(const std::filesystem::path& path);
+
 /// Writes CSV: "prediction", an ensemble's "spread", and if wanted the probability of each class. A label
 /// that a spreadsheet would run as a formula gets an apostrophe in front.
 void write_predictions(std::ostream& out, const TableModel& model, const Table& table,
                        const PredictOptions& options = {}, bool probabilities = false);
+
+/// Takes the next stretch of text, or throws.
+using TextSink = std::function<void(std::string_view)>;
+
+/// The same for a file or a pipe of any length, of which it holds only a part at a time. `notes` gets the
+/// table's notes; if this throws, those on the rows so far.
+void stream_predictions(const TextSink& sink, const TableModel& model, const std::filesystem::path& path,
+                        const ReadOptions& reading, const PredictOptions& options, bool probabilities,
+                        std::vector<std::string>& notes);
 
 }  // namespace hl

@@ -60,6 +60,38 @@ struct TableSettings {
   std::optional<double> validation{};
 };
 
+/// Calls `visit(name, member)` for each of the optional settings, with its name in files and searches.
+template <class Visit>
+void for_each_setting(Visit visit) {
+  using S = TableSettings;
+  visit("numeric-bins", &S::numeric_bins);
+  visit("max-categories", &S::max_categories);
+  visit("hidden", &S::hidden);
+  visit("activation", &S::activation);
+  visit("norm", &S::norm);
+  visit("dropout", &S::dropout);
+  visit("residual", &S::residual);
+  visit("loss", &S::loss);
+  visit("label-smoothing", &S::label_smoothing);
+  visit("balance", &S::balance);
+  visit("optimizer", &S::optimizer);
+  visit("lr", &S::lr);
+  visit("momentum", &S::momentum);
+  visit("weight-decay", &S::weight_decay);
+  visit("schedule", &S::schedule);
+  visit("warmup", &S::warmup);
+  visit("clip-norm", &S::clip_norm);
+  visit("average-decay", &S::average_decay);
+  visit("batch", &S::batch);
+  visit("epochs", &S::epochs);
+  visit("patience", &S::patience);
+  visit("seed", &S::seed);
+  visit("validation", &S::validation);
+}
+
+/// An object with the settings that are set, under those names.
+[[nodiscard]] std::string to_json(const TableSettings& settings);
+
 struct TableTraining {
   TableModel model;
   /// With nothing left unset.

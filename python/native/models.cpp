@@ -2,9 +2,9 @@
 #include <map>
 #include <sstream>
 
-#include "formats/mnist_origins.hpp"
 #include "hotloop/export.hpp"
 #include "hotloop/layers.hpp"
+#include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
 #include "layers/model_storage.hpp"
 #include "streams.hpp"
@@ -54,11 +54,7 @@ nb::dict parameters_of(const Sequential& model) {
 }
 
 nb::object mnist(const path& directory, const path& sample) {
-  const Mnist digits = released([&] {
-    io::MnistOrigins origins = io::default_mnist_origins();
-    origins.sample = sample;
-    return io::load_mnist({.directory = directory}, origins);
-  });
+  const Mnist digits = released([&] { return load_mnist({.directory = directory, .sample = sample}); });
   const auto rows = [](const Dataset& data) {
     return make("Dataset", numpy_object(data.inputs), numpy_object(data.targets), data.input_scale);
   };

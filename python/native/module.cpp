@@ -1,9 +1,7 @@
 // The module's entry, and its exceptions.
 #include "module.hpp"
 
-#include "hotloop/device.hpp"
-#include "tensor/census.hpp"
-#include "tensor/shared_library.hpp"
+#include "hotloop/gpu.hpp"
 
 namespace hl::python {
 namespace {
@@ -45,7 +43,7 @@ void bind(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = HOTLOOP_VERSION;
   module.def("gpu_count", &Device::gpu_count, Released());
-  module.def("prefer_libraries_in", &SharedLibrary::prefer_folders);
+  module.def("prefer_libraries_in", &gpu::prefer_libraries_in);
   bind_tensors(module);
   bind_models(module);
   bind_trainer(module);

@@ -5,17 +5,13 @@
 #include <set>
 #include <vector>
 
-#if HOTLOOP_CUDA
-#include "tensor/cuda_status.hpp"
-#endif
+#include "hotloop/gpu.hpp"
 
 namespace hl::python {
-
-#if HOTLOOP_CUDA
 namespace {
 
 struct Held {
-  std::shared_ptr<CUevent_st> done;
+  gpu::Event done;
   nb::object owners;
 };
 
@@ -41,30 +37,31 @@ Retired& retired() {
 
 void hold_while_queued(nb::object owners, Device device) {
   if (device.is_cpu()) return;
-  const gpu::DeviceGuard guard(device);
-  cudaEvent_t event = nullptr;
-  gpu::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-  const std::shared_ptr<CUevent_st> done(event, [](cudaEvent_t own) { gpu::discard(cudaEventDestroy(own)); });
-  gpu::check(cudaEventRecord(event, Stream::current(device).handle()), "cudaEventRecord");
+  gpu::Event done(device);
+  done.record(Stream::current(device));
   held().push_back({done, std::move(owners)});
 
   // A host that runs far ahead of the GPU would otherwise hold more and more batches.
   constexpr std::size_t kMostHeld = 32;
   if (held().size() > kMostHeld) {
-    const std::shared_ptr<CUevent_st> oldest = held().front().done;
-    gpu::check(released([&] { return cudaEventSynchronize(oldest.get()); }), "cudaEventSynchronize");
+    const gpu::Event oldest = held().front().done;
+    released([&] { oldest.synchronize(); });
   }
   release_finished();
 }
 
 void release_finished() {
-  while (!held().empty()) {
-    const cudaError_t status = cudaEventQuery(held().front().done.get());
-    if (status == cudaErrorNotReady) return gpu::discard(status);
-    // Dropping the owners runs Python code, which may come back here, so they leave the queue first.
-    const Held first = std::move(held().front());
+  // Dropping the owners runs Python code, which may come back here, so they leave the queue first.
+  const auto take_first = [] {
+    Held first = std::move(held().front());
     held().pop_front();
-    gpu::check(status, "cudaEventQuery");
+    return first;
+  };
+  try {
+    while (!held().empty() && held().front().done.is_done()) take_first();
+  } catch (const Error&) {
+    take_first();  // Its failure is reported once.
+    throw;
   }
 }
 
@@ -86,16 +83,5 @@ void free_retired() {
     if (waited.insert(tensor->device().index()).second) gpu::synchronize_all(tensor->device());
   }
 }
-
-#else
-
-// NOLINTBEGIN(performance-unnecessary-value-param): with CUDA they are kept.
-void hold_while_queued(nb::object /*owners*/, Device /*device*/) {}
-void release_finished() {}
-void retire(std::unique_ptr<Tensor> /*tensor*/) noexcept {}
-void free_retired() {}
-// NOLINTEND(performance-unnecessary-value-param)
-
-#endif
 
 }  // namespace hl::python

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <exception>
 
+#include "hotloop/poll.hpp"
 #include "module.hpp"
-#include "train/poll.hpp"
 
 namespace hl::python {
 

@@ -1,14 +1,12 @@
 // Tables and their models.
 #include <algorithm>
 
+#include "hotloop/atomic_file.hpp"
 #include "hotloop/export.hpp"
 #include "hotloop/table_training.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "recipe.hpp"
 #include "supervisor.hpp"
-#include "tabular/model/settings.hpp"
-#include "tabular/read/cell.hpp"
-#include "tensor/system.hpp"
 #include "tensors.hpp"
 
 namespace hl::python {
@@ -40,10 +38,10 @@ ReadOptions read_options_of(const nb::dict& given) {
 
 /// Calls `visit(name, field)` for each setting but the task.
 template <class Settings, class Visit>
-void for_each_setting(Settings& own, Visit visit) {
+void for_each_field(Settings& own, Visit visit) {
   visit("target", own.target);
   visit("drop", own.drop);
-  io::each_setting([&](std::string name, auto member) {
+  for_each_setting([&](std::string name, auto member) {
     std::ranges::replace(name, '-', '_');
     visit(name.c_str(), own.*member);
   });
@@ -63,7 +61,7 @@ nb::object score_object(const Score& score) {
 nb::tuple train(const Table& table, const nb::dict& given) {
   const Fields fields(given);
   TableSettings settings;
-  for_each_setting(settings, [&](const char* name, auto& field) { fields.read(name, field); });
+  for_each_field(settings, [&](const char* name, auto& field) { fields.read(name, field); });
   fields.read("task", settings.task, parse_task);
 
   Supervisor supervisor(fields["stop"]);
@@ -95,7 +93,7 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   supervisor.rethrow();
 
   nb::dict chosen;
-  for_each_setting(training.settings, [&](const char* name, const auto& field) { chosen[name] = field; });
+  for_each_field(training.settings, [&](const char* name, const auto& field) { chosen[name] = field; });
   chosen["task"] = to_string(training.settings.task);
   return nb::make_tuple(training.model, score ? score_object(*score) : nb::none(), chosen,
                         strings_of(training.notes), object_of(training.epochs), training.best_epoch,
@@ -114,7 +112,7 @@ void bind_tables(nb::module_& module) {
         for (const Column& column : self.columns()) types.append(to_string(column.type()));
         return types;
       });
-  module.def("missing_spellings", [] { return strings_of(io::MissingSpellings(ReadOptions()).words()); });
+  module.def("missing_spellings", [] { return strings_of(usual_missing_spellings()); });
   module.def("read_table", [](const path& file, const nb::dict& given) {
     const ReadOptions options = read_options_of(given);
     return released([&] { return read_table(file, options); });

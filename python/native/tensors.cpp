@@ -5,7 +5,6 @@
 
 #include "hotloop/tensor_math.hpp"
 #include "streams.hpp"
-#include "tensor/text.hpp"
 
 namespace hl::python {
 namespace {
@@ -28,7 +27,8 @@ Device device_of(const nb::ndarray<nb::ro>& array) {
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Device::cpu();
   if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value)
     return Device::cuda(array.device_id());
-  throw DeviceError(text("the array is on DLPack device type ", type, ", which is not the CPU or CUDA"));
+  throw DeviceError("the array is on DLPack device type " + std::to_string(type) +
+                    ", which is not the CPU or CUDA");
 }
 
 /// An object of the framework that shares the tensor's memory.
@@ -80,14 +80,15 @@ void require_finite(const Tensor& tensor, std::string_view role) {
     const auto bad = std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); });
     if (bad == values.end()) continue;
     const std::int64_t at = bad - values.begin();
-    throw DataError(text("row ", begin + at / width, ", column ", at % width, " of the ", role, " is ",
-                         std::isnan(*bad) ? "NaN" : "infinite, or too large for float32"));
+    throw DataError("row " + std::to_string(begin + at / width) + ", column " + std::to_string(at % width) +
+                    " of the " + std::string(role) + " is " +
+                    (std::isnan(*bad) ? "NaN" : "infinite, or too large for float32"));
   }
 }
 
 void require_finite(const Dataset& rows, std::string_view prefix) {
-  require_finite(rows.inputs, text(prefix, "inputs"));
-  require_finite(rows.targets, text(prefix, "targets"));
+  require_finite(rows.inputs, std::string(prefix) + "inputs");
+  require_finite(rows.targets, std::string(prefix) + "targets");
 }
 
 nb::object tensor_object(Tensor tensor) { return make("Tensor", std::move(tensor)); }

@@ -90,7 +90,7 @@ Mnist load_mnist(const MnistOptions& options, const MnistOrigins& origins) {
   try {
     return load_cached_or_downloaded(options, origins);
   } catch (const DataError& error) {
-    return load_sample(origins.sample, error.what());
+    return load_sample(options.sample.empty() ? origins.sample : options.sample, error.what());
   }
 }
 

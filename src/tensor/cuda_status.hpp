@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "hotloop/device.hpp"
+#include "hotloop/gpu.hpp"
 
 namespace hl::gpu {
 
@@ -12,10 +12,6 @@ void check(cudaError_t status, const char* what);
 
 /// For destructors, which cannot throw: keeps a failure from surfacing in the caller's next CUDA call.
 void discard(cudaError_t status) noexcept;
-
-/// Waits for every stream of the device. CUDA forbids that during a capture, so it also waits for ours to
-/// end.
-void synchronize_all(Device device);
 
 /// Makes a GPU current, and puts the caller's choice back afterwards.
 class DeviceGuard {

@@ -6,6 +6,7 @@
 #include "hotloop/error.hpp"
 #include "tensor/census.hpp"
 #include "tensor/gpu.hpp"
+#include "tensor/shared_library.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -86,5 +87,15 @@ StreamScope::StreamScope(Stream stream) : stream_(std::move(stream)), outer_(inn
 }
 
 StreamScope::~StreamScope() { innermost_scope = outer_; }
+
+bool gpu::is_built_with_cuda() { return kCompiled; }
+
+int gpu::driver_version() try {
+  int version = 0;
+  return SharedLibrary({"libcuda.so.1"}).function<int(int*)>("cuDriverGetVersion")(&version) == 0 ? version
+                                                                                                  : 0;
+} catch (const DeviceError&) {
+  return 0;
+}
 
 }  // namespace hl

@@ -7,24 +7,13 @@
 #include <memory>
 #include <string>
 
-#include "hotloop/device.hpp"
+#include "hotloop/gpu.hpp"
 
-struct CUevent_st;
 struct CUgraphExec_st;
 
 namespace hl::gpu {
 
 constexpr bool kCompiled = HOTLOOP_CUDA != 0;
-
-struct Properties {
-  std::string name;
-  int architecture = 0;  ///< 90 for compute capability 9.0.
-  int multiprocessors = 0;
-  int shared_bytes_per_block = 0;
-  std::int64_t memory_bytes = 0;
-  bool has_memory_pools = true;
-};
-const Properties& properties(Device device);
 
 /// Allocated, and later freed, in the stream's order.
 std::shared_ptr<void> allocate(std::int64_t bytes, const Stream& stream);
@@ -36,19 +25,6 @@ void copy(void* to, const void* from, std::int64_t bytes, const Stream& stream);
 std::shared_ptr<CUstream_st> create_stream(Device device);
 void synchronize(const Stream& stream);
 bool is_capturing(const Stream& stream);
-
-/// A point in a stream.
-class Event {
- public:
-  explicit Event(Device device);
-  void record(const Stream& stream);
-  /// Later work in `stream` waits for the point last recorded.
-  void hold(const Stream& stream) const;
-  void synchronize() const;
-
- private:
-  std::shared_ptr<CUevent_st> handle_;
-};
 
 /// Work recorded once and launched as a whole.
 class Graph {

@@ -18,6 +18,8 @@ const Census& census() {
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static, readability-named-parameter)
 const Properties& properties(Device) { absent(); }
+std::string compiler_problem(Device) { absent(); }
+void synchronize_all(Device) { absent(); }
 std::shared_ptr<void> allocate(std::int64_t, const Stream&) { absent(); }
 std::shared_ptr<void> allocate_pinned(std::int64_t) { absent(); }
 MemoryUsage memory_usage(Device) { absent(); }
@@ -29,6 +31,7 @@ Event::Event(Device) { absent(); }
 void Event::record(const Stream&) { absent(); }
 void Event::hold(const Stream&) const { absent(); }
 void Event::synchronize() const { absent(); }
+bool Event::is_done() const { absent(); }
 Graph::Graph(Device, const std::function<void()>&) { absent(); }
 void Graph::launch(const Stream&) const { absent(); }
 // NOLINTEND(readability-convert-member-functions-to-static, readability-named-parameter)

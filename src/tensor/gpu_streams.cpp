@@ -60,6 +60,16 @@ void Event::hold(const Stream& stream) const {
 
 void Event::synchronize() const { check(cudaEventSynchronize(handle_.get()), "cudaEventSynchronize"); }
 
+bool Event::is_done() const {
+  const cudaError_t status = cudaEventQuery(handle_.get());
+  if (status == cudaErrorNotReady) {
+    discard(status);
+    return false;
+  }
+  check(status, "cudaEventQuery");
+  return true;
+}
+
 Graph::Graph(Device device, const std::function<void()>& enqueue) {
   const DeviceGuard guard(device);
   const std::shared_lock lock(captures());

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "hotloop/error.hpp"
+#include "hotloop/gpu.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -26,7 +27,7 @@ void* open_preferred(const std::string& name) {
 
 }  // namespace
 
-void SharedLibrary::prefer_folders(std::vector<std::string> folders) {
+void gpu::prefer_libraries_in(std::vector<std::string> folders) {
   const std::scoped_lock lock(preferred_mutex);
   preferred_folders = std::move(folders);
 }

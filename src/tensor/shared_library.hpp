@@ -12,9 +12,6 @@ class SharedLibrary {
   /// Opens the first of the names or paths that loads, for the rest of the process. Throws DeviceError.
   explicit SharedLibrary(const std::vector<std::string>& candidates);
 
-  /// Makes later objects look in these folders first, unless the process has loaded the library already.
-  static void prefer_folders(std::vector<std::string> folders);
-
   /// Where the file that defines the function lies, with links followed.
   [[nodiscard]] std::string folder_of(const char* function) const;
 

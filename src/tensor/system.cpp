@@ -17,7 +17,7 @@ namespace hl {
 
 namespace fs = std::filesystem;
 
-Replacement::Replacement(const fs::path& path) : path_(path), target_(path) {
+AtomicFile::AtomicFile(const fs::path& path) : path_(path), target_(path) {
   // A link stays a link, and what it points to is replaced.
   std::error_code error;
   for (int hops = 0; hops < 40 && fs::is_symlink(target_, error); ++hops)
@@ -35,12 +35,12 @@ Replacement::Replacement(const fs::path& path) : path_(path), target_(path) {
   if (exists) ::fchmod(file_, old.st_mode & 0777U);  // Some file systems have no modes.
 }
 
-Replacement::~Replacement() {
+AtomicFile::~AtomicFile() {
   if (file_ >= 0) ::close(file_);
   if (!partial_.empty()) ::unlink(partial_.c_str());
 }
 
-void Replacement::write(std::string_view bytes) const {
+void AtomicFile::write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t count = ::write(file_, bytes.data(), bytes.size());
     check(count >= 0 || errno == EINTR);
@@ -48,7 +48,7 @@ void Replacement::write(std::string_view bytes) const {
   }
 }
 
-void Replacement::commit() {
+void AtomicFile::commit() {
   check(::fsync(file_) == 0);
   check(::close(std::exchange(file_, -1)) == 0);
   check(::rename(partial_.c_str(), target_.c_str()) == 0);
@@ -58,13 +58,13 @@ void Replacement::commit() {
   check(file_ < 0 || ::fsync(file_) == 0 || errno == EINVAL);
 }
 
-fs::path Replacement::folder() const { return target_.has_parent_path() ? target_.parent_path() : "."; }
+fs::path AtomicFile::folder() const { return target_.has_parent_path() ? target_.parent_path() : "."; }
 
-void Replacement::fail(const std::string& reason) const {
+void AtomicFile::fail(const std::string& reason) const {
   throw DataError(text(path_.string(), ": cannot be written: ", reason));
 }
 
-void Replacement::check(bool succeeded) const {
+void AtomicFile::check(bool succeeded) const {
   if (!succeeded) fail(std::generic_category().message(errno));
 }
 
@@ -80,11 +80,11 @@ fs::path cache_root() {
 }
 
 void write_atomically(const fs::path& path, std::string_view contents) {
-  Replacement file(path);
+  AtomicFile file(path);
   file.write(contents);
   file.commit();
 }
 
-void require_writable(const fs::path& path) { Replacement(path).write("\n"); }
+void require_writable(const fs::path& path) { AtomicFile(path).write("\n"); }
 
 }  // namespace hl

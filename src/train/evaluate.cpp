@@ -5,11 +5,11 @@
 #include <limits>
 #include <numeric>
 
+#include "hotloop/poll.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "kernels/ops.hpp"
 #include "layers/calls.hpp"
 #include "layers/chain.hpp"
-#include "train/poll.hpp"
 
 namespace hl {
 namespace {

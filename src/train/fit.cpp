@@ -5,11 +5,11 @@
 #include <limits>
 
 #include "hotloop/error.hpp"
+#include "hotloop/poll.hpp"
 #include "layers/chain.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/feed.hpp"
-#include "train/poll.hpp"
 #include "train/validator.hpp"
 
 namespace hl {

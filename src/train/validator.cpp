@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "hotloop/error.hpp"
+#include "hotloop/poll.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/evaluate.hpp"
-#include "train/poll.hpp"
 
 namespace hl {
 

@@ -4,10 +4,8 @@
 #include <sstream>
 
 #include "formats/model/checkpoint.hpp"
-#include "formats/model/members.hpp"
 #include "hotloop/hotloop.hpp"
 #include "tabular/model/run_file.hpp"
-#include "tabular/model/table_file.hpp"
 
 namespace hl::test {
 namespace {
@@ -38,13 +36,13 @@ void mutate_section(const std::filesystem::path& path, std::size_t which,
 
 void use_model_file(const std::filesystem::path& path) {
   const io::Archive archive(path);
-  if (io::has_encoder(archive)) {
-    static_cast<void>(io::get_table_model(archive));
+  const auto loaded = load_any_model(path);
+  if (std::holds_alternative<TableModel>(loaded)) {
     static const Table table = read_table(HOTLOOP_FIXTURES "/version1-table.csv");
     if (archive.has("run")) static_cast<void>(io::SavedRun(path).settings_for({}, table));
     return;
   }
-  const Sequential model = io::get_model(archive, Device::cpu());
+  const auto& model = std::get<Sequential>(loaded);
   Trainer trainer(model, MSE(), Adam(),
                   {.batch = 8, .schedule = Cosine(), .device = Device::cpu(), .average_decay = 0.9});
   io::get_training(archive, trainer);

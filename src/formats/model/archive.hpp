@@ -6,15 +6,12 @@
 
 #include "formats/model/json.hpp"
 #include "formats/model/safetensors.hpp"
-#include "hotloop/sequential.hpp"
+#include "hotloop/model_file.hpp"
 
 namespace hl::io {
 
-inline constexpr int kFormatVersion = 1;
 /// Begins the names of the tensors that a checkpoint adds.
 inline constexpr std::string_view kTrainingPrefix = "training.";
-/// The section of a model that a sweep found, and the key of a journal's heading.
-inline constexpr const char* kSweepSection = "sweep";
 
 class Archive {
  public:

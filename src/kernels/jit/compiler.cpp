@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hotloop/error.hpp"
+#include "hotloop/gpu.hpp"
 #include "kernels/jit/disk_cache.hpp"
 #include "kernels/jit/headers.hpp"
 #include "tensor/shared_library.hpp"
@@ -154,3 +155,7 @@ std::string compile(const std::string& source, int architecture, Math math) {
 }
 
 }  // namespace hl::jit
+
+std::string hl::gpu::compiler_problem(Device device) {
+  return jit::compiler_problem(properties(device).architecture);
+}

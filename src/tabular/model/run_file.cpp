@@ -26,7 +26,7 @@ TableSettings settings_in(const Json& entries) {
   TableSettings settings{entries.at("target").get<std::string>(),
                          entries.value("drop", std::vector<std::string>()),
                          parse_task(entries.at("task").get<std::string>())};
-  each_setting([&]<class T>(const char* flag, std::optional<T> TableSettings::* member) {
+  for_each_setting([&]<class T>(const char* flag, std::optional<T> TableSettings::* member) {
     // A setting that is newer than the file takes its default.
     if (entries.contains(flag)) settings.*member = entries[flag].get<T>();
   });
@@ -56,7 +56,7 @@ Json json_of(const TableSettings& settings) {
   if (!settings.target.empty()) entries["target"] = settings.target;
   if (!settings.drop.empty()) entries["drop"] = settings.drop;
   if (settings.task != Task::Auto) entries["task"] = to_string(settings.task);
-  each_setting([&](const char* flag, auto member) {
+  for_each_setting([&](const char* flag, auto member) {
     if (const auto& value = settings.*member) entries[flag] = *value;
   });
   return entries;
@@ -233,3 +233,7 @@ bool SavedRun::restore(TableTraining& training, Unfinished& unfinished) const {
 }
 
 }  // namespace hl::io
+
+std::string hl::to_json(const TableSettings& settings) {
+  return io::json_of(settings).dump(-1, ' ', false, io::Json::error_handler_t::replace);
+}

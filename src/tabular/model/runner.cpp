@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "hotloop/poll.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "tabular/model/answers.hpp"
-#include "train/poll.hpp"
 
 namespace hl::io {
 namespace {

@@ -5,35 +5,6 @@
 
 namespace hl::io {
 
-/// Calls `visit(flag, member)` for each setting that may be unset.
-template <class Visit>
-void each_setting(Visit visit) {
-  using S = TableSettings;
-  visit("numeric-bins", &S::numeric_bins);
-  visit("max-categories", &S::max_categories);
-  visit("hidden", &S::hidden);
-  visit("activation", &S::activation);
-  visit("norm", &S::norm);
-  visit("dropout", &S::dropout);
-  visit("residual", &S::residual);
-  visit("loss", &S::loss);
-  visit("label-smoothing", &S::label_smoothing);
-  visit("balance", &S::balance);
-  visit("optimizer", &S::optimizer);
-  visit("lr", &S::lr);
-  visit("momentum", &S::momentum);
-  visit("weight-decay", &S::weight_decay);
-  visit("schedule", &S::schedule);
-  visit("warmup", &S::warmup);
-  visit("clip-norm", &S::clip_norm);
-  visit("average-decay", &S::average_decay);
-  visit("batch", &S::batch);
-  visit("epochs", &S::epochs);
-  visit("patience", &S::patience);
-  visit("seed", &S::seed);
-  visit("validation", &S::validation);
-}
-
 /// A setting after its default has been chosen.
 template <class T>
 [[nodiscard]] T chosen(const std::optional<T>& setting) {

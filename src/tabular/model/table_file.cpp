@@ -12,8 +12,6 @@ void put_table_model(Archive& archive, const TableModel& model) {
   put_models(archive, networks, {{"encoder", parse_json(model.encoder().to_json())}});
 }
 
-bool has_encoder(const Archive& archive) { return members_in(archive)[0].contains("encoder"); }
-
 TableModel get_table_model(const Archive& archive) {
   const Json members = members_in(archive);
   if (!members[0].contains("encoder"))
@@ -35,6 +33,12 @@ TableModel get_table_model(const Archive& archive) {
 
 TableModel TableModel::load(const std::filesystem::path& path) {
   return io::get_table_model(io::Archive(path));
+}
+
+std::variant<Sequential, TableModel> load_any_model(const std::filesystem::path& path) {
+  const io::Archive archive(path);
+  if (io::members_in(archive)[0].contains("encoder")) return io::get_table_model(archive);
+  return io::get_model(archive, Device::cpu());
 }
 
 void TableModel::save(const std::filesystem::path& path) const {

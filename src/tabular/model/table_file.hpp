@@ -6,8 +6,10 @@
 
 namespace hl::io {
 
+/// The section of a model that a sweep found, and the key of a journal's heading.
+inline constexpr const char* kSweepSection = "sweep";
+
 void put_table_model(Archive& archive, const TableModel& model);
-[[nodiscard]] bool has_encoder(const Archive& archive);
 [[nodiscard]] TableModel get_table_model(const Archive& archive);
 
 }  // namespace hl::io

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "hotloop/error.hpp"
+#include "tabular/read/cell.hpp"
 #include "tabular/read/data.hpp"
 #include "tabular/read/date.hpp"
 #include "tensor/text.hpp"
@@ -76,6 +77,8 @@ DateOrder parse_date_order(std::string_view name) {
   if (name == "mdy") return DateOrder::MonthFirst;
   throw ValueError("unknown date order " + io::quote(name) + "; choose auto, dmy or mdy");
 }
+
+std::vector<std::string> usual_missing_spellings() { return io::MissingSpellings(ReadOptions()).words(); }
 
 const std::string& Column::name() const noexcept { return data_->name; }
 ColumnType Column::type() const noexcept { return data_->format.type; }

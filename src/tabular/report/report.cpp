@@ -105,7 +105,7 @@ std::string settings(const TableTraining& training) {
     html += text("<div><dt>", name, "</dt><dd>", escape_html(value), "</dd></div>\n");
   };
   add("task", to_string(training.settings.task));
-  io::each_setting(
+  for_each_setting(
       [&](const char* flag, auto member) { add(flag, spelled(io::chosen(training.settings.*member))); });
   add("device", training.device.name());
   add("executor", to_string(training.executor));

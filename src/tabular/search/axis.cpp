@@ -67,7 +67,7 @@ bool is_searchable(std::string_view flag) {
 
 void require_searchable(const std::string& name) {
   std::vector<std::string> names{"width", "depth"};
-  each_setting([&](const char* flag, auto /*member*/) {
+  for_each_setting([&](const char* flag, auto /*member*/) {
     if (is_searchable(flag)) names.emplace_back(flag);
   });
   if (std::ranges::count(names, name) > 0) return;
@@ -112,7 +112,7 @@ Axis::Axis(std::string words) : words_(std::move(words)) {
 
 void Axis::read_range(const std::string& low, const std::string& high) {
   bool is_number = is_whole_ = flag() != name_;
-  each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::* /*member*/) {
+  for_each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::* /*member*/) {
     if (own != name_) return;
     is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
     is_whole_ = std::is_integral_v<T>;
@@ -148,7 +148,7 @@ std::string Axis::flag() const { return name_ == "width" || name_ == "depth" ? "
 
 bool Axis::is_set_in(const TableSettings& settings) const {
   bool is_set = false;
-  each_setting([&](const char* own, auto member) { is_set |= own == flag() && (settings.*member); });
+  for_each_setting([&](const char* own, auto member) { is_set |= own == flag() && (settings.*member); });
   return is_set;
 }
 
@@ -160,7 +160,7 @@ void Axis::apply(const std::string& value, TableSettings& settings) const {
     if (depth < 1 || depth > kMaxDepth) throw ValueError(text("a depth must be from 1 to ", kMaxDepth));
     settings.hidden = Shape(depth, widths.at(0));
   }
-  each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::* member) {
+  for_each_setting([&]<class T>(const char* own, std::optional<T> TableSettings::* member) {
     if (own == name_) settings.*member = parse_value<T>(value);
   });
 }

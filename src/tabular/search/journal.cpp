@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tabular/model/run_file.hpp"
+#include "tabular/model/table_file.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
