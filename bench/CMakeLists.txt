@@ -10,4 +10,6 @@ target_compile_options(hotloop-bench PRIVATE -O0)
 hotloop_program(hotloop-bandwidth bandwidth_bench.cpp)
 target_link_libraries(hotloop-bandwidth PRIVATE hotloop_kernels_headers)
 
-hotloop_program(hotloop-read-csv read_csv.cpp)
+if(HOTLOOP_TABULAR)
+  hotloop_program(hotloop-read-csv read_csv.cpp)
+endif()
