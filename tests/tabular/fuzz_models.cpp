@@ -5,7 +5,7 @@
 
 #include "formats/model/checkpoint.hpp"
 #include "hotloop/hotloop.hpp"
-#include "tabular/model/run_file.hpp"
+#include "tabular/model/saved_run.hpp"
 
 namespace hl::test {
 namespace {

@@ -3,11 +3,9 @@
 #include <utility>
 
 #include "hotloop/table_training.hpp"
-#include "layers/model_storage.hpp"
 #include "tabular/encode/encoder_data.hpp"
 #include "tabular/model/caveats.hpp"
-#include "tabular/model/last_average.hpp"
-#include "tabular/model/output_lock.hpp"
+#include "tabular/model/final_weights.hpp"
 #include "tabular/model/run_file.hpp"
 #include "tabular/model/settings.hpp"
 #include "tabular/model/split.hpp"
@@ -130,44 +128,9 @@ void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Datas
 
     const Clock::time_point paused = Clock::now();
     training.stopped = must_stop();
-    if (!run.out.empty()) save();
+    save();
     interval = std::max(run.save_every, 10 * (result.setup_seconds + seconds_since(paused)));
   }
-}
-
-/// How the first checkpoint takes the place of a file that the run does not go on with.
-struct Replacing {
-  std::optional<io::KeptCopy> copy{};
-  /// Until the run has done as many, the file is the better checkpoint.
-  std::int64_t after_epochs = 0;
-  /// An older checkpoint's copy, which the new one supersedes.
-  std::optional<io::KeptCopy> superseded{};
-};
-
-/// Also takes over the copies that a checkpoint in `out` has kept.
-Replacing plan_to_replace(const std::filesystem::path& out, io::RunRows rows, TableTraining& training,
-                          io::Unfinished& unfinished) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(out, absent)) return {};
-  const std::string replaced = out.string() + " exists, and will be replaced. ";
-  if (const std::optional<io::SavedRun> stopped = io::SavedRun::checkpoint_at(out)) {
-    unfinished.kept = stopped->kept_copies();
-    io::note_copies(unfinished.kept, out, training.notes);
-    if (stopped->is_run_of(training.settings, rows)) {
-      training.notes.push_back(
-          text(replaced, "It holds this same run after ", stopped->epochs_done(),
-               " epochs, and stays until those are done again; --resume would skip them."));
-      return {.after_epochs = stopped->epochs_done()};
-    }
-  }
-  const io::KeptCopy copy = io::KeptCopy::planned_for(out);
-  training.notes.push_back(text(replaced, "If this run stops early, the old file is kept as ",
-                                copy.path_beside(out).string(), "."));
-  // The first copy is what the stopped runs set out to replace. Of their checkpoints, the latest is enough.
-  if (unfinished.kept.size() < 2) return {.copy = copy};
-  training.notes.push_back(
-      text("That takes the place of ", unfinished.kept.back().path_beside(out).string(), "."));
-  return {.copy = copy, .superseded = unfinished.kept.back()};
 }
 
 }  // namespace
@@ -175,19 +138,12 @@ Replacing plan_to_replace(const std::filesystem::path& out, io::RunRows rows, Ta
 TableTraining train_table(const Table& table, const TableSettings& settings, const TableRun& run) {
   if (!(run.save_every >= 0.0))
     throw ValueError(text("--save-every must be at least 0, but is ", run.save_every));
-  if (run.resume && run.out.empty()) throw ValueError("--resume needs --out");
-  const io::OutputLock lock(run.out);
-  if (!run.out.empty()) io::remove_needless_copies(run.out);
-  std::optional<io::SavedRun> saved;
-  if (run.resume && std::filesystem::exists(run.out)) saved.emplace(run.out);
-
-  TableTraining training = plan(table, settings, saved);
+  io::RunFile file(run);
+  TableTraining training = plan(table, settings, file.saved());
   if (!run.out.empty()) io::require_storable_run(training);
   const Encoder encoder = training.model.encoder();
   const Dataset data = encoder.encode(table, training.training_rows);
   const Dataset validation = encoder.encode(table, training.validation_rows);
-  const io::RunRows rows{run.out.empty() ? 0 : io::fingerprint_of(data, validation),
-                         saved && saved->rows().split_as_version1};
   io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};
   Trainer& trainer = unfinished.trainer;
   training.device = trainer.device();
@@ -195,50 +151,15 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   training.precision = trainer.precision();
   if (run.executor == Executor::Auto && run.device.is_cuda() && training.executor != Executor::Fused)
     training.notes.push_back(text("Not on the fused executor: ", trainer.executor_reason(), "."));
-  if (run.resume && !saved)
-    training.notes.emplace_back("There is nothing to resume, so training starts anew.");
 
-  if (saved) saved->require_same_rows(training, table, rows);
-  const bool has_work = !saved || saved->restore(training, unfinished);
-  if (std::optional<io::EarlierBest>& best = unfinished.earlier_best;
-      best && saved && saved->rows() != rows) {
-    // Its loss is that of rounded numbers, which may be out of an honest model's reach.
-    const TableModel earlier(encoder, training.model.network().clone());
-    ModelStorage::of(earlier.network()).values.copy_from(best->weights);
-    best->loss = io::trainer_for(training.settings, run, earlier, data).evaluate(validation).loss;
-  }
-  Replacing replacing;
-  if (has_work && !run.out.empty() && (!saved || saved->is_finished()))
-    replacing = plan_to_replace(run.out, rows, training, unfinished);
-  const auto save_checkpoint = [&] {
-    if (std::ssize(training.epochs) < replacing.after_epochs) return;
-    const auto save = [&] { io::save_run(training, rows, &unfinished, run.out); };
-    if (!replacing.copy) return save();
-    std::vector<io::KeptCopy> superseded;
-    if (replacing.superseded) {
-      superseded.push_back(*replacing.superseded);
-      unfinished.kept.pop_back();
-    }
-    unfinished.kept.push_back(*std::exchange(replacing.copy, std::nullopt));
-    io::save_in_place_of(superseded, run.out, [&] { unfinished.kept.back().keep_through(run.out, save); });
-  };
-
+  const bool has_work = file.begin(training, unfinished, table, data, validation);
   if (run.on_start) run.on_start(training);
   if (!has_work) return training;
-  fit_with_checkpoints(training, trainer, data, validation, run, save_checkpoint);
+  fit_with_checkpoints(training, trainer, data, validation, run,
+                       [&] { file.save_checkpoint(training, unfinished); });
   if (training.stopped) return training;
-
-  const std::optional<io::EarlierBest>& earlier = unfinished.earlier_best;
-  if (earlier && earlier->loss < io::validation_loss_at(training.epochs, training.best_epoch)) {
-    ModelStorage::of(training.model.network()).values.copy_from(earlier->weights);
-    training.best_epoch = earlier->epoch;
-  }
-  if (io::prefers_last_average(training, trainer, validation)) {
-    training.model = {encoder, trainer.average()};
-    training.best_epoch = 0;
-  }
-  if (!run.out.empty())
-    io::save_in_place_of(unfinished.kept, run.out, [&] { io::save_run(training, rows, nullptr, run.out); });
+  io::choose_final_weights(training, unfinished, validation);
+  file.save_model(training, unfinished);
   return training;
 }
 

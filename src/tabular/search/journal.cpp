@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "tabular/model/run_file.hpp"
+#include "tabular/model/saved_run.hpp"
 #include "tabular/model/table_file.hpp"
 #include "tensor/system.hpp"
 #include "tensor/text.hpp"

@@ -8,7 +8,7 @@
 #include "tabular/encode/version1.hpp"
 #include "tabular/model/caveats.hpp"
 #include "tabular/model/file_limits.hpp"
-#include "tabular/model/run_file.hpp"
+#include "tabular/model/saved_run.hpp"
 #include "tabular/model/settings.hpp"
 #include "tabular/search/populations.hpp"
 #include "tensor/text.hpp"

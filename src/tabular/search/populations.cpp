@@ -1,6 +1,6 @@
 #include "tabular/search/populations.hpp"
 
-#include "tabular/model/run_file.hpp"
+#include "tabular/model/saved_run.hpp"
 #include "tabular/model/settings.hpp"
 
 namespace hl::io {

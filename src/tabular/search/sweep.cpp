@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "tabular/model/output_lock.hpp"
-#include "tabular/model/run_file.hpp"
+#include "tabular/model/saved_run.hpp"
 #include "tabular/model/table_file.hpp"
 #include "tabular/search/cross_validation.hpp"
 #include "tabular/search/refit.hpp"

@@ -1,10 +1,9 @@
-#include "tabular/model/last_average.hpp"
+#include "tabular/model/final_weights.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "layers/model_storage.hpp"
-#include "tabular/model/run_file.hpp"
 #include "tabular/model/settings.hpp"
 
 namespace hl::io {
@@ -38,8 +37,7 @@ double ratio_without_outliers(const Sequential& network, Trainer& trainer, const
   return sums.last / sums.best;
 }
 
-}  // namespace
-
+/// The lowest loss may be luck, and then the average that has trained longest is the better bet.
 bool prefers_last_average(const TableTraining& training, Trainer& trainer, const Dataset& validation) {
   if (chosen(training.settings.average_decay) == 0.0) return false;
   if (training.best_epoch == 0) return true;
@@ -52,6 +50,20 @@ bool prefers_last_average(const TableTraining& training, Trainer& trainer, const
   // A classifier's few large losses are its overconfidence, and so must count.
   return training.settings.loss == "mse" && last > best &&
          ratio_without_outliers(training.model.network(), trainer, validation) < 1 - luck;
+}
+
+}  // namespace
+
+void choose_final_weights(TableTraining& training, Unfinished& run, const Dataset& validation) {
+  const std::optional<EarlierBest>& earlier = run.earlier_best;
+  if (earlier && earlier->loss < validation_loss_at(training.epochs, training.best_epoch)) {
+    ModelStorage::of(training.model.network()).values.copy_from(earlier->weights);
+    training.best_epoch = earlier->epoch;
+  }
+  if (prefers_last_average(training, run.trainer, validation)) {
+    training.model = {training.model.encoder(), run.trainer.average()};
+    training.best_epoch = 0;
+  }
 }
 
 }  // namespace hl::io
