@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <array>
 #include <iostream>
 
 #include "arguments.hpp"
@@ -16,10 +14,6 @@ Json column_json(const Column& column) {
   return entry;
 }
 
-std::size_t characters_in(const std::string& words) {
-  return std::ranges::count_if(words, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 std::string values_of(const Column& column, std::int64_t rows) {
   if (column.missing() == rows) return "";
   if (column.type() == ColumnType::Numeric) return text("mean ", column.mean());
@@ -31,22 +25,13 @@ std::string values_of(const Column& column, std::int64_t rows) {
 }
 
 void print_columns(const Table& table) {
-  using Line = std::array<std::string, 5>;
-  std::vector<Line> lines{{"index", "name", "type", "missing", "values"}};
+  std::vector<std::vector<std::string>> lines{{"index", "name", "type", "missing", "values"}};
   for (const Column& column : table.columns()) {
     lines.push_back({text(lines.size() - 1), printable(column.name()), to_string(column.type()),
                      text(column.missing()), values_of(column, table.rows())});
   }
-  std::array<std::size_t, 4> widths{};
-  for (const Line& line : lines) {
-    for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], characters_in(line[i]));
-  }
   std::cout << table.rows() << " rows, " << lines.size() - 1 << " columns\n";
-  for (const Line& line : lines) {
-    for (std::size_t i = 0; i < widths.size(); ++i)
-      std::cout << line[i] << std::string(widths[i] + 2 - characters_in(line[i]), ' ');
-    std::cout << line.back() << '\n';
-  }
+  print_aligned(lines);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "output.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <iomanip>
 #include <iostream>
@@ -43,6 +44,22 @@ void print_notes(const std::vector<std::string>& notes) {
 
 void print_json(const Json& result) {
   std::cout << result.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+std::size_t characters_in(const std::string& words) {
+  return std::ranges::count_if(words, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+void print_aligned(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
+  }
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i)
+      std::cout << row[i] << std::string(widths[i] + 2 - characters_in(row[i]), ' ');
+    std::cout << row.back() << '\n';
+  }
 }
 
 Json json_of(const Score& score) {

@@ -25,6 +25,10 @@ template <class... Parts>
 /// To stderr.
 void print_notes(const std::vector<std::string>& notes);
 void print_json(const Json& result);
+/// In UTF-8.
+[[nodiscard]] std::size_t characters_in(const std::string& words);
+/// To stdout, in columns.
+void print_aligned(const std::vector<std::vector<std::string>>& rows);
 /// Device::parse, with a note if `auto` passes over a GPU.
 [[nodiscard]] Device device_named(const std::string& name, bool quiet);
 

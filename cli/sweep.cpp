@@ -77,15 +77,7 @@ void print_leaderboard(const Sweep& sweep) {
                     diverged ? "" : text(std::setprecision(2), trial.deviation)});
     rows.back().insert(rows.back().end(), trial.values.begin(), trial.values.end());
   }
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i)
-      std::cout << row[i] << std::string(widths[i] + 2 - row[i].size(), ' ');
-    std::cout << row.back() << '\n';
-  }
+  print_aligned(rows);
   if (sweep.trials.size() <= kRowsPrinted) return;
   const auto diverged =
       std::ranges::count_if(sweep.trials, [](const Trial& trial) { return std::isnan(trial.score); });

@@ -132,7 +132,6 @@ class Encoder {
   friend struct io::EncoderData;
 
   explicit Encoder(std::shared_ptr<const io::EncoderData> data) : data_(std::move(data)) {}
-  [[nodiscard]] Encoder refit(const Table& table, Rows rows, const EncoderOptions& options) const;
 
   std::shared_ptr<const io::EncoderData> data_;
 };

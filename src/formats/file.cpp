@@ -29,6 +29,12 @@ DataError file_error(const fs::path& path, const std::string& problem) {
   return DataError{path.string() + ": " + problem};
 }
 
+std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before) {
+  if (bytes.empty()) return before;  // zlib would start anew at a null pointer.
+  return static_cast<std::uint32_t>(
+      crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
 std::shared_ptr<Pipe> Pipe::at(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_other(path, ignored)) return nullptr;

@@ -18,6 +18,9 @@ namespace hl::io {
 /// The error "PATH: PROBLEM".
 [[nodiscard]] DataError file_error(const std::filesystem::path& path, const std::string& problem);
 
+/// The CRC-32 of `bytes`, after others whose own is `before`.
+[[nodiscard]] std::uint32_t crc32_of(std::string_view bytes, std::uint32_t before = 0);
+
 /// Contents that can be read only once. What has come is kept, so that each InputFile can start from the top.
 struct Pipe {
   /// Null for a file that can be opened again.

@@ -40,6 +40,8 @@ std::int64_t count_in(const Json& value) {
   return value.get<std::int64_t>();
 }
 
+std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 Json json_of(double value) {
   if (std::isfinite(value)) return value;
   return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";

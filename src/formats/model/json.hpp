@@ -19,6 +19,9 @@ using Json = nlohmann::json;
 /// A whole number from 0 to 2^62.
 [[nodiscard]] std::int64_t count_in(const Json& value);
 
+/// On one line. Bytes that are not UTF-8 become the replacement character.
+[[nodiscard]] std::string line_of(const Json& value);
+
 // JSON has no NaN or infinity, so these spell them as strings.
 [[nodiscard]] Json json_of(double value);
 [[nodiscard]] double number_in(const Json& value);

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <fstream>
-#include <limits>
 #include <system_error>
 
+#include "formats/half.hpp"
 #include "formats/model/header.hpp"
 #include "formats/model/limits.hpp"
 #include "tensor/system.hpp"
@@ -80,14 +79,6 @@ std::vector<Extent> parse_header(std::streambuf& source, std::int64_t header_byt
   }
   if (data_bytes > 0) throw ValueError(text(data_bytes, " bytes follow its last tensor"));
   return extents;
-}
-
-float from_half(std::uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024.0F, exponent - 25);
-  if (exponent == 31) size = fraction == 0.0F ? HUGE_VALF : std::numeric_limits<float>::quiet_NaN();
-  return (bits >> 15) != 0 ? -size : size;
 }
 
 template <class Stored, class Convert>

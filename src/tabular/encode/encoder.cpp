@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <numeric>
 
 #include "formats/file.hpp"
 #include "tabular/encode/differences.hpp"
@@ -13,12 +12,6 @@
 
 namespace hl {
 namespace io {
-
-std::vector<std::int64_t> all_rows(const TableData& table) {
-  std::vector<std::int64_t> rows(table.rows);
-  std::iota(rows.begin(), rows.end(), 0);
-  return rows;
-}
 
 void check_rows(const TableData& table, Encoder::Rows rows) {
   for (const std::int64_t row : rows) {
@@ -274,13 +267,9 @@ Dataset Encoder::encode(const Table& table, Rows rows) const {
   return {encode_inputs(table, usable), targets};
 }
 
-Tensor Encoder::encode_inputs(const Table& table) const {
-  return encode_inputs(table, io::all_rows(*table.data_));
-}
-Dataset Encoder::encode(const Table& table) const { return encode(table, io::all_rows(*table.data_)); }
-TargetRows Encoder::target_rows(const Table& table) const {
-  return target_rows(table, io::all_rows(*table.data_));
-}
+Tensor Encoder::encode_inputs(const Table& table) const { return encode_inputs(table, io::all_rows(table)); }
+Dataset Encoder::encode(const Table& table) const { return encode(table, io::all_rows(table)); }
+TargetRows Encoder::target_rows(const Table& table) const { return target_rows(table, io::all_rows(table)); }
 
 std::vector<std::string> Encoder::decode(const Tensor& outputs) const {
   const std::int64_t width = this->outputs();

@@ -42,9 +42,7 @@ struct EncoderData {
 
   /// As Encoder::fit, but reads the columns that `whole` reads, whatever these rows make of them.
   [[nodiscard]] static Encoder fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
-                                        const EncoderOptions& options) {
-    return whole.refit(table, rows, options);
-  }
+                                        const EncoderOptions& options);
 };
 
 /// Whether a number can take part in statistics. Past fp32's range, its square might overflow.
@@ -61,7 +59,6 @@ struct EncoderData {
   return column.is_categorical() ? column.codes[row] == Dictionary::kAbsent : std::isnan(column.numbers[row]);
 }
 
-[[nodiscard]] std::vector<std::int64_t> all_rows(const TableData& table);
 void check_encoder_options(const EncoderOptions& options);
 void check_rows(const TableData& table, Encoder::Rows rows);
 /// Throws the column's problem, if it has one.

@@ -1,7 +1,6 @@
 // An encoder as JSON. Numbers are written with as many digits as it takes to read back the same bits.
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "formats/model/json.hpp"
 #include "hotloop/error.hpp"
@@ -13,7 +12,6 @@ namespace hl {
 namespace io {
 namespace {
 
-using Json = nlohmann::json;
 using Kind = Feature::Kind;
 using Role = Schema::Role;
 using Strings = std::vector<std::string>;
@@ -258,14 +256,12 @@ EncoderData read_encoder(const Json& json) {
 
 Json write_encoder(const EncoderData& encoder) {
   Json columns = Json::array();
-  auto feature = encoder.features.begin();
-  int input = 0;
+  std::size_t input = 0;
   for (const Schema::Entry& entry : encoder.schema.entries) {
     columns.push_back(write_entry(entry));
     if (entry.role != Role::Input) continue;
-    for (; feature != encoder.features.end() && feature->column == input; ++feature) {
-      columns.back()["features"].push_back(write_feature(*feature));
-    }
+    for (const Feature& feature : encoder.features_of(input))
+      columns.back()["features"].push_back(write_feature(feature));
     if (const std::optional<Profile>& profile = encoder.profiles[input])
       columns.back()["profile"] = write_profile(*profile);
     ++input;

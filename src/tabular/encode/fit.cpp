@@ -171,19 +171,20 @@ void check_encoder_options(const EncoderOptions& options) {
     throw ValueError(text("max_categories must be positive, not ", options.max_categories));
 }
 
+Encoder EncoderData::fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
+                              const EncoderOptions& options) {
+  return Encoder(std::make_shared<const EncoderData>(
+      fit_encoder(TableData::of(table), rows, options, &whole.data_->schema)));
+}
+
 }  // namespace io
 
 Encoder Encoder::fit(const Table& table, Rows rows, const EncoderOptions& options) {
   return Encoder(std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options)));
 }
 
-Encoder Encoder::refit(const Table& table, Rows rows, const EncoderOptions& options) const {
-  return Encoder(
-      std::make_shared<const io::EncoderData>(io::fit_encoder(*table.data_, rows, options, &data_->schema)));
-}
-
 Encoder Encoder::fit(const Table& table, const EncoderOptions& options) {
-  return fit(table, io::all_rows(*table.data_), options);
+  return fit(table, io::all_rows(table), options);
 }
 
 }  // namespace hl

@@ -17,6 +17,4 @@ struct Answers {
   std::int64_t unseen = 0;
 };
 
-[[nodiscard]] std::vector<std::int64_t> every_row(const Table& table);
-
 }  // namespace hl::io

@@ -12,9 +12,7 @@ namespace {
 constexpr std::int64_t kBytesForATensor = 120;
 
 /// A section is stored as a string, and so has its quotes escaped.
-std::int64_t bytes_as_section(const std::string& json) {
-  return std::ssize(Json(json).dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+std::int64_t bytes_as_section(const std::string& json) { return std::ssize(line_of(json)); }
 
 }  // namespace
 

@@ -13,10 +13,10 @@ namespace {
 std::int64_t crc32_of_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::array<char, 65536> buffer{};
-  uLong sum = 0;
+  std::uint32_t sum = 0;
   while (file.read(buffer.data(), buffer.size()).gcount() > 0)
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(buffer.data()), file.gcount());
-  return static_cast<std::int64_t>(sum);
+    sum = crc32_of(std::string_view(buffer.data(), file.gcount()), sum);
+  return sum;
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "hotloop/error.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "tabular/encode/encoder_data.hpp"
-#include "tabular/model/answers.hpp"
 #include "tabular/model/runner.hpp"
 
 namespace hl {
@@ -55,7 +54,7 @@ class PredictionWriter {
   }
 
   void write(const Table& table) {
-    const std::vector<std::int64_t> rows = every_row(table);
+    const std::vector<std::int64_t> rows = all_rows(table);
     for (const Encoder::Rows block : blocks_of(rows, encoder_, members_))
       append_rows(runner_.run(encoder_.encode_inputs(table, block)));
     sink_(text_);

@@ -6,7 +6,7 @@
 
 #include "hotloop/poll.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "tabular/model/answers.hpp"
+#include "tabular/read/data.hpp"
 
 namespace hl::io {
 namespace {
@@ -77,7 +77,7 @@ Outputs Runner::run(const Tensor& inputs) {
 Outputs Runner::run(const Table& table) {
   Outputs all{Tensor::empty({table.rows(), encoder_.outputs()}, DType::F32, Device::cpu()),
               Tensor::empty({table.rows()}, DType::F32, Device::cpu())};
-  const std::vector<std::int64_t> rows = every_row(table);
+  const std::vector<std::int64_t> rows = all_rows(table);
   std::int64_t first = 0;
   for (const Encoder::Rows block : blocks_of(rows, encoder_, std::ssize(members_))) {
     const Outputs own = run(encoder_.encode_inputs(table, block));

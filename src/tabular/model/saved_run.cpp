@@ -63,12 +63,12 @@ Json json_of(const TableSettings& settings) {
 }
 
 std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation) {
-  uLong sum = 0;
-  for (const Tensor& part : {training.inputs, training.targets, validation.inputs, validation.targets}) {
-    if (part.numel() > 0)
-      sum = crc32_z(sum, static_cast<const Bytef*>(part.raw_data()), part.numel() * size_of(part.dtype()));
-  }
-  return static_cast<std::uint32_t>(sum);
+  std::uint32_t sum = 0;
+  for (const Tensor& part : {training.inputs, training.targets, validation.inputs, validation.targets})
+    sum = crc32_of(
+        std::string_view(static_cast<const char*>(part.raw_data()), part.numel() * size_of(part.dtype())),
+        sum);
+  return sum;
 }
 
 double validation_loss_at(std::span<const Epoch> epochs, std::int64_t number) {
@@ -153,8 +153,7 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
     const Json before = saved.value(flag, Json::array());
     // A stair's length follows from the epochs.
     if (value == before || (flag == "epochs" && settings_.schedule != "step")) continue;
-    throw ValueError(text(archive_.path().string(), ": cannot be resumed with --", flag, " ",
-                          value.dump(-1, ' ', false, Json::error_handler_t::replace),
+    throw ValueError(text(archive_.path().string(), ": cannot be resumed with --", flag, " ", line_of(value),
                           ": it was trained with ", before.dump()));
   }
   TableSettings settings = settings_;
@@ -234,6 +233,4 @@ bool SavedRun::restore(TableTraining& training, Unfinished& unfinished) const {
 
 }  // namespace hl::io
 
-std::string hl::to_json(const TableSettings& settings) {
-  return io::json_of(settings).dump(-1, ' ', false, io::Json::error_handler_t::replace);
-}
+std::string hl::to_json(const TableSettings& settings) { return io::line_of(io::json_of(settings)); }

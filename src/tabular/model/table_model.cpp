@@ -3,23 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "formats/model/limits.hpp"
 #include "hotloop/error.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "tabular/model/answers.hpp"
 #include "tabular/model/runner.hpp"
+#include "tabular/read/data.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
 namespace io {
-
-std::vector<std::int64_t> every_row(const Table& table) {
-  std::vector<std::int64_t> rows(table.rows());
-  std::iota(rows.begin(), rows.end(), 0);
-  return rows;
-}
 
 Answers::Answers(const TableModel& model, const Table& table, Encoder::Rows rows,
                  const PredictOptions& options)
@@ -96,7 +90,7 @@ std::vector<std::string> TableModel::predict(const Table& table, const PredictOp
 }
 
 Score TableModel::evaluate(const Table& table, const PredictOptions& options) const {
-  return evaluate(table, io::every_row(table), options);
+  return evaluate(table, io::all_rows(table), options);
 }
 
 Score TableModel::evaluate(const Table& table, Encoder::Rows rows, const PredictOptions& options) const {

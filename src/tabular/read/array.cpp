@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "formats/file.hpp"
+#include "formats/half.hpp"
 #include "hotloop/idx.hpp"
 #include "tabular/read/limits.hpp"
 #include "tabular/read/merges.hpp"
@@ -31,14 +32,6 @@ std::uint64_t load_bits(const std::byte* bytes, std::size_t width, bool big_endi
   return bits;
 }
 
-double from_half(std::uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<double>::infinity() : kMissing;
-  return bits >> 15 != 0 ? -size : size;
-}
-
 double load_number(const std::byte* bytes, const ArrayHeader& header) {
   const std::uint64_t bits = load_bits(bytes, header.width, header.big_endian);
   if (header.kind == 'i') {
@@ -46,7 +39,7 @@ double load_number(const std::byte* bytes, const ArrayHeader& header) {
     return static_cast<double>(static_cast<std::int64_t>(bits << spare) >> spare);
   }
   if (header.kind != 'f') return static_cast<double>(bits);
-  if (header.width == 2) return from_half(bits);
+  if (header.width == 2) return from_half(static_cast<std::uint16_t>(bits));
   return header.width == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
                            : std::bit_cast<double>(bits);
 }
@@ -204,8 +197,7 @@ std::vector<std::string> column_names(const Source& source, const std::vector<Ar
 void name_and_convert(const Source& source, const std::vector<std::string>& names, std::span<Losses> losses,
                       TableData& table) {
   const auto declared = declared_types(source.options, names);
-  const auto entries = source.schema != nullptr ? entries_of(*source.schema, names, table.naming, source.path)
-                                                : std::vector<const Schema::Entry*>(names.size());
+  const auto entries = entries_of(source.schema, names, table.naming, source.path);
   for (std::size_t i = 0; i < names.size(); ++i) {
     ColumnData& column = table.columns[i];
     column.name = names[i];

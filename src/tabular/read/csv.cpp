@@ -111,9 +111,7 @@ class CsvReader {
   [[nodiscard]] std::vector<Plan> plan() const {
     const Customs customs = find_customs(tallies_);
     const auto declared = declared_types(source_.options, names_);
-    const auto entries = source_.schema != nullptr
-                             ? entries_of(*source_.schema, names_, table_.naming, source_.path)
-                             : std::vector<const Schema::Entry*>(names_.size());
+    const auto entries = entries_of(source_.schema, names_, table_.naming, source_.path);
     std::vector<Plan> plans;
     plans.reserve(kept_.size());
     for (std::size_t i = 0; i < kept_.size(); ++i) {

@@ -78,6 +78,9 @@ struct TableData {
   [[nodiscard]] Table handle() && { return Table(std::make_shared<const TableData>(std::move(*this))); }
 };
 
+/// 0, 1, 2 and so on.
+[[nodiscard]] std::vector<std::int64_t> all_rows(const Table& table);
+
 /// The position of a column given by name or index. `flag` is the option that gave it, for the error.
 [[nodiscard]] std::size_t find_column(std::span<const std::string> names, std::string_view name_or_index,
                                       std::string_view flag);

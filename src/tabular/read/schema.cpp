@@ -78,13 +78,14 @@ std::vector<std::size_t> match_columns(const Schema& schema, std::span<const std
                               ", which the model needs; it has ", quote_list(names)));
 }
 
-std::vector<const Schema::Entry*> entries_of(const Schema& schema, std::span<const std::string> names,
+std::vector<const Schema::Entry*> entries_of(const Schema* schema, std::span<const std::string> names,
                                              Naming naming, const std::filesystem::path& path) {
   std::vector<const Schema::Entry*> entries(names.size());
-  const std::vector<std::size_t> positions = match_columns(schema, names, naming, path);
+  if (schema == nullptr) return entries;
+  const std::vector<std::size_t> positions = match_columns(*schema, names, naming, path);
   for (std::size_t i = 0; i < positions.size(); ++i) {
-    if (positions[i] != kNoColumn && schema.entries[i].role != Role::Unused)
-      entries[positions[i]] = &schema.entries[i];
+    const Schema::Entry& entry = schema->entries[i];
+    if (positions[i] != kNoColumn && entry.role != Role::Unused) entries[positions[i]] = &entry;
   }
   return entries;
 }

@@ -32,8 +32,8 @@ constexpr std::size_t kNoColumn = static_cast<std::size_t>(-1);
 [[nodiscard]] std::vector<std::size_t> match_columns(const Schema& schema, std::span<const std::string> names,
                                                      Naming naming, const std::filesystem::path& path);
 
-/// The entry for each of a file's columns; null where there is none, or the model does not use it.
-[[nodiscard]] std::vector<const Schema::Entry*> entries_of(const Schema& schema,
+/// The entry for each of a file's columns; null without a schema, or where the model does not use it.
+[[nodiscard]] std::vector<const Schema::Entry*> entries_of(const Schema* schema,
                                                            std::span<const std::string> names, Naming naming,
                                                            const std::filesystem::path& path);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "hotloop/error.hpp"
@@ -54,6 +55,12 @@ std::vector<std::string> TableData::names() const {
   all.reserve(columns.size());
   for (const ColumnData& column : columns) all.push_back(column.name);
   return all;
+}
+
+std::vector<std::int64_t> all_rows(const Table& table) {
+  std::vector<std::int64_t> rows(table.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
 }
 
 }  // namespace io

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tabular/model/settings.hpp"
+#include "tabular/read/data.hpp"
 #include "tabular/report/plot.hpp"
 #include "tabular/report/report_figures.hpp"
 #include "tensor/system.hpp"
@@ -128,7 +129,7 @@ void io::write_page(const TableTraining& training, const Table& table, const std
   const bool validated = !training.validation_rows.empty();
   const char* judged_on = test ? "test" : validated ? "validation" : "training";
   const std::vector<std::int64_t>& own_rows = validated ? training.validation_rows : training.training_rows;
-  const io::Answers answers(training.model, test.value_or(table), test ? io::every_row(*test) : own_rows,
+  const io::Answers answers(training.model, test.value_or(table), test ? io::all_rows(*test) : own_rows,
                             {.device = training.device});
 
   const std::string title = text("Predicting “", escape_html(encoder.target().name), "”");

@@ -4,7 +4,6 @@
 #include <exception>
 #include <functional>
 #include <limits>
-#include <optional>
 
 #include "hotloop/error.hpp"
 #include "kernels/cpu/parallel.hpp"
@@ -83,19 +82,15 @@ Folds make_folds(const Table& table, const Encoder& encoder, std::int64_t count,
 }
 
 FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options) {
-  std::vector<std::optional<Encoder>> fitted(folds.count);
   const Encoder of_all = Encoder::fit(table, folds.rows, options);
+  all.assign(folds.count + 1, of_all);
   for_each_part(folds.count, [&](std::int64_t fold) {
     std::vector<std::int64_t> training;
     for (const std::int32_t i : positions(folds, fold, /*held_out=*/false, 0))
       training.push_back(folds.rows[i]);
-    fitted[fold] = EncoderData::fit_like(of_all, table, training, options);
+    all[fold] = EncoderData::fit_like(of_all, table, training, options);
   });
-  fitted.emplace_back(of_all);
-  for (const std::optional<Encoder>& encoder : fitted) {
-    if (encoder) all.push_back(*encoder);
-    width = std::max(width, std::ssize(all.back().features()));
-  }
+  for (const Encoder& encoder : all) width = std::max(width, std::ssize(encoder.features()));
   // Whole tiles cost a GPU nothing more, are read faster, and let similar tables share their kernels.
   if (width > 64) width = math::round_up<std::int64_t>(width, 16);
 }

@@ -19,8 +19,6 @@ constexpr std::int64_t kJournalVersion = 1;
 /// In every heading since a table's numbers are exact.
 constexpr const char* kExactKey = "exact";
 
-std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 Json lines_in(const fs::path& path) {
   std::ifstream file(path);
   // Another rank may have just removed it.
@@ -143,7 +141,7 @@ Json Journal::entry_for(std::int64_t trial, const TrialResult& result, const std
   for (const double score : result.scores) entry["scores"].push_back(json_of(score));
   for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
   const std::string covered = described + line_of(json_of(drawn.settings)) + line_of(entry);
-  entry["crc32"] = crc32_z(0, reinterpret_cast<const Bytef*>(covered.data()), covered.size());
+  entry["crc32"] = crc32_of(covered);
   return entry;
 }
 

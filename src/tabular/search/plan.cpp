@@ -89,9 +89,8 @@ void require_storable_trials(const Sweep& sweep, const SweepSettings& settings, 
 
 std::uint32_t fingerprint_of(const Table& table, const Encoder& encoder) {
   // The features are standardized, and so would hide a change of units.
-  const std::string learned = json_as_version1(encoder);
-  return static_cast<std::uint32_t>(crc32_z(fingerprint_of(encoder.encode(table), encoder.encode(table, {})),
-                                            reinterpret_cast<const Bytef*>(learned.data()), learned.size()));
+  return crc32_of(json_as_version1(encoder),
+                  fingerprint_of(encoder.encode(table), encoder.encode(table, {})));
 }
 
 SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,

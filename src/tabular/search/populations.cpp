@@ -13,7 +13,7 @@ PopulationKey population_of(const TableSettings& settings) {
   Json shared = json_of(settings);
   for (const char* own : {"seed", "lr", "weight-decay"}) shared.erase(own);
   shared["dropout"] = chosen(settings.dropout) > 0.0;
-  return {encoding_of(settings), shared.dump(-1, ' ', false, Json::error_handler_t::replace)};
+  return {encoding_of(settings), line_of(shared)};
 }
 
 Member member_for(const TableSettings& settings, std::uint64_t seed) {
