@@ -136,6 +136,7 @@ constexpr const char* kJsonHelp = "Print the result as one JSON object";
 
 void add_reading(Command& command, ReadOptions& own) {
   command.group("Reading (inferred unless given)");
+  command.text("--encoding", "NAME", own.encoding, "Such as SHIFT_JIS or ISO-8859-2; iconv -l lists them");
   command.option("--separator", "CHAR", own.separator, parse_character, "One character, 'tab' or 'blank'");
   command.option("--decimal", "CHAR", own.decimal, parse_character, "The decimal mark: . or ,");
   CLI::Option* header = command.flag("--header", own.header, "The first row names the columns");

@@ -47,6 +47,8 @@ struct ReadOptions {
   std::vector<std::string> not_missing{};
   /// A year of two digits is one of the hundred that start with this.
   std::optional<int> first_year{};
+  /// Of a text file, as `iconv -l` names it. UTF-8, UTF-16 and Windows-1252 need none.
+  std::optional<std::string> encoding{};
 };
 
 /// The cells that count as missing among categories, unless ReadOptions says otherwise. The empty one is

@@ -52,6 +52,8 @@ class ReadOptions:
     """Usual spellings of a missing value, such as NA, that are categories in this table."""
     first_year: int | None = None
     """A year of two digits is one of the hundred that start with this."""
+    encoding: str | None = None
+    """Of a text file, as `iconv -l` names it. UTF-8, UTF-16 and Windows-1252 need none."""
 
     def __post_init__(self) -> None:
         for name in ("missing", "not_missing", "categorical", "numeric"):
@@ -117,7 +119,7 @@ def as_file(table: Source, options: ReadOptions) -> Iterator[tuple[PathLike, Rea
         )
     with _files.scratch("DataFrame") as path:
         _frames.write_csv(table, path)
-        yield path, replace(options, separator=",", decimal=".", header=True, skip_lines=0)
+        yield path, replace(options, separator=",", decimal=".", header=True, skip_lines=0, encoding=None)
 
 
 def read_typed(

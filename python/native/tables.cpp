@@ -23,6 +23,7 @@ char character(const std::string& given) {
 ReadOptions read_options_of(const nb::dict& given) {
   const Fields fields(given);
   ReadOptions options;
+  fields.read("encoding", options.encoding);
   fields.read("separator", options.separator, character);
   fields.read("decimal", options.decimal, character);
   fields.read("header", options.header);

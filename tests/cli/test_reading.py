@@ -39,3 +39,18 @@ def test_resuming_remembers_the_reading_flags_and_knows_columns_by_either_spelli
     assert first.read_bytes() == second.read_bytes()
     assert "has finished" in run("train", data, "--resume", "--out", second).stderr
     assert "--target" in run("train", data, "--resume", "--out", tmp_path / "absent", code=2).stderr
+
+
+def test_a_named_encoding_serves_every_command_and_is_remembered_for_resuming(tmp_path: Path) -> None:
+    text = "幅,都市\n" + "".join(f"{i % 50},{'東京' if i % 50 < 25 else '大阪'}\n" for i in range(200))
+    data, plain, model = tmp_path / "sjis.csv", tmp_path / "utf8.csv", tmp_path / "model"
+    data.write_text(text, encoding="shift_jis")
+    plain.write_text(text, encoding="utf-8")
+    named = ["--encoding", "SHIFT_JIS"]
+    run("train", data, "--target", "都市", "--out", model, *named, *QUICK)
+    assert "Going on" in run("train", data, "--resume", "--epochs", 30, "--out", model).stderr
+    answers = run("predict", model, data, *named).stdout
+    assert "東京" in answers
+    assert answers == run("predict", model, plain).stdout
+    assert "'Klingon'" in run("inspect", data, "--encoding", "Klingon", code=2).stderr
+    assert "not valid UTF-8 at byte 1;" in run("inspect", data, "--encoding", "UTF-8", code=3).stderr

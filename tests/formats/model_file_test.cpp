@@ -192,7 +192,7 @@ TEST_F(ModelFileOnDisk, ReadsEveryEscapeOfAHeader) {
   // Repeated until the end of the reader's buffer has fallen in many places.
   std::string escaped = "\"";
   for (int i = 0; i < 50'000; ++i)
-    escaped += R"(\"\\\/\b\f\n\r\t\u0041\u00e9\u20AC\ud83d\ude00)" + std::string(i % 3, 'a');
+    escaped += R"(\"\\\/\b\f\n\r\t\u0041\u00e9\u20AC\ud83d\ude00\ud55cé€😀)" + std::string(i % 3, 'a');
   escaped += '"';
   write_file(path_, container(R"({ "__metadata__" : { "a" : )" + escaped + R"(, "b" : "" } })", ""));
   const std::map<std::string, std::string> kept{{"a", io::Json::parse(escaped).get<std::string>()}};

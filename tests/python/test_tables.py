@@ -219,3 +219,12 @@ def test_rows_that_equal_the_column_names_are_answered():
     model = hl.train_table(frame, "y", hidden=[16], epochs=200, lr=0.02, device="cpu").model
     with pytest.warns(UserWarning, match="kept as data: 20"):
         assert list(model.predict(frame[[0, 1]], device="cpu")) == list(frame["y"])
+
+
+def test_an_encoding_applies_to_a_file_and_not_to_a_frame(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(200) % 2, "miasto": ["Łódź", "Płock"] * 100})
+    frame.to_csv(tmp_path / "cities.csv", index=False, encoding="iso-8859-2")
+    reading = hl.ReadOptions(encoding="ISO-8859-2")
+    for table in (tmp_path / "cities.csv", frame):
+        model = hl.train_table(table, "miasto", reading=reading, **QUICK).model
+        assert sorted(model.classes) == ["Płock", "Łódź"]

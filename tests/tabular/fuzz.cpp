@@ -98,6 +98,7 @@ class Mutator {
     if (below(8) == 0) options.skip_lines = below(4);
     if (below(8) == 0) options.numeric = {std::to_string(below(3))};
     if (below(8) == 0) options.categorical = {std::to_string(below(3))};
+    if (below(16) == 0) options.encoding = std::array{"UTF-8", "UTF-16", "SHIFT_JIS", "CP1258"}[below(4)];
     if (below(8) == 0) options.missing = {"1"};
     return options;
   }

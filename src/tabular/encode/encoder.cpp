@@ -192,6 +192,7 @@ Table Encoder::read(const std::filesystem::path& path, const ReadOptions& option
 
 ReadOptions Encoder::training_options(ReadOptions given) const {
   const ReadOptions& before = data_->schema.options;
+  if (!given.encoding) given.encoding = before.encoding;
   if (!given.separator) given.separator = before.separator;
   if (!given.decimal) given.decimal = before.decimal;
   if (!given.header) given.header = before.header;

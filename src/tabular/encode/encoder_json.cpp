@@ -155,6 +155,7 @@ Json write_options(const ReadOptions& options) {
   if (options.date_order != DateOrder::Auto) json["date_order"] = name_of(options.date_order, kOrders);
   if (!options.not_missing.empty()) json["not_missing"] = options.not_missing;
   if (options.first_year) json["first_year"] = *options.first_year;
+  if (options.encoding) json["encoding"] = *options.encoding;
   return json;
 }
 
@@ -173,6 +174,7 @@ ReadOptions read_options(const Json& json) {
   options.separator = letter("separator");
   options.decimal = letter("decimal");
   if (json.contains("header")) options.header = json.at("header").get<bool>();
+  if (json.contains("encoding")) options.encoding = json.at("encoding").get<std::string>();
   if (json.contains("skip_lines")) {
     require(json.at("skip_lines").is_number_unsigned(), "skip_lines is not a count");
     options.skip_lines = json.at("skip_lines").get<std::int64_t>();

@@ -24,6 +24,7 @@ bool unit_fits(const Number& number, char unit) {
 }
 
 /// Digits without a leading zero. Such a cell can be spelled again from its value, so nothing is remembered.
+/// With std::from_chars, a table of pixels takes 3 % more instructions to read.
 bool parse_count(std::string_view cell, double& value) {
   if (cell.empty() || cell.size() > 15 || (cell.size() > 1 && cell[0] == '0')) return false;
   std::int64_t count = 0;

@@ -3,7 +3,7 @@
 namespace hl::io {
 
 Records::Records(const Source& source, char separator, std::int64_t skip_lines)
-    : window_(source.open()), splitter_(source.path, separator) {
+    : window_(source.open(), source.options.encoding), splitter_(source.path, separator) {
   Splitter lines(source.path, kNoSeparator, Splitter::Quotes::AreText);
   while (window_.lines_above() < skip_lines && next(lines)) {
   }

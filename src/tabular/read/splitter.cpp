@@ -133,7 +133,7 @@ void Splitter::decode(std::span<std::string_view> cells) {
   constexpr std::string_view kHardSpace = "\u00A0";
   constexpr std::string_view kByteOrderMark = "\uFEFF";  // In mid-file, where two files were joined.
   for (std::string_view& cell : cells) {
-    if (!is_utf8(cell)) cell = rewritten_.emplace_back(to_utf8(cell));
+    if (!is_utf8(cell)) cell = rewritten_.emplace_back(from_windows_1252(cell));
     if (cell.starts_with(kByteOrderMark)) cell.remove_prefix(kByteOrderMark.size());
     while (cell.starts_with(kHardSpace)) cell = trim(cell.substr(kHardSpace.size()));
     while (cell.ends_with(kHardSpace)) cell = trim(cell.substr(0, cell.size() - kHardSpace.size()));

@@ -4,57 +4,55 @@
 #include <utility>
 
 #include "tabular/read/limits.hpp"
-#include "tabular/read/unicode.hpp"
+#include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
 
-constexpr std::size_t kPieceBytes = std::size_t{1} << 16;  // Even, so that no UTF-16 unit is split.
+constexpr std::size_t kPieceBytes = std::size_t{1} << 16;
+
+/// Null for other text. iconv needs to be told the byte order of a file without a mark.
+const char* which_utf16(std::string_view start) {
+  if (start.starts_with("\xFF\xFE")) return "UTF-16LE";
+  if (start.starts_with("\xFE\xFF")) return "UTF-16BE";
+  // Separators, digits and line ends all have a zero for their high byte.
+  std::array<std::size_t, 2> zeros{};
+  for (std::size_t i = start.find('\0'); i < start.size(); ++i) zeros[i % 2] += start[i] == 0 ? 1 : 0;
+  const std::size_t stray = 1 + start.size() / 32;
+  if (zeros[1] > 4 * zeros[0] + stray) return "UTF-16LE";
+  return zeros[0] > 4 * zeros[1] + stray ? "UTF-16BE" : nullptr;
+}
 
 }  // namespace
 
-TextInput::TextInput(InputFile file)
-    : path_(file.path()), file_(std::move(file)), piece_(kPieceBytes, '\0'), size_checked_(file_.is_pipe()) {}
-
-void TextInput::detect_encoding(std::string_view& piece) {
-  encoding_ = Encoding::Bytes;
-  if (piece.starts_with("\xEF\xBB\xBF")) {
-    piece.remove_prefix(3);
-  } else if (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF")) {
-    encoding_ = piece[0] == '\xFF' ? Encoding::Utf16Little : Encoding::Utf16Big;
-    piece.remove_prefix(2);
-  } else if (piece.size() >= 4) {
-    // Separators, digits and line ends all have a zero for their high byte.
-    std::array<std::size_t, 2> zeros{};
-    for (std::size_t i = 0; i < piece.size(); ++i) zeros[i % 2] += piece[i] == 0 ? 1 : 0;
-    const std::size_t stray = 1 + piece.size() / 32;
-    if (zeros[1] > 4 * zeros[0] + stray) encoding_ = Encoding::Utf16Little;
-    if (zeros[0] > 4 * zeros[1] + stray) encoding_ = Encoding::Utf16Big;
-  }
+TextInput::TextInput(InputFile file, const std::optional<std::string>& encoding)
+    : path_(file.path()),
+      file_(std::move(file)),
+      piece_(kPieceBytes, '\0'),
+      named_(encoding),
+      size_checked_(file_.is_pipe()) {
+  if (named_) decoder_.emplace(*named_);
 }
 
-void TextInput::append_utf16(std::string_view piece, std::string& out) {
-  if (piece.size() % 2 != 0) throw file_error(path_, "is truncated: it ends inside a UTF-16 character");
-  const std::size_t high = encoding_ == Encoding::Utf16Little ? 1 : 0;
-  for (std::size_t i = 0; i < piece.size(); i += 2) {
-    const char32_t unit = (piece[i + high] & 0xFF) << 8 | (piece[i + 1 - high] & 0xFF);
-    const char32_t pending = std::exchange(high_surrogate_, 0);
-    if (pending != 0 && unit >> 10 == 0x37) {
-      append_utf8(out, 0x10000 + ((pending & 0x3FF) << 10 | (unit & 0x3FF)));
-      continue;
-    }
-    if (pending != 0) append_utf8(out, pending);
-    if (unit >> 10 == 0x36) {
-      high_surrogate_ = unit;
-    } else {
-      append_utf8(out, unit);
-    }
+void TextInput::decode(std::string_view piece, std::string& out) {
+  if (!decoder_) return static_cast<void>(out += piece);
+  std::string_view rest = undecoded_ += piece;
+  for (; !decoder_->decode(rest, out); rest.remove_prefix(2)) {
+    if (named_)
+      throw file_error(path_, text("is not valid ", *named_, " at byte ", total_ - std::ssize(rest) + 1,
+                                   "; check --encoding"));
+    out += "\uFFFD";  // In UTF-16, for half a surrogate pair.
   }
+  undecoded_.erase(0, undecoded_.size() - rest.size());
+  if (!piece.empty()) return;
+  if (named_ ? !undecoded_.empty() : undecoded_.size() % 2 != 0)
+    throw file_error(path_, "is truncated: it ends inside a " + named_.value_or("UTF-16") + " character");
+  decoder_->finish(out);
 }
 
 bool TextInput::append_to(std::string& out) {
-  std::string_view piece(piece_.data(), file_.read(std::as_writable_bytes(std::span(piece_))));
-  if (piece.empty()) return false;
+  const std::string_view piece(piece_.data(), file_.read(std::as_writable_bytes(std::span(piece_))));
+  const bool first = total_ == 0;
 
   // Text that inflates this well may be a bomb: measure it before keeping any more of it.
   total_ += static_cast<std::int64_t>(piece.size());
@@ -63,19 +61,16 @@ bool TextInput::append_to(std::string& out) {
     size_checked_ = true;
   }
 
-  if (encoding_ == Encoding::Unknown) detect_encoding(piece);
+  if (const char* utf16 = first && !named_ ? which_utf16(piece) : nullptr) decoder_.emplace(utf16);
   const std::size_t before = out.size();
-  if (encoding_ == Encoding::Bytes) {
-    out += piece;
-  } else {
-    append_utf16(piece, out);
-  }
+  decode(piece, out);
+  if (first && std::string_view(out).substr(before).starts_with("\uFEFF")) out.erase(before, 3);
   if (out.find('\0', before) != std::string::npos) {
-    throw file_error(
-        path_,
-        "holds zero bytes, so it is not text in UTF-8, UTF-16 or Windows-1252; nor is it NPY, NPZ or IDX");
+    throw file_error(path_, "holds zero bytes, so it is not text in " +
+                                named_.value_or("UTF-8, UTF-16 or Windows-1252 (--encoding names another)") +
+                                "; nor is it NPY, NPZ or IDX");
   }
-  return true;
+  return !piece.empty();
 }
 
 }  // namespace hl::io

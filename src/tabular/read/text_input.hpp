@@ -1,29 +1,32 @@
 // A text file as a stream of bytes in which ASCII stands for itself.
 #pragma once
 
+#include <optional>
+
 #include "formats/file.hpp"
+#include "tabular/read/decoder.hpp"
 
 namespace hl::io {
 
-/// Inflates gzip, drops a byte order mark, and turns UTF-16 into UTF-8.
+/// Inflates gzip, drops a byte order mark, and turns UTF-16 or a named encoding into UTF-8.
 class TextInput {
  public:
-  explicit TextInput(InputFile file);
+  TextInput(InputFile file, const std::optional<std::string>& encoding);
 
   /// Appends the next piece to `out`; false at the end. Throws for a file that is not text.
   bool append_to(std::string& out);
 
  private:
-  enum class Encoding { Unknown, Bytes, Utf16Little, Utf16Big };
-
-  void detect_encoding(std::string_view& piece);
-  void append_utf16(std::string_view piece, std::string& out);
+  void decode(std::string_view piece, std::string& out);
 
   std::filesystem::path path_;
   InputFile file_;
   std::string piece_;
-  Encoding encoding_ = Encoding::Unknown;
-  char32_t high_surrogate_ = 0;
+  std::optional<std::string> named_;
+  /// Without one, the bytes pass as they are.
+  std::optional<Decoder> decoder_;
+  /// The start of a character that ends in the next piece.
+  std::string undecoded_;
   std::int64_t total_ = 0;
   bool size_checked_ = false;
 };

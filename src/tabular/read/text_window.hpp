@@ -11,7 +11,8 @@ namespace hl::io {
 /// not depend on how far the window reads ahead.
 class TextWindow {
  public:
-  explicit TextWindow(InputFile file) : path_(file.path()), input_(std::move(file)) {}
+  TextWindow(InputFile file, const std::optional<std::string>& encoding)
+      : path_(file.path()), input_(std::move(file), encoding) {}
 
   /// Holds no zero byte, and is followed by one. Valid until the next `fill` or `extend`.
   [[nodiscard]] std::string_view text() const { return std::string_view(buffer_).substr(position_); }

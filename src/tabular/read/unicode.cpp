@@ -7,14 +7,10 @@
 #include <memory>
 #include <new>
 
+#include "tabular/read/decoder.hpp"
+
 namespace hl::io {
 namespace {
-
-// Windows-1252 from 0x80 to 0x9F. Elsewhere it equals Unicode.
-constexpr std::array<char16_t, 32> kWindows{0x20AC, 0x81,   0x201A, 0x192,  0x201E, 0x2026, 0x2020, 0x2021,
-                                            0x2C6,  0x2030, 0x160,  0x2039, 0x152,  0x8D,   0x17D,  0x8F,
-                                            0x90,   0x2018, 0x2019, 0x201C, 0x201D, 0x2022, 0x2013, 0x2014,
-                                            0x2DC,  0x2122, 0x161,  0x203A, 0x153,  0x9D,   0x17E,  0x178};
 
 const utf8proc_uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
@@ -28,22 +24,41 @@ std::string normalize(std::string_view text, utf8proc_option_t form) {
   return size < 0 ? std::string(text) : std::string(out, out + size);
 }
 
+/// Asked of iconv once, since a call for each cell would add a tenth to reading a table with many accents.
+std::array<std::string, 256> windows_letters() {
+  Decoder decoder("WINDOWS-1252");
+  std::array<std::string, 256> letters;
+  for (char32_t code = 0; code < letters.size(); ++code) {
+    const char byte = static_cast<char>(code);
+    // Five bytes are unassigned. Windows reads them as the control characters of the same numbers.
+    if (std::string_view one(&byte, 1); !decoder.decode(one, letters[code])) append_utf8(letters[code], code);
+  }
+  return letters;
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
   for (utf8proc_int32_t code = 0; !bytes.empty();) {
-    const utf8proc_ssize_t size = utf8proc_iterate(bytes_of(bytes), std::ssize(bytes), &code);
+    const bool ascii = (bytes[0] & 0x80) == 0;
+    const utf8proc_ssize_t size = ascii ? 1 : utf8proc_iterate(bytes_of(bytes), std::ssize(bytes), &code);
     if (size < 0) return false;
     bytes.remove_prefix(size);
   }
   return true;
 }
 
-std::string to_utf8(std::string_view bytes) {
-  if (is_utf8(bytes)) return std::string(bytes);
+std::string from_windows_1252(std::string_view bytes) {
+  static const std::array<std::string, 256> letters = windows_letters();
   std::string out;
-  for (const unsigned char byte : bytes) append_utf8(out, byte >> 5 == 4 ? kWindows[byte - 0x80] : byte);
+  for (const unsigned char byte : bytes) {
+    for (const char part : letters[byte]) out += part;
+  }
   return out;
+}
+
+std::string to_utf8(std::string_view bytes) {
+  return is_utf8(bytes) ? std::string(bytes) : from_windows_1252(bytes);
 }
 
 void append_utf8(std::string& out, char32_t code) {

@@ -7,7 +7,9 @@
 namespace hl::io {
 
 [[nodiscard]] bool is_utf8(std::string_view bytes);
+[[nodiscard]] std::string from_windows_1252(std::string_view bytes);
 /// The bytes themselves if they are UTF-8, which other text hardly ever is; otherwise read as Windows-1252.
+/// A statistical detector does worse: uchardet and ICU both misread UTF-8 that has a single accent.
 [[nodiscard]] std::string to_utf8(std::string_view bytes);
 /// A surrogate, or a number past Unicode's last, gives the replacement character.
 void append_utf8(std::string& out, char32_t code);
