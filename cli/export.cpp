@@ -1,6 +1,7 @@
 #include "hotloop/export.hpp"
 
 #include "arguments.hpp"
+#include "hotloop/error.hpp"
 #include "output.hpp"
 
 namespace hl::cli {

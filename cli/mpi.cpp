@@ -55,6 +55,7 @@ Symbol* mpi_symbol(const char* name) {
 #define IMPORT_MPI(name) decltype(::name)* const name = mpi_symbol<decltype(::name)>(#name)
 
 struct OpenMpi {
+  // NOLINTBEGIN(readability-identifier-naming)
   IMPORT_MPI(MPI_Init_thread);
   IMPORT_MPI(MPI_Comm_rank);
   IMPORT_MPI(MPI_Comm_size);
@@ -62,6 +63,7 @@ struct OpenMpi {
   IMPORT_MPI(MPI_Test);
   IMPORT_MPI(MPI_Bcast);
   IMPORT_MPI(MPI_Finalize);
+  // NOLINTEND(readability-identifier-naming)
   // MPI_COMM_WORLD and MPI_BYTE are the addresses of these.
   MPI_Comm world = mpi_symbol<ompi_communicator_t>("ompi_mpi_comm_world");
   MPI_Datatype byte = mpi_symbol<ompi_datatype_t>("ompi_mpi_byte");
