@@ -88,12 +88,19 @@ void time_all() {
 
   const Tensor slots = Tensor::zeros({2, a.numel()});
   const Tensor state = Tensor::zeros({sizeof(math::StepState)}, DType::U8);
+  const Tensor treatments =
+      Tensor::zeros({a.numel() / math::Treatment::kBlock, sizeof(math::Treatment)}, DType::U8);
+  treatments.slice(1, 0, 1).fill(math::Treatment::Elementwise);
   const auto update = [&](const hl::AnyRule& rule) {
-    ops::update(rule, static_cast<math::StepState*>(state.raw_data()), a, 0, b,
-                slots.slice(0, 0, hl::slots_of(rule)), rounded);
+    ops::update(rule,
+                {static_cast<math::StepState*>(state.raw_data()),
+                 static_cast<math::Treatment*>(treatments.raw_data()), a.numel(), a.data<float>(), false,
+                 b.data<float>(), slots.data<float>(), a.numel(), nullptr,
+                 static_cast<math::Bf16*>(rounded.raw_data())},
+                a.device());
   };
-  table.row("SGD", 22, [&] { update(math::SGD{1e-3F, 0.9F, 0, false}); });
-  table.row("Adam", 30, [&] { update(math::Adam{1e-3F, 0.1F, 0.001F, 1e-8F, 0, 0}); });
+  table.row("SGD", 22, [&] { update(math::SGD{{}, 0.9F, 0.0F}); });
+  table.row("Adam", 30, [&] { update(math::Adam{0.1F, 0.001F, 1e-8F}); });
 }
 
 }  // namespace

@@ -38,6 +38,9 @@ struct Flags {
   std::string precision = "auto";
   double seconds = 0.1;
   std::int64_t data_budget = 0;
+  double clip_norm = 0.0;
+  std::string calls = "fit";
+  bool muon = false;
   bool inference = false;
   bool json = false;
 };
@@ -49,8 +52,8 @@ Workload workload_of(const Flags& flags) {
   if (flags.workload.batch > 0) result.batch = flags.workload.batch;
   if (!flags.workload.loss.empty()) result.loss = flags.workload.loss;
   if (flags.workload.members > 0) result.members = flags.workload.members;
-  if (result.members > 0 && (flags.inference || flags.data_budget > 0))
-    throw hl::ValueError("--inference and --data-budget are for a single model");
+  if (result.members > 0 && (flags.inference || flags.data_budget > 0 || flags.calls != "fit"))
+    throw hl::ValueError("--inference, --calls and --data-budget are for a single model");
   if (result.widths.size() < 2) throw hl::ValueError("name a workload, or give at least two --widths");
   return result;
 }
@@ -117,7 +120,7 @@ struct Timing {
 struct Recipe {
   hl::Sequential model;
   hl::Loss loss;
-  hl::Optimizer optimizer;
+  hl::AnyOptimizer optimizer;
   hl::TrainerOptions options;
 };
 
@@ -132,17 +135,26 @@ Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset&
   const auto train = [&](std::int64_t epochs) {
     last_loss = trainer.fit(data, {.epochs = epochs, .data_budget = flags.data_budget}).epochs.back().loss;
   };
-  const auto predict = [&](std::int64_t passes) {
+  const auto call_on_batches = [&](std::int64_t passes) {
     const std::int64_t batch = recipe.options.batch;
     for (std::int64_t row = 0; row < passes * data.rows(); row += batch) {
       const std::int64_t begin = row % data.rows();
-      static_cast<void>(trainer.predict(data.inputs.slice(0, begin, begin + batch)));
+      const hl::Tensor inputs = data.inputs.slice(0, begin, begin + batch);
+      if (flags.inference) {
+        static_cast<void>(trainer.predict(inputs));
+      } else if (flags.calls == "step") {
+        trainer.step(inputs, data.targets.slice(0, begin, begin + batch));
+      } else {
+        trainer.backward(inputs, data.targets.slice(0, begin, begin + batch));
+        trainer.apply();
+      }
     }
     hl::Stream::current(trainer.device()).synchronize();
   };
-  if (flags.inference) train(1);
-  const double epoch_seconds = flags.inference ? bench::median_seconds(flags.seconds, predict)
-                                               : bench::median_seconds(flags.seconds, train);
+  const bool by_batches = flags.inference || flags.calls != "fit";
+  if (by_batches) train(1);
+  const double epoch_seconds = by_batches ? bench::median_seconds(flags.seconds, call_on_batches)
+                                          : bench::median_seconds(flags.seconds, train);
   return {trainer.executor(), trainer.executor_reason(),    trainer.precision(),
           epoch_seconds,      making + first.setup_seconds, first.epochs.back().loss,
           last_loss};
@@ -188,11 +200,14 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const std::int64_t batches = data.rows() / workload.batch;
   const Recipe recipe{make_model(workload, flags.activation),
                       workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
-                      workload.modern ? hl::Optimizer(hl::AdamW()) : hl::Adam(),
+                      flags.muon        ? hl::AnyOptimizer(hl::Muon())
+                      : workload.modern ? hl::Optimizer(hl::AdamW())
+                                        : hl::Adam(),
                       {.batch = workload.batch,
                        .device = device,
                        .executor = hl::parse_executor(flags.executor),
-                       .precision = precision}};
+                       .precision = precision,
+                       .clip_norm = flags.clip_norm}};
   const Timing timing = workload.members > 0 ? time_population(flags, recipe, data, workload.members)
                                              : time_trainer(flags, recipe, data);
   if (!(timing.last_loss < timing.first_loss)) throw hl::Error("the loss did not fall");
@@ -233,6 +248,10 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1e-6, 3600.0));
   app.add_option("--data-budget", flags.data_budget,
                  "Keep the data on the host, and stream it through this many bytes");
+  app.add_option("--clip-norm", flags.clip_norm, "Clip the gradient to this length");
+  app.add_option("--calls", flags.calls, "What makes the steps: fit, step, or backward and then apply")
+      ->check(CLI::IsMember({"fit", "step", "backward"}));
+  app.add_flag("--muon", flags.muon, "Use Muon in place of Adam");
   app.add_flag("--inference", flags.inference, "Time predict instead");
   app.add_flag("--json", flags.json, "Print one JSON object");
   CLI11_PARSE(app, argc, argv);

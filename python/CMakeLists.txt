@@ -10,8 +10,6 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(hotloop-python NB_SUPPRESS_WARNINGS NB_DOMAIN hotloop ${sources})
 set_target_properties(hotloop-python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(hotloop-python PRIVATE hotloop::hotloop)
-# For train/snapshot.hpp and layers/model_storage.hpp alone.
-target_link_libraries(hotloop-python PRIVATE hotloop_train_headers)
 target_compile_definitions(hotloop-python PRIVATE HOTLOOP_VERSION="${PROJECT_VERSION}")
 # Our copies of the CUDA runtime and of Eigen must not meet those of PyTorch or JAX.
 target_link_options(hotloop-python PRIVATE LINKER:--exclude-libs,ALL)

@@ -13,7 +13,7 @@ struct ActivationMath;
 }
 
 /// A function applied to each element.
-class Activation : public Layer {
+class Activation : public detail::BuiltIn {
  public:
   /// Your own: a HOTLOOP_FUNCTION with `float value(float x)` and `float derivative(float x, float y)`, where
   /// y is the value at x.
@@ -26,12 +26,11 @@ class Activation : public Layer {
 
   [[nodiscard]] std::string name() const final;
   [[nodiscard]] LayerDescription description() const final;
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const final;
-  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const final;
+  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const final;
 
  protected:
-  explicit Activation(const detail::ActivationMath& function);
+  /// One of the library's.
+  Activation(const std::string& kind, const std::vector<double>& settings);
 
  private:
   friend struct detail::ActivationMath;
@@ -50,50 +49,50 @@ void register_activation() {
 }
 
 struct ReLU final : Activation {
-  ReLU();
+  ReLU() : Activation("ReLU", {}) {}
 };
 
 struct LeakyReLU final : Activation {
-  explicit LeakyReLU(double slope = 0.01);
+  explicit LeakyReLU(double slope = 0.01) : Activation("LeakyReLU", {slope}) {}
 };
 
 struct ELU final : Activation {
-  explicit ELU(double alpha = 1.0);
+  explicit ELU(double alpha = 1.0) : Activation("ELU", {alpha}) {}
 };
 
 /// The exact form, with erf.
 struct GELU final : Activation {
-  GELU();
+  GELU() : Activation("GELU", {}) {}
 };
 
 /// PyTorch's GELU(approximate="tanh").
 struct GELUTanh final : Activation {
-  GELUTanh();
+  GELUTanh() : Activation("GELUTanh", {}) {}
 };
 
 struct SiLU final : Activation {
-  SiLU();
+  SiLU() : Activation("SiLU", {}) {}
 };
 
 struct Softplus final : Activation {
-  explicit Softplus(double beta = 1.0);
+  explicit Softplus(double beta = 1.0) : Activation("Softplus", {beta}) {}
 };
 
 struct Mish final : Activation {
-  Mish();
+  Mish() : Activation("Mish", {}) {}
 };
 
 struct Sigmoid final : Activation {
-  Sigmoid();
+  Sigmoid() : Activation("Sigmoid", {}) {}
 };
 
 struct Tanh final : Activation {
-  Tanh();
+  Tanh() : Activation("Tanh", {}) {}
 };
 
 /// sin(frequency * x). A SIREN uses 30, with init::siren.
 struct Sine final : Activation {
-  explicit Sine(double frequency = 1.0);
+  explicit Sine(double frequency = 1.0) : Activation("Sine", {frequency}) {}
 };
 
 }  // namespace hl

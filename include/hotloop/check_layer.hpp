@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "hotloop/error.hpp"
 #include "hotloop/layer.hpp"
@@ -33,6 +34,25 @@ struct CheckOptions {
 /// against the CPU, and a replayed CUDA graph against direct calls. Throws LayerCheckFailed, or returns what
 /// was checked.
 std::string check_layer(const AnyLayer& layer, const CheckOptions& options = {});
+
+struct RunOptions {
+  /// fp32, in the layer's order. By default its initializers draw them from `seed`.
+  std::vector<Tensor> parameters{};
+  bool training = true;
+  std::uint64_t seed = 0;
+};
+
+struct LayerRun {
+  Tensor output;
+  Tensor input_gradient;
+  std::vector<Tensor> parameters;  ///< Those that were used.
+  std::vector<Tensor> gradients;   ///< One for each of them.
+};
+
+/// Runs one layer forward and backward, on the device and in the type of `input`, for a test that compares
+/// the results with its own. `output_gradient` has the shape of the output.
+[[nodiscard]] LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& output_gradient,
+                                 const RunOptions& options = {});
 
 /// Checks on the CPU that the loss's derivative matches finite differences wherever its value is finite: at
 /// outputs and targets from -4 to 4, or at those given, which have one shape. Throws LayerCheckFailed, or

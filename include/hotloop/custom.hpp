@@ -1,4 +1,4 @@
-// Scalar math of your own, as an activation or a loss. docs/extending.md has examples.
+// Scalar math of your own, as an activation, a loss or an optimizer. docs/extending.md has examples.
 #pragma once
 
 #include <cmath>
@@ -17,39 +17,80 @@
     __VA_ARGS__                                          \
   }
 
+namespace hl {
+
+/// What the rule of a CustomOptimizer knows of an update.
+struct UpdateStep {
+  float lr;  ///< With the schedule applied.
+  float weight_decay;
+  float number;  ///< Counted from 1.
+};
+
+}  // namespace hl
+
 namespace hl::detail {
 
 template <class F>
-concept Scalar = std::is_trivially_copyable_v<F> && alignof(F) <= 4 && requires(const F f, float x) {
-  F::kSource;
+concept Portable = std::is_trivially_copyable_v<F> && alignof(F) <= 4 && requires { F::kSource; };
+
+template <class F>
+concept Scalar = Portable<F> && requires(const F f, float x) {
   { f.derivative(x, x) } -> std::convertible_to<float>;
 };
+
+template <class F>
+concept Rule = Portable<F> && F::kSlots >= 0 && F::kSlots <= 8 &&
+               requires(const F f, UpdateStep step, float x, float* state) { f.update(step, x, x, state); };
 
 /// A HOTLOOP_FUNCTION without its type. Not for use outside the library.
 struct Function {
   using Loop = void (*)(const Function& self, const float* a, const float* b, float* out, std::int64_t count);
+  /// A weight's numbers lie `stride` apart in `slots`.
+  using UpdateLoop = void (*)(const Function& self, UpdateStep step, float scale, const float* gradients,
+                              float* weights, float* slots, std::int64_t stride, std::int64_t count);
 
   std::string name;
   std::string source;
-  std::vector<std::uint32_t> settings;
-  Loop value;  ///< An activation's ignores `b`.
-  Loop derivative;
+  std::vector<std::uint32_t> settings{};
+  Loop value = nullptr;  ///< An activation's ignores `b`.
+  Loop derivative = nullptr;
+  UpdateLoop update = nullptr;
+  int slots = 0;
 
-  template <Scalar F>
+  template <Portable F>
   [[nodiscard]] F restored() const {
     F function{};
     if constexpr (!std::is_empty_v<F>) std::memcpy(static_cast<void*>(&function), settings.data(), sizeof(F));
     return function;
   }
 
-  template <Scalar F>
+  template <Portable F>
   static Function of(const F& function) {
-    Function made{F::kName, F::kSource, {}, loop<F, false>, loop<F, true>};
+    Function made{F::kName, F::kSource};
     if constexpr (!std::is_empty_v<F>) {
       made.settings.resize((sizeof(F) + 3) / 4);
       std::memcpy(made.settings.data(), &function, sizeof(F));
     }
+    if constexpr (Scalar<F>) {
+      made.value = loop<F, false>;
+      made.derivative = loop<F, true>;
+    } else {
+      made.update = update_loop<F>;
+      made.slots = F::kSlots > 0 ? F::kSlots : 1;
+    }
     return made;
+  }
+
+  template <Rule F>
+  static void update_loop(const Function& self, UpdateStep step, float scale, const float* gradients,
+                          float* weights, float* slots, std::int64_t stride, std::int64_t count) {
+    const F function = self.restored<F>();
+    for (std::int64_t i = 0; i < count; ++i) {
+      float state[F::kSlots + 1]{};
+      for (int s = 0; s < F::kSlots; ++s) state[s] = slots[s * stride + i];
+      function.update(step, scale * gradients[i], weights[i], state);
+      for (int s = 0; s < F::kSlots; ++s) slots[s * stride + i] = state[s];
+    }
   }
 
   template <Scalar F, bool kDerivative>

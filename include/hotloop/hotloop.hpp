@@ -14,6 +14,7 @@
 #include "hotloop/layers.hpp"
 #include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
+#include "hotloop/optimizer.hpp"
 #include "hotloop/population.hpp"
 #include "hotloop/recipe.hpp"
 #include "hotloop/sequential.hpp"

@@ -14,7 +14,7 @@ struct CategoricalColumn {
 /// Replaces each categorical column by a learned vector, and passes the other columns on, all in their order.
 /// The tables are "0.weight", "1.weight" and so on, [categories, width], and start standard normal. It must
 /// be a model's first layer.
-class Embedding final : public Layer {
+class Embedding final : public detail::BuiltIn {
  public:
   Embedding(std::int64_t inputs, std::vector<CategoricalColumn> columns);
 
@@ -26,9 +26,7 @@ class Embedding final : public Layer {
   [[nodiscard]] std::int64_t output_width(std::int64_t input_width) const override;
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
   [[nodiscard]] bool wants_exact_input() const override { return true; }
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
-  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t inputs_;
@@ -37,7 +35,7 @@ class Embedding final : public Layer {
 
 /// sin(2 pi B x) and then cos(2 pi B x): 2 * `frequencies` outputs. B is "frequencies" [frequencies, inputs],
 /// drawn normal with deviation `scale` and never trained.
-class FourierFeatures final : public Layer {
+class FourierFeatures final : public detail::BuiltIn {
  public:
   FourierFeatures(std::int64_t inputs, std::int64_t frequencies, double scale = 1.0);
 
@@ -47,9 +45,7 @@ class FourierFeatures final : public Layer {
   [[nodiscard]] std::int64_t output_width(std::int64_t /*input_width*/) const override { return 2 * count_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
   [[nodiscard]] bool wants_exact_input() const override { return true; }
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
-  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t inputs_;

@@ -16,6 +16,11 @@
 
 namespace hl {
 
+class Sequential;
+namespace graph {
+struct Graph;
+}
+
 /// What a step does to a parameter.
 enum class Role : std::uint8_t {
   Trained,  ///< The optimizer follows its gradient.
@@ -98,17 +103,38 @@ class Layer {
                         const Tensor& output_gradient, const Tensor& input_gradient) const = 0;
 };
 
-/// Holds a layer of any class.
+namespace detail {
+
+/// A layer that says which nodes it stands for, from which its passes follow. Not for use outside the
+/// library.
+class BuiltIn : public Layer {
+ public:
+  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
+  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const final;
+  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                const Tensor& output_gradient, const Tensor& input_gradient) const final;
+
+  /// `inputs` are the graph's values for the layer's input and then its parameters. Returns its output.
+  virtual std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const = 0;
+};
+
+}  // namespace detail
+
+/// Holds a layer of any class, or a whole model as one layer of another.
 class AnyLayer {
  public:
   template <std::derived_from<Layer> L>
   AnyLayer(L layer)  // NOLINT(google-explicit-constructor): lets a model be written as a list of layers.
       : layer_(std::make_shared<const L>(std::move(layer))) {}
+  template <std::same_as<Sequential> Model>
+  AnyLayer(const Model& model) : AnyLayer(nested(model)) {}  // NOLINT(google-explicit-constructor)
 
   const Layer& operator*() const noexcept { return *layer_; }
   const Layer* operator->() const noexcept { return layer_.get(); }
 
  private:
+  static AnyLayer nested(const Sequential& model);
+
   std::shared_ptr<const Layer> layer_;
 };
 

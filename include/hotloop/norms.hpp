@@ -11,22 +11,18 @@ namespace detail {
 struct RowMath;
 
 /// A function of each row as a whole, and then perhaps a "weight" and a "bias" for each column.
-class RowLayer : public Layer {
+class RowLayer : public BuiltIn {
  public:
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] LayerDescription description() const override;
   [[nodiscard]] std::optional<std::int64_t> input_width() const override;
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
-  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
-  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  protected:
   explicit RowLayer(const RowMath& function);
 
  private:
-  friend struct RowMath;
   std::shared_ptr<const RowMath> function_;
 };
 
@@ -57,7 +53,7 @@ struct BatchNormOptions {
 
 /// Training normalizes each column over the batch, and tracks "running_mean" and "running_var" for
 /// evaluation.
-class BatchNorm final : public Layer {
+class BatchNorm final : public detail::BuiltIn {
  public:
   explicit BatchNorm(std::int64_t width, BatchNormOptions options = {});
 
@@ -65,11 +61,8 @@ class BatchNorm final : public Layer {
   [[nodiscard]] LayerDescription description() const override;
   [[nodiscard]] std::optional<std::int64_t> input_width() const override { return width_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
-  [[nodiscard]] std::vector<ScratchSpec> scratch(std::int64_t input_width) const override;
   [[nodiscard]] std::int64_t fewest_rows() const override { return 2; }
-  void forward(const LayerContext& context, const Tensor& input, const Tensor& output) const override;
-  void backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                const Tensor& output_gradient, const Tensor& input_gradient) const override;
+  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t width_;

@@ -75,7 +75,7 @@ class Population {
  public:
   /// Takes the layers of `architecture`, and leaves its parameters alone. Throws ValueError, naming the
   /// member, for a senseless setting.
-  Population(const Sequential& architecture, const Loss& loss, const Optimizer& optimizer,
+  Population(const Sequential& architecture, const Loss& loss, const AnyOptimizer& optimizer,
              const std::vector<Member>& members, const TrainerOptions& options = {});
   ~Population();
   Population(Population&&) noexcept;

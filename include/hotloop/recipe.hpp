@@ -1,7 +1,9 @@
 // Losses, optimizers and schedules, by PyTorch's definitions. A Trainer checks their settings.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -83,6 +85,50 @@ struct RMSprop {
 };
 
 using Optimizer = std::variant<SGD, Adam, AdamW, RMSprop>;
+
+namespace detail {
+
+/// A loss or an optimizer by name, which is how the kernels' lists and the Python module find it.
+struct Named {
+  const char* name;
+  std::vector<std::pair<const char*, std::variant<double*, bool*>>> fields{};
+};
+
+inline Named named(MSE& /*own*/) { return {"MSE"}; }
+inline Named named(L1& /*own*/) { return {"L1"}; }
+inline Named named(Huber& own) { return {"Huber", {{"delta", &own.delta}}}; }
+inline Named named(BinaryCrossEntropy& own) {
+  return {"BinaryCrossEntropy", {{"positive_weight", &own.positive_weight}}};
+}
+inline Named named(GivenGradient& /*own*/) { return {"GivenGradient"}; }
+
+inline Named named(SGD& own) {
+  return {"SGD",
+          {{"lr", &own.lr},
+           {"momentum", &own.momentum},
+           {"weight_decay", &own.weight_decay},
+           {"nesterov", &own.nesterov}}};
+}
+template <class Either>
+  requires std::same_as<Either, Adam> || std::same_as<Either, AdamW>
+Named named(Either& own) {
+  return {std::same_as<Either, Adam> ? "Adam" : "AdamW",
+          {{"lr", &own.lr},
+           {"beta1", &own.beta1},
+           {"beta2", &own.beta2},
+           {"eps", &own.eps},
+           {"weight_decay", &own.weight_decay}}};
+}
+inline Named named(RMSprop& own) {
+  return {"RMSprop",
+          {{"lr", &own.lr},
+           {"alpha", &own.alpha},
+           {"eps", &own.eps},
+           {"weight_decay", &own.weight_decay},
+           {"momentum", &own.momentum}}};
+}
+
+}  // namespace detail
 
 // A schedule's `steps` count over the trainer's life. 0 spans each call of `fit` instead, and cannot serve
 // `step`. TrainerOptions::warmup combines with any schedule.

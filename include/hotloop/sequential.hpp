@@ -26,6 +26,9 @@ struct Parameter {
 ///
 /// The parameters come into being at first use. A Trainer draws them from its seed, on its device; any other
 /// first use draws them from seed 0 on Device::automatic().
+///
+/// Models nest, as in Sequential{encoder, decoder}. The whole shares the parameters of its parts, and draws
+/// only those that they do not have yet.
 class Sequential {
  public:
   /// Throws ShapeError, naming the layers, if their widths do not meet.
@@ -39,15 +42,22 @@ class Sequential {
   /// Trainer applies it to integer inputs that have no scale of their own. Floats count as scaled already.
   [[nodiscard]] float input_scale() const noexcept;
 
+  /// The outputs in evaluation mode, computed in fp32 where the parameters are. Trainer::predict is faster on
+  /// many rows, and treats inputs and their scale in the same way.
+  [[nodiscard]] Tensor operator()(const Tensor& inputs, float input_scale = 1.0F) const;
+
+  /// False before first use.
+  [[nodiscard]] bool has_parameters() const noexcept;
   /// Draws all parameters anew. A seed gives the same values on every device.
   void initialize(std::uint64_t seed, Device device = Device::automatic()) const;
-  /// Views stay attached to the model until it moves to another device.
+  /// Views stay attached to the model until it moves to another device, or into a model that nests it.
   [[nodiscard]] std::vector<Parameter> parameters() const;
   /// The same layers, with a copy of the parameters, which a Trainer's seed therefore does not draw. For new
   /// ones, call `initialize` on the copy.
   [[nodiscard]] Sequential clone() const;
 
  private:
+  friend class AnyLayer;
   friend struct detail::ModelStorage;
   std::shared_ptr<detail::ModelStorage> storage_;
 };

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "hotloop/dataset.hpp"
+#include "hotloop/optimizer.hpp"
 #include "hotloop/recipe.hpp"
 #include "hotloop/sequential.hpp"
 
@@ -25,12 +27,19 @@ enum class Executor : std::uint8_t {
   Auto,   ///< Chosen from the model, the batch and the device alone.
   Eager,  ///< Layer by layer. The only one on the CPU.
   Graph,  ///< The same operations, replayed as a CUDA graph.
-  Fused,  ///< Two kernels a step, for most models in bf16 with 1 to 8 hidden layers up to 512 wide.
+  Fused,  ///< Two or three kernels a step, for most models in bf16 with 1 to 8 hidden layers up to 512 wide.
 };
 
 /// "auto", "eager", "graph" or "fused".
 [[nodiscard]] std::string to_string(Executor executor);
 [[nodiscard]] Executor parse_executor(std::string_view name);
+
+/// Parameters with a rate or a decay of their own. What is left unset is the optimizer's.
+struct ParameterGroup {
+  std::vector<std::string> parameters;  ///< Named as in TrainerOptions::frozen.
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+};
 
 struct TrainerOptions {
   std::int64_t batch = 256;
@@ -46,8 +55,15 @@ struct TrainerOptions {
   double clip_norm = 0.0;
   /// If above 0, the decay of a moving average of the weights, such as 0.999. See `Trainer::average`.
   double average_decay = 0.0;
-  /// What the optimizer leaves alone: parameters such as "2.bias", or whole layers such as "0".
+  /// What the optimizer leaves alone: parameters such as "2.bias", whole layers such as "0", or all with one
+  /// ending, such as "*.bias".
   std::vector<std::string> frozen{};
+  /// At most 15. A parameter belongs to the first that names it. The schedule applies to every rate.
+  std::vector<ParameterGroup> groups{};
+};
+
+struct BackwardOptions {
+  bool input_gradient = false;
 };
 
 /// How far a call of `fit` has come.
@@ -112,7 +128,7 @@ class Trainer {
  public:
   /// Shares the model's parameters, and moves them to `options.device`. Throws ValueError for a senseless
   /// setting, or for an executor that cannot serve.
-  Trainer(const Sequential& model, const Loss& loss, const Optimizer& optimizer,
+  Trainer(const Sequential& model, const Loss& loss, const AnyOptimizer& optimizer,
           const TrainerOptions& options = {});
   ~Trainer();
   Trainer(Trainer&&) noexcept;
@@ -127,6 +143,28 @@ class Trainer {
   void step(const Tensor& inputs, const Tensor& targets);
   void step(const Tensor& inputs, const Tensor& targets, const Stream& stream);
   void step(const Dataset& rows);
+
+  // A step in two halves. `step` takes in the gradients that `backward` has left; `fit` and checkpoints
+  // refuse to. An error that the device finds clears them.
+
+  /// Queues a pass in training mode, on rows as for `step`, and adds the gradients of their loss to the
+  /// trainer's. If asked, returns that loss's gradient with respect to the inputs: fp32 [rows, features].
+  Tensor backward(const Tensor& inputs, const Tensor& targets, const BackwardOptions& options = {});
+  Tensor backward(const Dataset& rows, const BackwardOptions& options = {});
+  /// The gradient of each parameter that is trained, by name. These are fp32 views that stay valid as long as
+  /// the trainer, and writing to them changes what `apply` does.
+  [[nodiscard]] std::map<std::string, Tensor> gradients();
+  /// Queues an update by `scale` times the gradients, and clears them. After n passes, 1 / n gives their
+  /// mean. Clipping follows the scaling. A gradient that is not finite is a NonFiniteLoss.
+  void apply(double scale = 1.0);
+  void clear_gradients();
+
+  /// Replaces the optimizer's rate, or that of one of TrainerOptions::groups, from the next update on. The
+  /// schedule still applies. A callback of `fit` may call this, and a checkpoint keeps the rates so set.
+  void set_lr(double lr, std::optional<std::int64_t> group = std::nullopt);
+  /// Before the schedule.
+  [[nodiscard]] double lr(std::optional<std::int64_t> group = std::nullopt) const;
+
   /// Waits for queued steps and gives the loss of the latest, or NaN before the first.
   [[nodiscard]] double last_loss();
   /// Waits for queued steps and counts the updates made.
@@ -145,11 +183,15 @@ class Trainer {
   /// The same for any function of the outputs, given its gradient with respect to them.
   [[nodiscard]] Tensor input_gradient(const Tensor& inputs, const Tensor& output_gradient);
 
-  /// The outputs in training mode, as the next `step` on these inputs will see them. It changes nothing.
+  /// The outputs in training mode, as the next `step` or `backward` on these inputs will see them. It changes
+  /// nothing.
   [[nodiscard]] Tensor forward(const Tensor& inputs);
   /// A new model with the moving average of the weights. Throws ValueError without `average_decay`.
   [[nodiscard]] Sequential average();
 
+  /// Takes the optimizer's state and the counts of steps and epochs from a trainer of the same layers and
+  /// kind of optimizer, and begins an epoch. Unlike a checkpoint, it lets the batch and the schedule differ.
+  void continue_from(Trainer& former);
   /// Goes on with another executor. If that cannot serve, throws and keeps the present one.
   void set_executor(Executor executor);
 

@@ -6,7 +6,6 @@
 #include "hotloop/layers.hpp"
 #include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
-#include "layers/model_storage.hpp"
 #include "streams.hpp"
 #include "tensors.hpp"
 
@@ -78,8 +77,7 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("input_width", &Sequential::input_width)
       .def_prop_ro("output_width", &Sequential::output_width)
       .def_prop_ro("input_scale", &Sequential::input_scale)
-      .def_prop_ro("has_parameters",
-                   [](const Sequential& self) { return ModelStorage::of(self).values.defined(); })
+      .def_prop_ro("has_parameters", &Sequential::has_parameters)
       .def("summary", [](const Sequential& self) { return (std::ostringstream() << self).str(); })
       .def("parameters", parameters_of)
       .def("clone", &Sequential::clone, Released())

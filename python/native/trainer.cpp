@@ -8,7 +8,6 @@
 #include "streams.hpp"
 #include "supervisor.hpp"
 #include "tensors.hpp"
-#include "train/snapshot.hpp"
 
 namespace hl::python {
 namespace {
@@ -61,17 +60,6 @@ void step(Trainer& trainer, const nb::tuple& data, std::optional<std::uintptr_t>
     throw;
   }
   hold_while_queued(std::move(owner), device);
-}
-
-/// Takes the optimizer's state from a trainer with the same model and kind of optimizer, and begins an epoch.
-/// Unlike a checkpoint, it lets the batch differ.
-void take_over(Trainer& trainer, Trainer& former) {
-  const Snapshot theirs = Snapshot::of(former, "partial_fit");
-  Snapshot own = Snapshot::of(trainer, "partial_fit");  // Second, since each claims the model for its device.
-  own.slots = theirs.slots;
-  own.step_state.position = {theirs.step_state.position.step, theirs.step_state.position.epoch, 0};
-  own.step_state.origin = own.step_state.position;
-  own.restore(trainer);
 }
 
 /// For the methods that take no input scale.
@@ -142,7 +130,7 @@ void bind_trainer(nb::module_& module) {
       .def("input_gradient", on_rows([](Trainer& self, const Dataset& rows) {
              return self.input_gradient(scaled_inputs(self, rows), rows.targets) * rows.input_scale;
            }))
-      .def("take_over", take_over, Released())
+      .def("take_over", &Trainer::continue_from, Released())
       .def("save_checkpoint", &save_checkpoint, Released())
       .def("load_checkpoint", &load_checkpoint, Released());
 }

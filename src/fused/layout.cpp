@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "fused/serves.hpp"
 #include "kernels/cuda/clusters.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/system.hpp"
@@ -120,15 +121,6 @@ int registers_of(const StreamPlan& plan) {
   return (plan.trains ? sums : 0) + plan.stack * (4 * neighbours + 4 * network.tiles(0) + targets + 8) + 24;
 }
 
-bool suits_stream(const Network& network, bool takes_labels) {
-  if (network.op_count != network.layers - 1 && (network.op_count != network.layers || takes_labels))
-    return false;
-  for (int op = 0; op < network.op_count; ++op) {
-    if (network.ops[op].kind != Op::Activation || network.ops[op].level != op + 1) return false;
-  }
-  return true;
-}
-
 std::optional<StreamPlan> choose_stream(const Network& network, bool trains, const Hardware& hardware) {
   constexpr int kRegistersPerMultiprocessor = 65536;
   struct Shape {
@@ -197,14 +189,15 @@ std::optional<RowsPlan> smallest_rows(const Network& network, bool trains, const
   return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
 }
 
-std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels, i64 batch,
-                                    const Hardware& hardware) {
+std::optional<Layout> choose_layout(const Model& model, bool trains, i64 batch, const Hardware& hardware) {
   constexpr i64 kStreamFrom = 4096;
-  if (batch >= kStreamFrom && suits_stream(network, takes_labels)) {
+  const Network& network = model.network;
+  if (batch >= kStreamFrom && stream_serves(model, trains)) {
     if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware))
       return Layout{stream};
   }
-  const std::optional<RowsPlan> rows = choose_rows(network, trains, takes_labels, batch, hardware);
+  const std::optional<RowsPlan> rows =
+      choose_rows(network, trains, trains && takes_labels(model.loss), batch, hardware);
   if (!rows) return std::nullopt;
   return Layout{std::nullopt, *rows, choose_weights(network, batch, hardware)};
 }

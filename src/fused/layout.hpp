@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "fused/common/population_plan.hpp"
+#include "fused/model.hpp"
 #include "hotloop/device.hpp"
 
 namespace hl::fused {
@@ -44,11 +45,11 @@ struct Layout {
                                                     const Hardware& hardware);
 
 /// None if what the operations keep does not fit in shared memory.
-[[nodiscard]] std::optional<Layout> choose_layout(const Network& network, bool trains, bool takes_labels,
-                                                  i64 batch, const Hardware& hardware);
+[[nodiscard]] std::optional<Layout> choose_layout(const Model& model, bool trains, i64 batch,
+                                                  const Hardware& hardware);
 /// The same for each member of a population, where throughput counts and not latency. It does not depend on
 /// the number of members.
-[[nodiscard]] std::optional<Layout> choose_population_layout(const Network& network, bool trains,
-                                                             bool takes_labels, i64 batch, Hardware hardware);
+[[nodiscard]] std::optional<Layout> choose_population_layout(const Model& model, bool trains, i64 batch,
+                                                             Hardware hardware);
 
 }  // namespace hl::fused

@@ -1,22 +1,11 @@
-#include <algorithm>
-#include <span>
-
 #include "fused/layout.hpp"
+#include "fused/serves.hpp"
 
 namespace hl::fused {
 namespace {
 
 /// A block's copy of its member's Arguments, and the staging of unaligned parameters.
 constexpr int kStaticBytes = 1024 + kTileWarps * 2 * kTileBytes;
-
-bool suits_resident(const Network& network, bool takes_labels) {
-  const auto is_served = [&](const Op& op) {
-    if (op.level < network.layers) return op.kind == Op::Activation || op.kind == Op::Dropout;
-    return op.kind == Op::Activation && !takes_labels && network.ops_on(op.level) == 1;
-  };
-  return network.tiles(network.layers) <= ResidentPlan::kWidestProduct &&
-         std::ranges::all_of(std::span(network.ops, static_cast<std::size_t>(network.op_count)), is_served);
-}
 
 std::optional<ResidentPlan> choose_resident(const Network& network, i64 batch, const Hardware& hardware) {
   constexpr int kMostHeldTiles = 12;  // More would not stay in a warp's registers.
@@ -48,12 +37,12 @@ std::optional<RowsPlan> choose_tall_rows(const Network& network, bool trains, i6
 
 }  // namespace
 
-std::optional<Layout> choose_population_layout(const Network& network, bool trains, bool takes_labels,
-                                               i64 batch, Hardware hardware) {
+std::optional<Layout> choose_population_layout(const Model& model, bool trains, i64 batch,
+                                               Hardware hardware) {
+  const Network& network = model.network;
   hardware.shared_bytes -= kStaticBytes;
   Layout layout{.stream = std::nullopt, .weights = {2, 2, 4}, .for_population = true};
-  if (trains && suits_resident(network, takes_labels))
-    layout.resident = choose_resident(network, batch, hardware);
+  if (trains && resident_serves(model)) layout.resident = choose_resident(network, batch, hardware);
   if (layout.resident) return layout;
   std::optional<RowsPlan> rows = choose_tall_rows(network, trains, batch, hardware);
   if (!rows) rows = smallest_rows(network, trains, hardware);

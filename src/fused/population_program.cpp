@@ -11,7 +11,11 @@ namespace hl::fused {
 PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
                                      const std::optional<Layout>& validation, DataFormat format,
                                      const Hardware& hardware, Device device)
-    : model_(model), hardware_(hardware), device_(device) {
+    : model_(model),
+      rule_(words_of(model.rule)),
+      schedule_(words_of(model.schedule)),
+      hardware_(hardware),
+      device_(device) {
   const auto load_pass = [&](const Layout& layout) {
     const std::string source = program_sources(model, layout, format, hardware).pass;
     if (const std::optional<ResidentPlan>& plan = layout.resident)
@@ -31,12 +35,14 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
   if (!training.resident)
     weights_ = load_kernel(rest, "fused_weights",
                            {training.weights.warps * kWarp, training.weights.shared_bytes()}, device);
+  if (model.clips) apply_ = load_kernel(rest, "fused_apply", {kTileWarps * kWarp}, device);
   training_ = trains.get();
   if (validation) validation_ = validates.get();
 }
 
 void PopulationProgram::launch(const jit::Kernel& kernel, i64 blocks, ActiveMembers& active) const {
-  std::array<void*, 3> parameters{&active.population, address_of(model_.rule), address_of(model_.schedule)};
+  std::array<void*, 3> parameters{&active.population, const_cast<u32*>(rule_.data()),
+                                  const_cast<u32*>(schedule_.data())};
   kernel.launch(blocks, parameters.data(), /*early=*/false, Stream::current(device_), active.members);
 }
 
@@ -55,6 +61,7 @@ void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) 
     for (; population.step < population.steps; ++population.step) {
       launch(training_.rows, layout.blocks(active.most_rows, hardware_), active);
       launch(weights_, layout.weights.patches_below(model_.network, model_.network.matrices()) + 1, active);
+      if (model_.clips) launch(apply_, pack_blocks(), active);
     }
   }
 }

@@ -37,11 +37,13 @@ class PopulationProgram {
   [[nodiscard]] i64 pack_blocks() const { return ceil_div(model_.network.matrix_tiles(), kTileWarps); }
 
   Model model_;
+  std::vector<u32> rule_, schedule_;
   Hardware hardware_;
   Device device_;
   Pass training_;
   Pass validation_;
   jit::Kernel weights_;
+  jit::Kernel apply_;
   jit::Kernel validate_;
 };
 

@@ -13,9 +13,14 @@ jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel
 }
 
 Program::Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
-                 Device device)
-    : model_(model), layout_(layout), hardware_(hardware), device_(device) {
-  const Sources sources = program_sources(model, layout, format, hardware);
+                 Device device, bool keeps_gradients)
+    : model_(model),
+      rule_(words_of(model.rule)),
+      schedule_(words_of(model.schedule)),
+      layout_(layout),
+      hardware_(hardware),
+      device_(device) {
+  const Sources sources = program_sources(model, layout, format, hardware, keeps_gradients);
   const std::optional<StreamPlan>& stream = layout.stream;
   std::future<jit::Kernel> update;
   if (!sources.rest.empty()) {
@@ -32,34 +37,50 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
           : load_kernel(sources.pass, "fused_rows",
                         {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster}, device);
   if (update.valid()) update_ = update.get();
+  if (!sources.rest.empty() && model.clips)
+    apply_ = load_kernel(sources.rest, "fused_apply", {kTileWarps * kWarp}, device);
 }
 
 void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {
-  std::array<void*, 3> parameters{&arguments, address_of(model_.rule), address_of(model_.schedule)};
+  std::array<void*, 3> parameters{&arguments, const_cast<u32*>(rule_.data()),
+                                  const_cast<u32*>(schedule_.data())};
   kernel.launch(blocks, parameters.data(), early && hardware_.hopper, Stream::current(device_));
 }
 
-void Program::pack(Arguments& arguments) const {
-  launch(pack_, ceil_div(model_.network.matrix_tiles(), kTileWarps), arguments, /*early=*/true);
+void Program::launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) const {
+  launch(kernel, ceil_div(model_.network.matrix_tiles(), kTileWarps), arguments, /*early=*/true);
+}
+
+void Program::begin_run(Arguments& arguments) const {
+  layout_.count_parts(arguments, hardware_);
+  arguments.step = 0;
+  launch_on_tiles(pack_, arguments);
+}
+
+void Program::launch_pass(Arguments& arguments) const {
+  const Network& network = model_.network;
+  const i64 updaters =
+      layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
+  // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.
+  launch(pass_, layout_.blocks(arguments.batching.most_rows(), hardware_), arguments,
+         arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops()));
+  launch(update_, updaters + 1, arguments, /*early=*/true);
 }
 
 void Program::train(Arguments arguments, int steps) const {
-  const Network& network = model_.network;
-  const i64 blocks = layout_.blocks(arguments.batching.most_rows(), hardware_);
-  const i64 updaters =
-      layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
-  layout_.count_parts(arguments, hardware_);
-  pack(arguments);
-  for (arguments.step = 0; arguments.step < steps; ++arguments.step) {
-    // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.
-    launch(pass_, blocks, arguments,
-           arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops()));
-    launch(update_, updaters + 1, arguments, /*early=*/true);
+  for (begin_run(arguments); arguments.step < steps; ++arguments.step) {
+    launch_pass(arguments);
+    if (model_.clips) launch_on_tiles(apply_, arguments);
   }
 }
 
+void Program::backward(Arguments arguments) const {
+  begin_run(arguments);
+  launch_pass(arguments);
+}
+
 void Program::predict(Arguments arguments) const {
-  pack(arguments);
+  launch_on_tiles(pack_, arguments);
   launch(pass_, layout_.blocks(arguments.batching.batch, hardware_), arguments, /*early=*/true);
 }
 

@@ -9,33 +9,34 @@ namespace hl::fused {
 [[nodiscard]] jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel::Shape shape,
                                       Device device);
 
-/// For passing a rule or a schedule to a kernel.
-template <class... Structs>
-void* address_of(const std::variant<Structs...>& any) {
-  return const_cast<void*>(std::visit([](const auto& chosen) -> const void* { return &chosen; }, any));
-}
-
 class Program {
  public:
-  /// Compiles, unless a cache has the kernels.
+  /// Compiles, unless a cache has the kernels. Only a program that `keeps_gradients` can run `backward`, and
+  /// such a one can `train` only a model that clips.
   Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
-          Device device);
+          Device device, bool keeps_gradients);
 
   /// `arguments` has all but `step`, `parts` and `loss_count`.
   void train(Arguments arguments, int steps) const;
+  /// One pass, which adds to the gradients.
+  void backward(Arguments arguments) const;
   void predict(Arguments arguments) const;
 
  private:
   void launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const;
-  void pack(Arguments& arguments) const;
+  void launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) const;
+  void begin_run(Arguments& arguments) const;
+  void launch_pass(Arguments& arguments) const;
 
   Model model_;
+  std::vector<u32> rule_, schedule_;
   Layout layout_;
   Hardware hardware_;
   Device device_;
   jit::Kernel pack_;
   jit::Kernel pass_;    ///< The rows phase, or the stream kernel.
   jit::Kernel update_;  ///< What follows it in training.
+  jit::Kernel apply_;   ///< And that, if the model clips.
 };
 
 }  // namespace hl::fused

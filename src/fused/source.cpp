@@ -1,6 +1,5 @@
 #include "fused/source.hpp"
 
-#include <cstring>
 #include <span>
 
 #include "kernels/custom/custom.hpp"
@@ -32,26 +31,6 @@ std::string constant(const char* type, const char* name, const std::string& valu
   return text("constexpr ", type, " ", name, value, ";\n");
 }
 
-template <class... Structs>
-void append_words(std::vector<u32>& words, const std::variant<Structs...>& any);
-
-void append_words(std::vector<u32>& words, const Custom& custom) {
-  words.insert(words.end(), custom.function->settings.begin(), custom.function->settings.end());
-}
-
-template <class Struct>
-void append_words(std::vector<u32>& words, const Struct& settings) {
-  if constexpr (!std::is_empty_v<Struct>) {
-    words.resize(words.size() + sizeof(Struct) / 4);
-    std::memcpy(&*(words.end() - sizeof(Struct) / 4), &settings, sizeof(Struct));
-  }
-}
-
-template <class... Structs>
-void append_words(std::vector<u32>& words, const std::variant<Structs...>& any) {
-  std::visit([&](const auto& chosen) { append_words(words, chosen); }, any);
-}
-
 /// Gives the names of structs in the program, and collects the definitions of users' ones.
 struct Names {
   std::string definitions;
@@ -64,8 +43,11 @@ struct Names {
       if (const auto* own = std::get_if<Custom>(&any)) {
         const std::string alias = text("Function", definitions.size());
         definitions += custom::definition(*own->function, alias);
-        const bool is_activation = std::is_same_v<std::variant<Structs...>, AnyActivation>;
-        return is_activation ? text("OffZero<custom::", alias, ">") : text("custom::", alias);
+        if (std::is_same_v<std::variant<Structs...>, AnyActivation>)
+          return text("OffZero<custom::", alias, ">");
+        if (std::is_same_v<std::variant<Structs...>, AnyRule>)
+          return text("math::CustomRule<custom::", alias, ">");
+        return text("custom::", alias);
       }
     }
     return text("math::", name_of(any));
@@ -77,32 +59,22 @@ std::string initializer_of(const Network& network) {
   for (const Op& op : std::span(network.ops, static_cast<std::size_t>(network.op_count)))
     ops.push_back(braces(op.kind, op.level, op.setting, op.needs, op.other));
   return braces(network.layers, braces(list_of(network.widths)), braces(list_of(network.weight_offset)),
-                braces(list_of(network.bias_offset)), network.frozen_weights, network.frozen_biases,
-                network.vectors, braces(list_of(network.vector_level)), network.op_count,
-                braces(list_of(ops)), network.fourier_inputs, network.fourier_offset);
+                braces(list_of(network.bias_offset)), braces(list_of(network.weight_group)),
+                braces(list_of(network.bias_group)), network.vectors, braces(list_of(network.vector_level)),
+                network.op_count, braces(list_of(ops)), network.fourier_inputs, network.fourier_offset);
 }
 
 }  // namespace
 
-void Model::set_loss(const AnyLoss& chosen) {
-  loss = chosen;
-  append_words(settings, loss);
-}
-
-void Model::add(Op::Kind kind, const AnyFunction& function, int needs, int other) {
-  network.ops[network.op_count++] = {kind, network.layers, static_cast<int>(settings.size()), needs, other};
-  functions.push_back(function);
-  append_words(settings, function);
-}
-
-Sources program_sources(const Model& model, const Layout& layout, DataFormat format,
-                        const Hardware& hardware) {
+Sources program_sources(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
+                        bool keeps_gradients) {
   const bool trains = layout.resident || (layout.stream ? layout.stream->trains : layout.rows.trains);
   Names names;
   std::vector<std::string> functions;
   functions.reserve(model.functions.size());
   for (const AnyFunction& function : model.functions) functions.push_back(std::visit(names, function));
   const std::string loss = names(model.loss);
+  const std::string rule = names(model.rule);
 
   std::string source =
       text("#include \"fused/common/types.hpp\"\n", names.definitions, "namespace hl::fused {\n");
@@ -114,7 +86,7 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   source += constant("bool", "kHasRowWeights", braces(format.has_weights));
   source += constant("bool", "kWeighsRows", braces(format.has_weights || weighs_rows(model.loss)));
   source += constant("bool", "kAverages", braces(model.averages));
-  source += text("using Rule = math::", name_of(model.rule), ";\n");
+  source += text("using Rule = ", rule, ";\n");
   source += text("using Schedule = math::", name_of(model.schedule), ";\n");
   source += text("using Input = ", type_name(format.inputs), ";\n");
   source += text("using Target = ", type_name(format.targets), ";\n");
@@ -122,9 +94,13 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
 
   const auto with = [&](const char* pass, const char* update) {
     const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
-    Sources sources{source + "}\n" + include(pass), trains ? source + "}\n" : ""};
-    if (trains && update != nullptr) sources.rest += include(update);
-    if (trains && layout.for_population) sources.rest += include("common/validation_kernel");
+    Sources sources{source + "}\n" + include(pass), ""};
+    if (!trains) return sources;
+    sources.rest =
+        source + constant("bool", "kKeepsGradients", braces(keeps_gradients || model.clips)) + "}\n";
+    if (update != nullptr) sources.rest += include(update);
+    if (model.clips) sources.rest += include("common/apply_kernel");
+    if (layout.for_population) sources.rest += include("common/validation_kernel");
     return sources;
   };
   if (layout.resident) {

@@ -2,31 +2,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "fused/layout.hpp"
 #include "hotloop/dtype.hpp"
-#include "kernels/catalog.hpp"
 
 namespace hl::fused {
-
-/// The scalar struct of an operation. A Fork and a Join have none.
-using AnyFunction = std::variant<std::monostate, AnyActivation, AnyRowFunction, SeededDropout>;
-
-struct Model {
-  Network network{};
-  std::vector<AnyFunction> functions{};  ///< One for each operation.
-  std::vector<u32> settings{};           ///< See Arguments.
-  AnyLoss loss{};
-  AnyRule rule{};
-  AnySchedule schedule{};
-  bool averages = false;
-
-  /// Call this first.
-  void set_loss(const AnyLoss& chosen);
-  /// Adds an operation on the level of the last layer so far. There must be room for it.
-  void add(Op::Kind kind, const AnyFunction& function = {}, int needs = 0, int other = 0);
-};
 
 /// How the rows are stored.
 struct DataFormat {
@@ -44,7 +24,9 @@ struct Sources {
   std::string rest;  ///< With the kernels that follow it in training; empty if there are none.
 };
 
+/// With `keeps_gradients`, the kernel after the pass adds the gradients to a flat buffer, and updates
+/// nothing.
 [[nodiscard]] Sources program_sources(const Model& model, const Layout& layout, DataFormat format,
-                                      const Hardware& hardware);
+                                      const Hardware& hardware, bool keeps_gradients = false);
 
 }  // namespace hl::fused

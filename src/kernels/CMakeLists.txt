@@ -2,7 +2,7 @@
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/math/*.hpp ${PROJECT_SOURCE_DIR}/src/fused/*/*
-  custom/*.cuh cuda/overlap.cuh rows/group.hpp rows/loss.hpp)
+  custom/*.cuh cuda/overlap.cuh cuda/pack.cuh cuda/update.cuh rows/group.hpp rows/loss.hpp rows/update.hpp)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE device_header_paths)
 add_custom_command(OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DHEADERS=${device_headers}" -DOUTPUT=${embedded}

@@ -1,7 +1,9 @@
-// The lists of scalar structs. Adding one here gives it a CPU loop, a CUDA kernel and a place in the fused
-// ones.
+// Any one of the scalar structs of a kind. A struct in one of math/'s lists gets a CPU loop, a CUDA kernel
+// and a place in the fused ones.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +11,7 @@
 #include <variant>
 
 #include "hotloop/custom.hpp"
+#include "hotloop/error.hpp"
 #include "math/activations.hpp"
 #include "math/arithmetic.hpp"
 #include "math/losses.hpp"
@@ -16,25 +19,30 @@
 #include "math/random.hpp"
 #include "math/row_functions.hpp"
 #include "math/schedules.hpp"
+#include "tensor/checks.hpp"
 
 namespace hl {
 
 /// A user's struct. The CPU calls its loops, and a GPU compiles its text.
-struct Custom {
+struct Custom : math::PlainRates {
   static constexpr bool kTakesLabels = false;
   static constexpr bool kDerivativeFromOutput = false;
   std::shared_ptr<const detail::Function> function;
+
+  static Custom of(detail::Function own) {
+    return {{}, std::make_shared<const detail::Function>(std::move(own))};
+  }
 };
 
-using AnyActivation =
-    std::variant<math::ReLU, math::Sigmoid, math::Tanh, math::LeakyReLU, math::ELU, math::GELU,
-                 math::GELUTanh, math::SiLU, math::Softplus, math::Mish, math::Sine, Custom>;
+template <class... Structs>
+std::variant<Structs..., Custom> one_of(math::TypeList<Structs...>);
+
+using AnyActivation = decltype(one_of(math::Activations{}));
 using AnyArithmetic = std::variant<math::Add, math::Subtract, math::Multiply, math::Divide>;
 using AnyDistribution = std::variant<math::Uniform, math::Normal>;
-using AnyLoss = std::variant<math::CrossEntropy, math::MSE, math::SoftCrossEntropy, math::L1, math::Huber,
-                             math::BinaryCrossEntropy, math::GivenGradient, Custom>;
+using AnyLoss = decltype(one_of(math::Losses{}));
 using AnyRowFunction = std::variant<math::Normalize, math::Softmax, math::LogSoftmax>;
-using AnyRule = std::variant<math::SGD, math::Adam, math::RMSprop>;
+using AnyRule = decltype(one_of(math::Rules{}));
 using AnySchedule = std::variant<math::Constant, math::Cosine, math::StepDecay, math::OneCycle>;
 
 // The commonest have tuned kernels besides.
@@ -50,6 +58,29 @@ std::optional<Shorter> narrowed_to(const std::variant<Structs...>& any) {
         return std::nullopt;
       },
       any);
+}
+
+/// The struct of the list that has this name, if there is one. `value_of(name)` gives each of its settings in
+/// turn. Throws ValueError for one that makes no sense.
+template <class... Structs, class ValueOf>
+std::optional<std::variant<Structs..., Custom>> make_named(math::TypeList<Structs...> /*list*/,
+                                                           const std::string& name, ValueOf value_of) {
+  std::optional<std::variant<Structs..., Custom>> made;
+  const auto attempt = [&]<class Struct>(Struct own) {
+    if (name != Struct::kName) return;
+    if constexpr (requires { Struct::kSettings; }) {
+      std::array<float, std::size(Struct::kSettings)> values{};
+      for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = checked_setting(name, Struct::kSettings[i], value_of(Struct::kSettings[i].name));
+      own = std::bit_cast<Struct>(values);
+    }
+    if constexpr (requires { own.conflict(); }) {
+      if (own.conflict() != nullptr) throw ValueError(name + ": " + own.conflict());
+    }
+    made = own;
+  };
+  (attempt(Structs{}), ...);
+  return made;
 }
 
 /// Calls `body` with the struct, unless it is Custom.
@@ -87,7 +118,10 @@ inline bool derivative_from_output(const AnyActivation& activation) {
 }
 
 inline int slots_of(const AnyRule& rule) {
-  return std::visit([](const auto& chosen) { return chosen.kSlots; }, rule);
+  const auto* own = std::get_if<Custom>(&rule);
+  int slots = own != nullptr ? own->function->slots : 0;
+  visit_built_in(rule, [&](const auto& chosen) { slots = chosen.kSlots; });
+  return slots;
 }
 
 }  // namespace hl

@@ -115,25 +115,49 @@ template <class Rule, class Schedule>
 struct Recorder {
   Rule rule;
   Schedule schedule;
-  math::Batching batching;
-  math::StepState* state;
-  const math::i32* labels;
-  i64 classes;
+  Record record;
 
   /// A negative `total_weight` stands for weights of 1.
-  HL_FUNCTION void record(double loss_sum, double total_weight) const {
-    if (state->fault != math::Fault::None) return;
-    const math::Position at = state->position;
-    const i64 rows = batching.rows_in_batch(at);
+  HL_FUNCTION void finish(double sum, double total_weight) const {
+    math::StepState& state = *record.state;
+    if (state.fault != math::Fault::None) return;
+    const math::Position at = state.position;
+    const bool is_finite = record.kind == Record::Update ? clip(sum) : count_pass(at, sum, total_weight);
+    if (!is_finite || record.kind == Record::Pass) return;
+
+    const math::Timetable timetable = state.timetable;
+    const float factor = math::rate_factor(at.step, timetable, schedule);
+    state.rate_factor = factor;
+    for (int group = 0; group < record.groups; ++group)
+      state.rates[group] = math::rates_at(at.step, timetable, factor, state.groups[group], rule);
+    state.count_update(record.batching, at, state.loss_sum, state.epoch_loss_sum);
+  }
+
+  [[nodiscard]] HL_FUNCTION bool count_pass(math::Position at, double loss_sum, double total_weight) const {
+    math::StepState& state = *record.state;
+    const i64 rows = record.batching.rows_in_batch(at);
     const float correction = total_weight < 0.0 ? 1.0F : math::weight_correction(rows, total_weight);
     loss_sum *= correction;
-    if (math::is_finite(static_cast<float>(loss_sum / static_cast<double>(rows)))) {
-      state->rates = math::rates_at(at.step, state->timetable, rule, schedule);
-      state->rates.gradient_scale = correction;
-      state->record_step(batching, at, loss_sum, state->epoch_loss_sum);
-    } else {
-      state->record_fault(labels == nullptr ? 0 : rows, classes, [this](i64 row) { return labels[row]; });
+    if (!math::is_finite(static_cast<float>(loss_sum / static_cast<double>(rows)))) {
+      state.record_fault(record.labels == nullptr ? 0 : rows, record.classes,
+                         [this](i64 row) { return record.labels[row]; });
+      return false;
     }
+    state.gradient_scale = correction;
+    state.count_pass(record.batching, at, loss_sum, state.passes);
+    return true;
+  }
+
+  [[nodiscard]] HL_FUNCTION bool clip(double squared_length) const {
+    math::StepState& state = *record.state;
+    if (squared_length != squared_length) {
+      state.raise(math::Fault::NonFiniteGradient);
+      return false;
+    }
+    const float scale = record.collected ? record.scale : state.gradient_scale;
+    const float length = fabsf(scale) * sqrtf(static_cast<float>(squared_length));
+    state.gradient_scale = scale == 0.0F ? 0.0F : scale * math::clip_factor(record.clip_norm, length);
+    return true;
   }
 };
 
@@ -141,7 +165,11 @@ template <class Body>
 void with_recorder(const RecordJob& job, Body body) {
   std::visit(
       [&]<class Rule, class Schedule>(const Rule& rule, const Schedule& schedule) {
-        body(Recorder<Rule, Schedule>{rule, schedule, job.batching, job.state, job.labels, job.classes});
+        if constexpr (std::is_same_v<Rule, Custom>) {
+          body(Recorder<math::PlainRates, Schedule>{{}, schedule, job.record});
+        } else {
+          body(Recorder<Rule, Schedule>{rule, schedule, job.record});
+        }
       },
       job.rule, job.schedule);
 }

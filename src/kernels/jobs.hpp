@@ -5,7 +5,7 @@
 #include "hotloop/device.hpp"
 #include "hotloop/dtype.hpp"
 #include "kernels/catalog.hpp"
-#include "math/step_state.hpp"
+#include "kernels/rows/update.hpp"
 
 namespace hl {
 
@@ -155,31 +155,40 @@ struct GatherJob {
   Part parts[3];
 };
 
-/// Adds up the rows' losses, then records either the step and its rates, or a fault.
+/// What a RecordJob adds up, and what it then counts unless the sum shows a fault.
+struct Record {
+  enum Kind : std::uint8_t {
+    Pass,    ///< The rows' losses.
+    Step,    ///< The same, and goes on to count the update and work out its rates.
+    Update,  ///< Pieces of the gradient's squared length.
+  };
+  Kind kind;
+  math::Batching batching;
+  math::StepState* state;
+  int groups;
+  // For a pass.
+  const math::i32* labels = nullptr;  ///< Null unless the loss takes them.
+  i64 classes = 0;
+  // For an update.
+  float clip_norm = 0.0F;
+  bool collected =
+      false;  ///< The gradient is multiplied by `scale`, and not by the latest pass's correction.
+  float scale = 1.0F;
+};
+
 struct RecordJob {
   AnyRule rule;
   AnySchedule schedule;
-  math::Batching batching;
-  math::StepState* state;
-  i64 rows;
-  const float* row_losses;   ///< 16-byte aligned.
+  Record record;
+  i64 count;
+  const float* terms;        ///< 16-byte aligned.
   const float* row_weights;  ///< Null if all are 1.
-  const math::i32* labels;   ///< Null unless the loss takes them.
-  i64 classes;
 };
 
-/// Updates flat, 16-byte aligned parameters, unless the state has a fault. All but the gradients are padded
-/// with zeros to a multiple of 4.
+/// Treats each parameter as its block says, unless the state has a fault.
 struct UpdateJob {
   AnyRule rule;
-  const math::StepState* state;
-  i64 count;
-  const float* gradients;
-  float* weights;
-  float* slots;
-  i64 slot_stride;
-  float* average;       ///< May be null.
-  math::Bf16* rounded;  ///< Receives a copy of the weights; may be null.
+  rows::FlatParameters flat;
 };
 
 namespace cpu {

@@ -109,7 +109,7 @@ void loss(const AnyLoss& loss, const Tensor& outputs, const Tensor& targets, con
   });
 }
 
-void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>& parameters,
+void head(PlainLoss loss, PlainActivation activation, const Tensor& weight, const Tensor& bias,
           const Tensor& hidden, const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
           const Tensor& hidden_delta) {
   using math::Bf16;
@@ -117,8 +117,7 @@ void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>&
       loss,
       activation,
       {hidden.size(0), static_cast<int>(hidden.size(1)), static_cast<int>(output_delta.size(1)),
-       data_or_null<Bf16>(hidden), data_or_null<Bf16>(parameters[0]),
-       parameters.size() > 1 ? parameters[1].data<float>() : nullptr, targets.raw_data(),
+       data_or_null<Bf16>(hidden), data_or_null<Bf16>(weight), data_or_null<float>(bias), targets.raw_data(),
        row_losses.data<float>(), data_or_null<Bf16>(output_delta), data_or_null<Bf16>(hidden_delta)}};
   if constexpr (gpu::kCompiled) cuda::run(job, Stream::current(hidden.device()));
 }
@@ -135,25 +134,17 @@ void gather(const Dataset& source, const math::Batching& batching, const math::S
   run_on(batch.inputs.device(), job);
 }
 
-void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& row_weights,
-                 const Tensor& targets, std::int64_t classes) {
-  const math::i32* labels = targets.dtype() == DType::I32 ? targets.data<math::i32>() : nullptr;
-  run_on(row_losses.device(),
-         RecordJob{rule, schedule, batching, state, row_losses.numel(), row_losses.data<float>(),
-                   data_or_null<float>(row_weights), labels, classes});
+void record(const AnyRule& rule, const AnySchedule& schedule, const Record& what, const Tensor& terms,
+            const Tensor& row_weights) {
+  run_on(terms.device(), RecordJob{rule, schedule, what, terms.numel(), terms.data<float>(),
+                                   data_or_null<float>(row_weights)});
 }
 
-void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
-            const Tensor& weights, const Tensor& slots, const Tensor& rounded) {
-  if (gradients.numel() == 0) return;
-  run_on(weights.device(),
-         UpdateJob{rule, state, gradients.numel(), gradients.data<float>(), weights.data<float>() + offset,
-                   slots.data<float>() + offset, weights.numel(),
-                   slots.size(0) > slots_of(rule)
-                       ? slots.data<float>() + slots_of(rule) * weights.numel() + offset
-                       : nullptr,
-                   rounded.defined() ? data_or_null<math::Bf16>(rounded) + offset : nullptr});
+void update(const AnyRule& rule, const rows::FlatParameters& flat, Device device) {
+  if (flat.count == 0) return;
+  const auto* own = std::get_if<Custom>(&rule);
+  if (own != nullptr && device.is_cuda()) return custom::update(*own->function, flat, device);
+  run_on(device, UpdateJob{rule, flat});
 }
 
 }  // namespace hl::ops

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <variant>
-#include <vector>
 
 #include "hotloop/dataset.hpp"
 #include "kernels/jobs.hpp"
@@ -43,8 +42,8 @@ void prepare_matmul(Device device);
 void loss(const AnyLoss& loss, const Tensor& outputs, const Tensor& targets, const Tensor& row_losses,
           const Tensor& gradient, const Tensor& sample_weights = {}, const Tensor& row_weights = {});
 
-/// See Head. `parameters` are the last Linear's.
-void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>& parameters,
+/// See Head. The bias may be undefined.
+void head(PlainLoss loss, PlainActivation activation, const Tensor& weight, const Tensor& bias,
           const Tensor& hidden, const Tensor& targets, const Tensor& row_losses, const Tensor& output_delta,
           const Tensor& hidden_delta);
 
@@ -53,13 +52,9 @@ void head(PlainLoss loss, PlainActivation activation, const std::vector<Tensor>&
 /// Fills the tensors of `batch` that are defined, from matrices of any type and strides.
 void gather(const Dataset& source, const math::Batching& batching, const math::StepState* state,
             const Dataset& batch, bool beside_update = false);
-/// `targets` are the batch's. They are searched for a bad label if the loss is not finite.
-void record_step(const AnyRule& rule, const AnySchedule& schedule, const math::Batching& batching,
-                 math::StepState* state, const Tensor& row_losses, const Tensor& row_weights,
-                 const Tensor& targets, std::int64_t classes);
-/// Applies `gradients` to the flat parameters from `offset`, a multiple of 4, on. `rounded` may be undefined.
-/// A slot beyond those of the rule holds the moving average.
-void update(const AnyRule& rule, const math::StepState* state, const Tensor& gradients, std::int64_t offset,
-            const Tensor& weights, const Tensor& slots, const Tensor& rounded);
+/// See Record. `row_weights` may be undefined.
+void record(const AnyRule& rule, const AnySchedule& schedule, const Record& what, const Tensor& terms,
+            const Tensor& row_weights = {});
+void update(const AnyRule& rule, const rows::FlatParameters& flat, Device device);
 
 }  // namespace hl::ops

@@ -7,6 +7,7 @@
 
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
+#include "kernels/rows/work.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -111,6 +112,14 @@ Tensor operator-(const Tensor& a) { return -0.0 - a; }
 Tensor relu(const Tensor& x) { return activate("relu", math::ReLU{}, x); }
 Tensor sigmoid(const Tensor& x) { return activate("sigmoid", math::Sigmoid{}, x); }
 Tensor tanh(const Tensor& x) { return activate("tanh", math::Tanh{}, x); }
+
+Tensor sqrt(const Tensor& x) {
+  require_float("sqrt", x);
+  const Tensor packed = x.contiguous();
+  Tensor result = empty_like(x);
+  rows::run_on_elements(result, rows::SquareRoot{rows::floats(packed), rows::floats(result)});
+  return result;
+}
 
 Tensor softmax(const Tensor& x) {
   require_float("softmax", x);

@@ -1,11 +1,10 @@
 #include "layers/activation.hpp"
 
 #include <algorithm>
-#include <limits>
 
+#include "graph/graph.hpp"
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
-#include "layers/calls.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -15,21 +14,24 @@ namespace {
 /// The prefix keeps a user's "Sine" apart from ours.
 std::string kind_of(const detail::Function& function) { return text("Function:", function.name); }
 
-float checked_slope(double slope) {
-  require_setting(slope >= 0.0 && slope <= std::numeric_limits<float>::max(), "LeakyReLU", "the slope",
-                  "finite and not negative", slope);
-  return static_cast<float>(slope);
-}
-
 }  // namespace
 
-Activation::Activation(const ActivationMath& function)
-    : function_(std::make_shared<const ActivationMath>(function)) {}
+Activation::Activation(const std::string& kind, const std::vector<double>& settings) {
+  std::vector<double> used;
+  const std::optional<AnyActivation> math =
+      make_named(math::Activations{}, kind, [&](const char* /*setting*/) {
+        if (used.size() == settings.size())
+          throw ValueError(text(kind, ": argument ", used.size(), " is missing"));
+        return used.emplace_back(settings[used.size()]);
+      });
+  if (!math) throw ValueError(text("'", kind, "' is not a built-in activation"));
+  function_ = std::make_shared<const detail::ActivationMath>(detail::ActivationMath{*math, used});
+}
 
 // A description holds a user's settings as the words that they are stored in.
 Activation::Activation(const detail::Function& function)
-    : Activation(ActivationMath{Custom{std::make_shared<const detail::Function>(function)},
-                                {function.settings.begin(), function.settings.end()}}) {}
+    : function_(std::make_shared<const detail::ActivationMath>(detail::ActivationMath{
+          Custom::of(function), {function.settings.begin(), function.settings.end()}})) {}
 
 void Activation::register_function(detail::Function function) {
   const std::string kind = kind_of(function);
@@ -55,7 +57,10 @@ Tensor Activation::operator()(const Tensor& x) const {
 
 std::string Activation::name() const {
   const bool plain = function_->arguments.empty() || std::holds_alternative<Custom>(function_->math);
-  return plain ? name_of(function_->math) : text(name_of(function_->math), "(", function_->arguments[0], ")");
+  if (plain) return name_of(function_->math);
+  std::string settings;
+  for (const double setting : function_->arguments) settings += text(settings.empty() ? "" : ", ", setting);
+  return text(name_of(function_->math), "(", settings, ")");
 }
 
 LayerDescription Activation::description() const {
@@ -63,33 +68,8 @@ LayerDescription Activation::description() const {
   return {own != nullptr ? kind_of(*own->function) : name_of(function_->math), function_->arguments};
 }
 
-void Activation::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
-  check_forward(*this, context, input, output);
-  ops::activate(function_->math, input, output);
+graph::Value Activation::lower(graph::Graph& graph, const graph::Values& inputs) const {
+  return graph.apply(graph::Activate{function_->math}, inputs);
 }
-
-void Activation::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                          const Tensor& output_gradient, const Tensor& input_gradient) const {
-  check_backward(*this, context, input, output, output_gradient, input_gradient);
-  if (input_gradient.defined())
-    ops::activation_backward(function_->math, input, output, output_gradient, input_gradient);
-}
-
-ReLU::ReLU() : Activation(ActivationMath{math::ReLU{}}) {}
-LeakyReLU::LeakyReLU(double slope)
-    : Activation(ActivationMath{math::LeakyReLU{checked_slope(slope)}, {slope}}) {}
-ELU::ELU(double alpha)
-    : Activation(ActivationMath{math::ELU{positive_setting("ELU", "alpha", alpha)}, {alpha}}) {}
-GELU::GELU() : Activation(ActivationMath{math::GELU{}}) {}
-GELUTanh::GELUTanh() : Activation(ActivationMath{math::GELUTanh{}}) {}
-SiLU::SiLU() : Activation(ActivationMath{math::SiLU{}}) {}
-Softplus::Softplus(double beta)
-    : Activation(ActivationMath{math::Softplus{positive_setting("Softplus", "beta", beta)}, {beta}}) {}
-Mish::Mish() : Activation(ActivationMath{math::Mish{}}) {}
-Sigmoid::Sigmoid() : Activation(ActivationMath{math::Sigmoid{}}) {}
-Tanh::Tanh() : Activation(ActivationMath{math::Tanh{}}) {}
-Sine::Sine(double frequency)
-    : Activation(
-          ActivationMath{math::Sine{positive_setting("Sine", "the frequency", frequency)}, {frequency}}) {}
 
 }  // namespace hl

@@ -5,10 +5,11 @@
 
 namespace hl {
 
-using detail::ActivationMath;
-
 struct detail::ActivationMath {
-  [[nodiscard]] static const ActivationMath& of(const Activation& layer) { return *layer.function_; }
+  /// The library's activation of this kind, which must be one of math::Activations.
+  [[nodiscard]] static AnyLayer layer(const LayerDescription& description) {
+    return Activation(description.kind, description.arguments);
+  }
 
   AnyActivation math;
   std::vector<double> arguments{};

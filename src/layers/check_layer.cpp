@@ -5,9 +5,9 @@
 #include <limits>
 #include <memory>
 
+#include "graph/memory.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "layers/calls.hpp"
-#include "layers/model_storage.hpp"
+#include "layers/run_layer.hpp"
 #include "math/random.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
@@ -78,7 +78,7 @@ class Trial {
     }
     for (const Derivative& derivative : derivatives) results.push_back(derivative.gradient);
     step_ = lasting_zeros({2}, DType::I32, device);
-    context_.scratch = make_scratch(layer.scratch(inputs.size(1)), inputs.size(0), dtype, device);
+    context_.scratch = make_scratch(layer, input_, dtype);
     context_.precision = dtype == DType::F32 ? Precision::FP32 : Precision::BF16;
     context_.training = training;
     context_.noise = {options.seed, static_cast<const std::int64_t*>(step_.raw_data())};

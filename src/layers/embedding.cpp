@@ -1,55 +1,11 @@
 #include "hotloop/input_layers.hpp"
 
-#include <algorithm>
-
+#include "graph/graph.hpp"
 #include "hotloop/error.hpp"
-#include "kernels/ops.hpp"
-#include "kernels/rows/work.hpp"
-#include "layers/calls.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
-namespace {
-
-// On a GPU, a warp takes each bucket of a table's gradient.
-constexpr std::int64_t kBuckets = 1024;
-constexpr std::int64_t kSearchers = 32;
-
-/// Neighbouring columns of the input and what they become: numbers that pass, or one table's vectors.
-struct Stretch {
-  std::int64_t from, inputs;
-  std::int64_t to, outputs;
-  std::optional<std::size_t> table;
-
-  [[nodiscard]] Tensor of_input(const Tensor& matrix) const { return matrix.slice(1, from, from + inputs); }
-  [[nodiscard]] Tensor of_output(const Tensor& matrix) const { return matrix.slice(1, to, to + outputs); }
-};
-
-std::vector<Stretch> stretches_of(std::int64_t inputs, const std::vector<CategoricalColumn>& columns) {
-  std::vector<Stretch> stretches;
-  std::int64_t from = 0;
-  std::int64_t to = 0;
-  const auto add = [&](std::int64_t taken, std::int64_t made, std::optional<std::size_t> table) {
-    if (taken > 0) stretches.push_back({from, taken, to, made, table});
-    from += taken;
-    to = checked_count("Embedding", {to + made});
-  };
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    add(columns[i].column - from, columns[i].column - from, std::nullopt);
-    add(1, columns[i].width, i);
-  }
-  add(inputs - from, inputs - from, std::nullopt);
-  return stretches;
-}
-
-rows::Categories categories_of(const Stretch& stretch, std::int64_t count, const Tensor& input,
-                               const Tensor& vectors) {
-  return {stretch.of_input(input).data<float>(), input.size(1), count,
-          rows::floats(stretch.of_output(vectors)), vectors.size(1)};
-}
-
-}  // namespace
 
 Embedding::Embedding(std::int64_t inputs, std::vector<CategoricalColumn> columns)
     : inputs_(inputs), columns_(std::move(columns)) {
@@ -82,8 +38,7 @@ LayerDescription Embedding::description() const {
 }
 
 std::int64_t Embedding::output_width(std::int64_t /*input_width*/) const {
-  const Stretch last = stretches_of(inputs_, columns_).back();
-  return last.to + last.outputs;
+  return graph::Lookup{columns_}.types({{{graph::kRows, inputs_}}})[0].shape[1];
 }
 
 std::vector<ParameterSpec> Embedding::parameters() const {
@@ -94,35 +49,11 @@ std::vector<ParameterSpec> Embedding::parameters() const {
   return specs;
 }
 
-void Embedding::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
-  check_forward(*this, context, input, output);
-  for (const Stretch& stretch : stretches_of(inputs_, columns_)) {
-    if (const std::optional<std::size_t> table = stretch.table) {
-      rows::run(stretch.of_output(output),
-                rows::LookUp{categories_of(stretch, columns_[*table].categories, input, output),
-                             exact_parameter(context, *table)});
-    } else {
-      ops::copy(stretch.of_input(input), stretch.of_output(output));
-    }
-  }
-}
-
-void Embedding::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                         const Tensor& output_gradient, const Tensor& input_gradient) const {
-  check_backward(*this, context, input, output, output_gradient, input_gradient);
-  for (const Stretch& stretch : stretches_of(inputs_, columns_)) {
-    const std::optional<std::size_t> table = stretch.table;
-    if (input_gradient.defined())
-      ops::copy(table ? ops::Operand(0.0) : stretch.of_output(output_gradient),
-                stretch.of_input(input_gradient));
-    if (!table || context.gradients.empty()) continue;
-    const Tensor& gradient = context.gradients[*table];
-    const std::int64_t buckets = input.device().is_cpu() ? 1 : kBuckets;
-    ops::copy(0.0, gradient);
-    rows::run(input.device(), buckets, kSearchers,
-              rows::TableGradient{categories_of(stretch, gradient.size(0), input, output_gradient),
-                                  input.size(0), gradient.size(1), buckets, gradient.data<float>()});
-  }
+graph::Value Embedding::lower(graph::Graph& graph, const graph::Values& inputs) const {
+  // Only a model's input is sure to hold its categories exactly.
+  if (inputs[0] != graph.input)
+    throw ValueError(text("layer ", graph.origin->path(), ", ", name(), ", must be the first of its model"));
+  return graph.apply(graph::Lookup{columns_}, inputs);
 }
 
 }  // namespace hl

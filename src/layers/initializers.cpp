@@ -6,7 +6,7 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "layers/calls.hpp"
+#include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::init {

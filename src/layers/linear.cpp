@@ -1,11 +1,9 @@
-#include "layers/linear.hpp"
-
 #include <cmath>
 #include <utility>
 
+#include "graph/graph.hpp"
 #include "hotloop/error.hpp"
 #include "hotloop/layers.hpp"
-#include "layers/calls.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -30,19 +28,8 @@ std::vector<ParameterSpec> Linear::parameters() const {
   return specs;
 }
 
-void Linear::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
-  check_forward(*this, context, input, output);
-  linear::forward(context, input, output, /*relu=*/false);
-}
-
-void Linear::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                      const Tensor& output_gradient, const Tensor& input_gradient) const {
-  check_backward(*this, context, input, output, output_gradient, input_gradient);
-  if (!context.gradients.empty()) {
-    linear::weight_gradient(context, input, output_gradient, context.gradients[0]);
-    linear::bias_gradient(context, output_gradient);
-  }
-  if (input_gradient.defined()) linear::input_gradient(context, output_gradient, input_gradient);
+graph::Value Linear::lower(graph::Graph& graph, const graph::Values& inputs) const {
+  return graph.apply(graph::Product{.transposes_b = true}, inputs);
 }
 
 }  // namespace hl

@@ -1,11 +1,14 @@
-// A model's layout in one flat buffer. Gradients, optimizer state and bf16 copies use the same layout, so one
-// kernel updates them all. Trained parameters come first.
+// A model's graph, and its parameters in one flat buffer, in the order of the layers. Gradients, optimizer
+// state and bf16 copies use the same layout, so one kernel updates them all. A model that is nested in
+// another keeps its parameters in a stretch of the other's buffer.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "graph/memory.hpp"
 #include "hotloop/sequential.hpp"
+#include "math/step_state.hpp"
 
 namespace hl {
 
@@ -13,40 +16,65 @@ using detail::ModelStorage;
 
 struct detail::ModelStorage {
   struct Slot {
-    /// In elements: even the bf16 copy of a parameter starts on the 256 bytes that cuBLAS likes.
-    static constexpr std::int64_t kAlignment = 128;
-
-    ParameterSpec spec;
-    std::string name;  ///< In the model.
+    ParameterSpec spec;  ///< With its name in the model.
     std::int64_t offset;
     std::int64_t count;
 
     /// With its padding.
     [[nodiscard]] std::int64_t end() const {
-      return offset + (count + kAlignment - 1) / kAlignment * kAlignment;
+      return offset + math::round_up<math::i64>(count, math::Treatment::kBlock);
+    }
+    /// Its part of any flat buffer.
+    [[nodiscard]] Tensor in(const Tensor& flat) const {
+      return flat.slice(0, offset, offset + count).reshape(spec.shape);
     }
   };
 
-  explicit ModelStorage(std::vector<AnyLayer> chain);
+  explicit ModelStorage(const std::vector<AnyLayer>& chain);
   [[nodiscard]] static ModelStorage& of(const Sequential& model) { return *model.storage_; }
 
-  /// The parameters of one layer, as views of any flat buffer.
-  [[nodiscard]] std::vector<Tensor> views(std::size_t layer, const Tensor& flat) const;
-  /// Moves the parameters to `device`, or draws them from `seed` if there are none yet.
+  /// All the parameters, as views of any flat buffer.
+  [[nodiscard]] std::vector<Tensor> views(const Tensor& flat) const;
+
+  /// Moves the parameters to `device`, and draws from `seed` those that there are none of yet.
   void place(Device device, std::uint64_t seed);
+  /// The flat parameters, wherever they are. If there are none yet, they are those of seed 0.
+  const Tensor& current();
+  /// Replaces the parameters, in place if there are any on that device.
+  void assign(const Tensor& flat, Device device);
   void draw(std::uint64_t seed, Device device);
   /// Queues the drawing of the parameters in any flat buffer, and leaves its padding alone.
   void draw_into(const Tensor& flat, std::uint64_t seed) const;
 
-  std::vector<AnyLayer> layers;
-  std::vector<std::int64_t> widths;      ///< Of each layer's input, then of the last one's output.
-  std::vector<std::vector<Slot>> slots;  ///< By layer.
-  std::int64_t count = 0;                ///< Of the flat buffer. The padding between slots stays zero.
-  Tensor values;                         ///< Undefined until first use.
-  float input_scale = 1.0F;              ///< What `values` were trained with.
-};
+  /// Of some of the parameters, if there are any.
+  [[nodiscard]] std::optional<Device> device() const;
+  /// Whether a nested model has its parameters elsewhere, having been moved or nested in a third since.
+  [[nodiscard]] bool has_strays() const;
+  /// What the parameters were trained with. A model shares it with one that it begins with.
+  [[nodiscard]] float& input_scale();
 
-/// Zeros that any stream may use, and that outlive the stream that is current now.
-[[nodiscard]] Tensor lasting_zeros(Shape shape, DType dtype, Device device);
+  std::vector<AnyLayer> layers;  ///< Those of nested models no longer refer to their parameters.
+  graph::Graph graph;
+  std::vector<std::int64_t> widths;  ///< Of the input, then of each node's result.
+  std::vector<Slot> slots;           ///< One for each of the graph's parameters.
+  std::int64_t count = 0;            ///< Of the flat buffer. Nothing depends on the padding between slots.
+  Tensor values;                     ///< Undefined until first use.
+
+ private:
+  struct Part {
+    std::shared_ptr<ModelStorage> model;
+    std::size_t first_slot;
+  };
+
+  /// `slot` counts the parameters of the layers so far.
+  void find_parts(const std::vector<AnyLayer>& chain, bool leads, std::size_t& slot);
+  [[nodiscard]] Tensor stretch_of(const Part& part, const Tensor& flat) const;
+  [[nodiscard]] Tensor buffer_on(Device device) const;
+  void hold(const Tensor& flat);
+
+  std::vector<Part> parts_;  ///< However deep they lie. One comes before those inside it.
+  ModelStorage* leader_ = nullptr;
+  float input_scale_ = 1.0F;
+};
 
 }  // namespace hl

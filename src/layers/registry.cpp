@@ -4,7 +4,8 @@
 #include <mutex>
 
 #include "hotloop/error.hpp"
-#include "hotloop/layers.hpp"
+#include "layers/activation.hpp"
+#include "layers/container.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -31,10 +32,6 @@ AnyLayer plain(const LayerDescription& /*description*/) {
   return L();
 }
 template <class L>
-AnyLayer with_number(const LayerDescription& description) {
-  return L(number(description, 0));
-}
-template <class L>
 AnyLayer norm(const LayerDescription& description) {
   return L(whole(description, 0), number(description, 1));
 }
@@ -42,6 +39,7 @@ AnyLayer norm(const LayerDescription& description) {
 AnyLayer linear(const LayerDescription& own) {
   return Linear(whole(own, 0), whole(own, 1), {.bias = whole(own, 2) != 0});
 }
+AnyLayer dropout(const LayerDescription& own) { return Dropout(number(own, 0)); }
 AnyLayer batch_norm(const LayerDescription& own) {
   return BatchNorm(whole(own, 0), {number(own, 1), number(own, 2)});
 }
@@ -56,35 +54,32 @@ AnyLayer embedding(const LayerDescription& own) {
   return Embedding(whole(own, 0), columns);
 }
 
-AnyLayer residual(const LayerDescription& own) {
+template <class L>
+AnyLayer container(const LayerDescription& own) {
   std::vector<AnyLayer> layers;
   layers.reserve(own.layers.size());
   for (const LayerDescription& inner : own.layers) layers.push_back(make_layer(inner));
-  return Residual(layers);
+  return L(layers);
+}
+
+template <class... Functions>
+std::map<std::string, Maker> makers_with(math::TypeList<Functions...> /*activations*/) {
+  return {{Functions::kName, detail::ActivationMath::layer}...,
+          {"BatchNorm", batch_norm},
+          {"Dropout", dropout},
+          {"Embedding", embedding},
+          {"FourierFeatures", fourier},
+          {"LayerNorm", norm<LayerNorm>},
+          {"Linear", linear},
+          {"LogSoftmax", plain<LogSoftmax>},
+          {"RMSNorm", norm<RMSNorm>},
+          {"Residual", container<Residual>},
+          {Nested::kKind, container<Nested>},
+          {"Softmax", plain<Softmax>}};
 }
 
 const std::map<std::string, Maker>& built_in() {
-  static const std::map<std::string, Maker> makers{{"BatchNorm", batch_norm},
-                                                   {"Dropout", with_number<Dropout>},
-                                                   {"ELU", with_number<ELU>},
-                                                   {"Embedding", embedding},
-                                                   {"FourierFeatures", fourier},
-                                                   {"GELU", plain<GELU>},
-                                                   {"GELUTanh", plain<GELUTanh>},
-                                                   {"LayerNorm", norm<LayerNorm>},
-                                                   {"LeakyReLU", with_number<LeakyReLU>},
-                                                   {"Linear", linear},
-                                                   {"LogSoftmax", plain<LogSoftmax>},
-                                                   {"Mish", plain<Mish>},
-                                                   {"RMSNorm", norm<RMSNorm>},
-                                                   {"ReLU", plain<ReLU>},
-                                                   {"Residual", residual},
-                                                   {"SiLU", plain<SiLU>},
-                                                   {"Sigmoid", plain<Sigmoid>},
-                                                   {"Sine", with_number<Sine>},
-                                                   {"Softmax", plain<Softmax>},
-                                                   {"Softplus", with_number<Softplus>},
-                                                   {"Tanh", plain<Tanh>}};
+  static const std::map<std::string, Maker> makers = makers_with(math::Activations{});
   return makers;
 }
 

@@ -1,14 +1,21 @@
-#include "layers/row_layer.hpp"
-
-#include "kernels/ops.hpp"
-#include "kernels/rows/work.hpp"
-#include "layers/calls.hpp"
+#include "graph/graph.hpp"
+#include "hotloop/norms.hpp"
+#include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
-namespace {
 
-enum RowScratch : std::uint8_t { RowValues, Stats, Products };
+using detail::RowLayer;
+using detail::RowMath;
+
+struct detail::RowMath {
+  AnyRowFunction math;
+  LayerDescription description;
+  std::optional<std::int64_t> width{};
+  int parameters = 0;  ///< A gain, then a bias.
+};
+
+namespace {
 
 RowMath norm(const char* kind, std::int64_t width, double eps, bool centres) {
   require_setting(width >= 1, kind, "the width", "at least 1", static_cast<double>(width));
@@ -16,14 +23,6 @@ RowMath norm(const char* kind, std::int64_t width, double eps, bool centres) {
           {kind, {static_cast<double>(width), eps}},
           width,
           centres ? 2 : 1};
-}
-
-rows::RowMemory memory_of(const LayerContext& context) {
-  const auto parameter = [&](std::size_t i) {
-    return i < context.parameters.size() ? exact_parameter(context, i) : nullptr;
-  };
-  return {parameter(0), parameter(1), context.scratch[RowValues].data<float>(),
-          static_cast<math::RowStats*>(context.scratch[Stats].raw_data())};
 }
 
 }  // namespace
@@ -52,34 +51,8 @@ std::vector<ParameterSpec> RowLayer::parameters() const {
   return specs;
 }
 
-std::vector<ScratchSpec> RowLayer::scratch(std::int64_t input_width) const {
-  return {
-      {input_width}, {sizeof(math::RowStats) / sizeof(float)}, {function_->parameters > 0 ? input_width : 0}};
-}
-
-void RowLayer::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
-  check_forward(*this, context, input, output);
-  std::visit(
-      [&]<class F>(const F& function) {
-        rows::run(input,
-                  rows::Forward<F>{function, memory_of(context), rows::floats(input), rows::floats(output)});
-      },
-      function_->math);
-}
-
-void RowLayer::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
-                        const Tensor& output_gradient, const Tensor& input_gradient) const {
-  check_backward(*this, context, input, output, output_gradient, input_gradient);
-  const std::vector<Tensor>& gradients = context.gradients;
-  float* products = gradients.empty() ? nullptr : context.scratch[Products].data<float>();
-  std::visit(
-      [&]<class F>(const F& function) {
-        rows::run(input, rows::Backward<F>{function, memory_of(context), rows::floats(output_gradient),
-                                           rows::floats(input_gradient), products});
-      },
-      function_->math);
-  if (!gradients.empty()) ops::reduce(Reduction::Sum, context.scratch[Products], 0, gradients[0]);
-  if (gradients.size() > 1) ops::reduce(Reduction::Sum, output_gradient, 0, gradients[1]);
+graph::Value RowLayer::lower(graph::Graph& graph, const graph::Values& inputs) const {
+  return graph.apply(graph::RowFunction{function_->math}, inputs);
 }
 
 }  // namespace hl

@@ -2,9 +2,10 @@
 #include <algorithm>
 #include <iomanip>
 #include <ostream>
+#include <utility>
 
-#include "hotloop/layers.hpp"
 #include "hotloop/sequential.hpp"
+#include "layers/container.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -22,10 +23,10 @@ struct Summary {
 
   void add(const std::vector<AnyLayer>& layers, const std::string& prefix, std::int64_t width) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
-      width = layers[i]->output_width(width);
-      if (const auto* residual = dynamic_cast<const Residual*>(&*layers[i])) {
-        lines.push_back({text(prefix, i), "Residual", text(width), ""});
-        add(residual->layers(), text(prefix, i, "."), width);
+      const std::int64_t inputs = std::exchange(width, layers[i]->output_width(width));
+      if (const detail::Container* container = as_container(layers[i])) {
+        lines.push_back({text(prefix, i), container->title(), text(width), ""});
+        add(container->layers(), text(prefix, i, "."), inputs);
         continue;
       }
       std::int64_t count = 0;

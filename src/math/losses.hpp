@@ -101,6 +101,7 @@ struct L1 {
 struct Huber {
   static constexpr const char* kName = "Huber";
   static constexpr bool kTakesLabels = false;
+  static constexpr Setting kSettings[] = {{"delta", Setting::Positive}};
   float delta;
 
   [[nodiscard]] HL_FUNCTION float value(float output, float target) const {
@@ -115,6 +116,7 @@ struct Huber {
 struct BinaryCrossEntropy {
   static constexpr const char* kName = "BinaryCrossEntropy";
   static constexpr bool kTakesLabels = false;
+  static constexpr Setting kSettings[] = {{"positive_weight", Setting::Positive}};
   float positive_weight;
 
   [[nodiscard]] HL_FUNCTION float value(float logit, float target) const {
@@ -123,7 +125,7 @@ struct BinaryCrossEntropy {
     return positive_weight * target * softplus.value(-logit) + (1.0F - target) * softplus.value(logit);
   }
   [[nodiscard]] HL_FUNCTION float derivative(float logit, float target) const {
-    return (1.0F - target) * Sigmoid::value(logit) - positive_weight * target * Sigmoid::value(-logit);
+    return (1.0F - target) * logistic(logit) - positive_weight * target * logistic(-logit);
   }
 };
 
@@ -135,6 +137,8 @@ struct GivenGradient {
   HL_FUNCTION static float value(float output, float target) { return output * target; }
   HL_FUNCTION static float derivative(float /*output*/, float target) { return target; }
 };
+
+using Losses = TypeList<CrossEntropy, MSE, SoftCrossEntropy, L1, Huber, BinaryCrossEntropy, GivenGradient>;
 
 /// Turns the derivative of a term into that of the batch's loss, had each row a weight of 1.
 template <class Loss>

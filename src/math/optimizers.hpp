@@ -1,98 +1,123 @@
-// Update rules, by PyTorch's definitions. A rule keeps kSlots numbers for each weight, which start at zero.
+// Elementwise update rules, by PyTorch's definitions. A rule keeps kSlots numbers for each weight, which
+// start at zero. The learning rate and the weight decay are not its own, but those of a parameter's group.
 #pragma once
 
-#include "math/scalar.hpp"
+#include "math/settings.hpp"
 
 namespace hl::math {
 
-/// What a rule works out once a step, for all weights.
+/// What a rule works out once a step, for all the weights of a group.
 struct Rates {
   float step_size;
-  float variance_scale = 1.0F;
-  float shrink = 1.0F;          ///< Decoupled weight decay.
-  float gradient_scale = 1.0F;  ///< From the rows' weights, and from clipping.
-  float average_rate = 0.0F;    ///< How far the moving average follows the weights.
+  float decay;
+  float extra = 0.0F;         ///< Whatever else the rule needs.
+  float average_rate = 0.0F;  ///< How far the moving average follows the weights.
 };
 
-struct SGD {
+/// For a rule that takes the rate and the decay as they are. `step` counts from 1.
+struct PlainRates {
+  HL_FUNCTION static Rates rates(float lr, float weight_decay, i64 step) {
+    return {lr, weight_decay, static_cast<float>(step)};
+  }
+};
+
+struct SGD : PlainRates {
   static constexpr const char* kName = "SGD";
   static constexpr int kSlots = 1;
-
-  float lr;
+  static constexpr Setting kSettings[] = {{"momentum", Setting::Fraction},
+                                          {"nesterov", Setting::NotNegative}};
   float momentum;
-  float weight_decay;
-  bool nesterov;
+  float nesterov;  ///< 1 or 0.
 
-  [[nodiscard]] HL_FUNCTION Rates rates(float schedule_factor, i64 /*step*/) const {
-    return {lr * schedule_factor};
+  [[nodiscard]] const char* conflict() const {
+    return nesterov > 0.0F && momentum == 0.0F ? "with nesterov, momentum must be above 0, but is 0"
+                                               : nullptr;
   }
 
   HL_FUNCTION void update(Rates rates, float gradient, float& weight, float (&slots)[kSlots]) const {
     float& velocity = slots[0];
-    gradient += weight_decay * weight;
+    gradient += rates.decay * weight;
     velocity = momentum * velocity + gradient;
-    weight -= rates.step_size * (nesterov ? gradient + momentum * velocity : velocity);
+    weight -= rates.step_size * (nesterov > 0.0F ? gradient + momentum * velocity : velocity);
   }
 };
 
-/// Also AdamW.
-struct Adam {
-  static constexpr const char* kName = "Adam";
-  static constexpr int kSlots = 2;
+// With an eps of 0, a weight whose gradient has always been 0 would become 0 / 0.
 
-  float lr;
-  // The betas are held as 1 - beta, which a float represents far better.
+template <bool kDecoupled>
+struct AdaptiveMoments {
+  static constexpr const char* kName = kDecoupled ? "AdamW" : "Adam";
+  static constexpr int kSlots = 2;
+  static constexpr Setting kSettings[] = {
+      {"beta1", Setting::Complement}, {"beta2", Setting::Complement}, {"eps", Setting::Positive}};
   float mean_rate;
   float variance_rate;
   float eps;
-  float weight_decay;
-  float decoupled_decay;
 
-  /// `step` counts from 1.
-  [[nodiscard]] HL_FUNCTION Rates rates(float schedule_factor, i64 step) const {
+  /// A decoupled decay becomes the factor that shrinks the weights. `extra` corrects the deviation.
+  [[nodiscard]] HL_FUNCTION Rates rates(float lr, float weight_decay, i64 step) const {
     const auto t = static_cast<float>(step);
     const float mean_correction = -expm1f(t * log1pf(-mean_rate));  // 1 - beta1^t
     const float variance_correction = -expm1f(t * log1pf(-variance_rate));
-    return {lr * schedule_factor / mean_correction, 1.0F / sqrtf(variance_correction),
-            1.0F - lr * schedule_factor * decoupled_decay};
+    return {lr / mean_correction, kDecoupled ? 1.0F - lr * weight_decay : weight_decay,
+            1.0F / sqrtf(variance_correction)};
   }
 
   HL_FUNCTION void update(Rates rates, float gradient, float& weight, float (&slots)[kSlots]) const {
     float& mean = slots[0];
     float& variance = slots[1];
-    gradient += weight_decay * weight;
+    if constexpr (!kDecoupled) gradient += rates.decay * weight;
     mean += mean_rate * (gradient - mean);
     variance += variance_rate * (gradient * gradient - variance);
-    weight = weight * rates.shrink - rates.step_size * mean / (sqrtf(variance) * rates.variance_scale + eps);
+    weight = (kDecoupled ? weight * rates.decay : weight) -
+             rates.step_size * mean / (sqrtf(variance) * rates.extra + eps);
   }
 };
+using Adam = AdaptiveMoments<false>;
+using AdamW = AdaptiveMoments<true>;
 
-struct RMSprop {
+struct RMSprop : PlainRates {
   static constexpr const char* kName = "RMSprop";
   static constexpr int kSlots = 2;
-
-  float lr;
-  float variance_rate;  ///< 1 - alpha.
+  static constexpr Setting kSettings[] = {
+      {"alpha", Setting::Complement}, {"eps", Setting::Positive}, {"momentum", Setting::Fraction}};
+  float variance_rate;
   float eps;
-  float weight_decay;
   float momentum;
-
-  [[nodiscard]] HL_FUNCTION Rates rates(float schedule_factor, i64 /*step*/) const {
-    return {lr * schedule_factor};
-  }
 
   HL_FUNCTION void update(Rates rates, float gradient, float& weight, float (&slots)[kSlots]) const {
     float& velocity = slots[0];
     float& variance = slots[1];
-    gradient += weight_decay * weight;
+    gradient += rates.decay * weight;
     variance += variance_rate * (gradient * gradient - variance);
     velocity = momentum * velocity + gradient / (sqrtf(variance) + eps);
     weight -= rates.step_size * velocity;
   }
 };
 
+using Rules = TypeList<SGD, Adam, AdamW, RMSprop>;
+
+/// A user's struct as a rule.
+template <class Function>
+struct CustomRule : PlainRates {
+  static constexpr int kSlots = larger(Function::kSlots, 1);
+  Function function;
+
+  HL_FUNCTION void update(Rates rates, float gradient, float& weight, float (&slots)[kSlots]) const {
+    function.update({rates.step_size, rates.decay, rates.extra}, gradient, weight, slots);
+  }
+};
+
 HL_FUNCTION float moved_average(Rates rates, float average, float weight) {
   return average + rates.average_rate * (weight - average);
+}
+
+/// A gradient's part in its squared length. An infinity gives NaN, which tells it from a sum that overflows.
+HL_FUNCTION float checked_square(float gradient) { return fmaf(gradient, gradient, gradient * 0.0F); }
+
+/// The factor that brings a gradient down to at most `longest`, unless that is 0.
+HL_FUNCTION float clip_factor(float longest, float length) {
+  return longest > 0.0F ? smaller(longest / (length + 1e-6F), 1.0F) : 1.0F;
 }
 
 }  // namespace hl::math

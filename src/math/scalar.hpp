@@ -55,6 +55,25 @@ HL_FUNCTION float reciprocal(float x) {
 #endif
 }
 
+// With those two and the sine below, these are what an activation's `value` may call. The exporters have each
+// for symbols too.
+HL_FUNCTION float rectified(float x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+#else
+  return x < 0.0F ? 0.0F : x;
+#endif
+}
+HL_FUNCTION float logistic(float x) { return reciprocal(1.0F + exponential(-x)); }
+HL_FUNCTION float hyperbolic_tangent(float x) { return tanhf(x); }
+HL_FUNCTION float error_function(float x) { return erff(x); }
+HL_FUNCTION float exponential_minus_one(float x) { return expm1f(x); }
+HL_FUNCTION float log_of_one_plus(float x) { return log1pf(x); }
+HL_FUNCTION float magnitude(float x) { return fabsf(x); }
+HL_FUNCTION float at_most(float x, float limit) { return limit < x ? limit : x; }
+HL_FUNCTION float if_positive(float x, float then, float otherwise) { return x > 0.0F ? then : otherwise; }
+
 constexpr float kTurn = 6.28318531F;
 
 /// Whole turns drop out exactly, so a large angle needs no slow path.

@@ -69,32 +69,73 @@ struct Timetable {
   float average_rate;
 };
 
-/// The rates of the update that follows `step` finished ones.
-template <class Rule, class Schedule>
-HL_FUNCTION Rates rates_at(i64 step, Timetable timetable, const Rule& rule, const Schedule& schedule) {
-  float factor = schedule.factor(step - timetable.start, timetable.steps);
-  if (step < timetable.warmup) factor *= static_cast<float>(step + 1) / static_cast<float>(timetable.warmup);
-  Rates rates = rule.rates(factor, step + 1);
+/// Parameters that share a learning rate and a weight decay.
+struct Group {
+  float lr;
+  float weight_decay;
+};
+constexpr int kMaxGroups = 16;
+
+/// What a step does to a parameter.
+struct Treatment {
+  /// In the flat buffers, a parameter starts at a multiple of this many elements. Even its bf16 copy then
+  /// starts on the 256 bytes that cuBLAS likes.
+  static constexpr i64 kBlock = 128;
+
+  enum Kind : u8 {
+    None,
+    Elementwise,  ///< The rule follows its gradient.
+    Whole,        ///< A TensorOptimizer does.
+    Tracked,      ///< What stands for its gradient is its next value.
+  };
+  Kind kind;
+  u8 group;
+
+  [[nodiscard]] HL_FUNCTION bool is_trained() const { return kind == Elementwise || kind == Whole; }
+};
+
+/// The schedule's factor on the rate of the update that follows `step` finished ones.
+template <class Schedule>
+HL_FUNCTION float rate_factor(i64 step, Timetable timetable, const Schedule& schedule) {
+  const float factor = schedule.factor(step - timetable.start, timetable.steps);
+  if (step >= timetable.warmup) return factor;
+  return factor * (static_cast<float>(step + 1) / static_cast<float>(timetable.warmup));
+}
+
+/// A group's rates in that update.
+template <class Rule>
+HL_FUNCTION Rates rates_at(i64 step, Timetable timetable, float factor, Group group, const Rule& rule) {
+  Rates rates = rule.rates(group.lr * factor, group.weight_decay, step + 1);
   rates.average_rate = step == 0 ? 1.0F : timetable.average_rate;
   return rates;
 }
 
-enum class Fault : i32 { None, NonFiniteLoss, BadLabel };  // NOLINT(performance-enum-size): read as one word.
+// NOLINTNEXTLINE(performance-enum-size): read as one word.
+enum class Fault : i32 { None, NonFiniteLoss, NonFiniteGradient, BadLabel };
 
 struct StepState {
   /// The host reads the state before this many more epochs have ended.
   static constexpr i64 kEpochsKept = 128;
 
   Position position;
-  /// Where the fused steps under way began. They overlap, so `position` is no guide to them.
+  /// The forward passes made in training, from which a layer's noise follows. A step makes one.
+  i64 passes;
+  // Where the fused steps under way began. They overlap, so the two above are no guide to them.
   Position origin;
+  i64 origin_passes;
   Timetable timetable;
-  Rates rates;  ///< Of the step under way.
+  Group groups[kMaxGroups];
+
+  // Of the step under way.
+  double loss_sum;       ///< Over the rows of its batch.
+  float gradient_scale;  ///< From the rows' weights, and from clipping.
+  float rate_factor;
+  Rates rates[kMaxGroups];
   float last_loss;
 
   /// While set, steps change nothing. The host reports and clears it.
   Fault fault;
-  i32 halted;  ///< Set by the fused kernel that meets a fault, for the next one to record.
+  i32 halted;  ///< What the fused kernels look at. One that meets a fault sets it, for the next to record.
   i64 bad_row;
   i32 bad_label;
   i32* alarm;  ///< Host memory that is set with `fault`, which the host can read without waiting.
@@ -103,30 +144,41 @@ struct StepState {
   double epoch_loss_sum;
   float epoch_losses[kEpochsKept];  ///< By epoch, modulo kEpochsKept.
 
-  /// Counts the step at `at`, whose rows' losses add up to the finite `loss_sum`. The caller reads
-  /// `epoch_loss_sum` and passes it as `sum_before`.
-  HL_FUNCTION void record_step(const Batching& batching, Position at, double loss_sum, double sum_before) {
-    last_loss = static_cast<float>(loss_sum / static_cast<double>(batching.rows_in_batch(at)));
+  // A step is a pass and an update. The caller reads `passes` and `epoch_loss_sum`, and hands them in.
+
+  /// Counts the pass on the batch at `at`, whose rows' losses add up to the finite `sum`.
+  HL_FUNCTION void count_pass(const Batching& batching, Position at, double sum, i64 passes_before) {
+    last_loss = static_cast<float>(sum / static_cast<double>(batching.rows_in_batch(at)));
+    loss_sum = sum;
+    passes = passes_before + 1;
+  }
+
+  HL_FUNCTION void count_update(const Batching& batching, Position at, double sum, double sum_before) {
     position = batching.advanced(at, 1);
     if (batching.batches_per_epoch == 0) return;
-    epoch_loss_sum = (at.batch == 0 ? 0.0 : sum_before) + loss_sum;
+    epoch_loss_sum = (at.batch == 0 ? 0.0 : sum_before) + sum;
     if (position.batch == 0) {
       epoch_losses[at.epoch % kEpochsKept] =
           static_cast<float>(epoch_loss_sum / static_cast<double>(batching.rows));
     }
   }
 
+  HL_FUNCTION void raise(Fault cause) {
+    fault = cause;
+    halted = 1;
+    *alarm = 1;
+  }
+
   /// Records why a loss was not finite. A label out of range makes it NaN, so the first `labels` rows of the
   /// batch, whose labels `label_of(row)` gives, are searched for one.
   template <class LabelOf>
   HL_FUNCTION void record_fault(i64 labels, i64 classes, LabelOf label_of) {
-    fault = Fault::NonFiniteLoss;
-    for (i64 row = 0; row < labels && fault != Fault::BadLabel; ++row) {
+    for (i64 row = 0; row < labels; ++row) {
       bad_row = row;
       bad_label = label_of(row);
-      if (bad_label < 0 || bad_label >= classes) fault = Fault::BadLabel;
+      if (bad_label < 0 || bad_label >= classes) return raise(Fault::BadLabel);
     }
-    *alarm = 1;
+    raise(Fault::NonFiniteLoss);
   }
 };
 

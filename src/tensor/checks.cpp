@@ -1,6 +1,7 @@
 #include "tensor/checks.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "hotloop/error.hpp"
 #include "tensor/text.hpp"
@@ -48,6 +49,26 @@ void require_packed(std::string_view operation, std::string_view role, const Ten
   if (tensor.shape() != shape) throw ShapeError(message(to_string(shape), to_string(tensor.shape())));
   if (!tensor.is_contiguous())
     throw ShapeError(message("contiguous", "strided " + to_string(tensor.strides())));
+}
+
+void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
+                     double value) {
+  if (!holds) throw ValueError(text(owner, ": ", setting, " must be ", rule, ", but is ", value));
+}
+
+float checked_setting(std::string_view owner, math::Setting setting, double value) {
+  using Limits = std::numeric_limits<float>;
+  const auto require = [&](bool holds, const char* rule) {
+    require_setting(holds, owner, setting.name, rule, value);
+  };
+  if (setting.kind == math::Setting::Positive) {
+    require(value >= Limits::min() && value <= Limits::max(), "finite and at least 1.2e-38");
+  } else if (setting.kind == math::Setting::NotNegative) {
+    require(value >= 0.0 && value <= Limits::max(), "finite and not negative");
+  } else {
+    require(value >= 0.0 && value < 1.0, "at least 0 and below 1");
+  }
+  return static_cast<float>(setting.kind == math::Setting::Complement ? 1.0 - value : value);
 }
 
 std::int64_t checked_count(std::string_view operation, const Shape& shape) {

@@ -1,9 +1,10 @@
-// Checks of operands. Each failure names the operation and both sides.
+// Checks of operands and settings. Each failure names the operation and both sides.
 #pragma once
 
 #include <string_view>
 
 #include "hotloop/tensor.hpp"
+#include "math/settings.hpp"
 
 namespace hl {
 
@@ -17,6 +18,15 @@ void require_alike(std::string_view operation, const Tensor& a, const Tensor& b)
 /// `tensor`, which the message calls `role`, is packed and has this shape, type and device.
 void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor,
                     const Shape& shape, DType dtype, Device device);
+
+/// Throws ValueError: "OWNER: SETTING must be RULE, but is VALUE".
+void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
+                     double value);
+/// The value, if it is of that kind and a float can hold it.
+float checked_setting(std::string_view owner, math::Setting setting, double value);
+inline float positive_setting(std::string_view owner, const char* setting, double value) {
+  return checked_setting(owner, {setting, math::Setting::Positive}, value);
+}
 
 /// The number of elements. Leaves room to count them in bytes, and to compute strides when an extent is 0.
 [[nodiscard]] std::int64_t checked_count(std::string_view operation, const Shape& shape);

@@ -2,7 +2,7 @@
 #include "tensor/names.hpp"
 #include "train/eager_executor.hpp"
 #include "train/fused_executor.hpp"
-#include "train/fused_model.hpp"
+#include "train/fused_verdict.hpp"
 #include "train/graph_executor.hpp"
 
 namespace hl {
@@ -25,6 +25,12 @@ ChosenExecutor choose_executor(Executor wanted, const TrainingState& state) {
       throw ValueError(text("the ", to_string(wanted), " executor needs a GPU, but the device is cpu"));
     }
     return {std::make_unique<EagerExecutor>(state), Executor::Eager, "eager is the only executor on the CPU"};
+  }
+  if (const auto& rule = state.settings().tensor_rule; rule && !rule->can_be_replayed()) {
+    const std::string obstacle = text("the optimizer ", rule->name(), " cannot be replayed");
+    if (wanted != Executor::Auto)
+      throw ValueError(text("the ", to_string(wanted), " executor cannot serve: ", obstacle));
+    return {std::make_unique<EagerExecutor>(state), Executor::Eager, obstacle};
   }
   std::string reason = asked;
   if constexpr (gpu::kCompiled) {

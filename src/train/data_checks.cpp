@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "hotloop/error.hpp"
-#include "hotloop/layers.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
@@ -35,10 +34,10 @@ void require_each(std::string_view operation, const Tensor& matrix, const std::s
 
 }  // namespace
 
-void check_categories(std::string_view operation, const Dataset& rows, const TrainingState& state) {
-  const auto* embedding = dynamic_cast<const Embedding*>(&*state.model().layers.front());
-  if (embedding == nullptr) return;
-  for (const CategoricalColumn& own : embedding->columns()) {
+void check_categories(std::string_view operation, const Dataset& rows, const Sequential& model) {
+  const auto* lookup = ModelStorage::of(model).graph.nodes.front().as<graph::Lookup>();
+  if (lookup == nullptr) return;
+  for (const CategoricalColumn& own : lookup->columns) {
     require_each(operation, rows.inputs.slice(1, own.column, own.column + 1),
                  text("in column ", own.column, " the category"),
                  text("a whole number from 0 to ", own.categories - 1), [&](float stored) {
@@ -60,15 +59,15 @@ float scale_after(const Dataset& rows, float trained) {
 }
 
 Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
-                       const TrainingState& state) {
+                       const Sequential& model) {
   if (!std::isfinite(scale))
     throw ValueError(text(operation, ": input_scale must be finite, but is ", scale));
-  const Tensor matrix = as_matrix(operation, "inputs", inputs, state.model().widths.front(), "the model");
-  return {matrix, {}, scale_for(matrix, scale, state.model().input_scale)};
+  const Tensor matrix = as_matrix(operation, "inputs", inputs, model.input_width(), "the model");
+  return {matrix, {}, scale_for(matrix, scale, model.input_scale())};
 }
 
 Dataset checked_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {
-  Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state);
+  Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state.handle());
   const AnyLoss& loss = state.settings().loss;
   const bool labels = takes_labels(loss);
   const bool takes_any = std::holds_alternative<math::BinaryCrossEntropy>(loss);
@@ -114,7 +113,7 @@ Dataset verified_rows(std::string_view operation, const Dataset& data, const Tra
       throw DataError(
           text(operation, ": the largest of the weights must be ", kUsableWeights, ", but is ", largest));
   }
-  check_categories(operation, rows, state);
+  check_categories(operation, rows, state.handle());
   return rows;
 }
 

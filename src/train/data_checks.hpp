@@ -17,7 +17,7 @@ namespace hl {
 
 /// Inputs as [rows, features], with no targets, and with the scale to apply.
 [[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
-                                     const TrainingState& state);
+                                     const Sequential& model);
 /// The same, with targets as [rows, 1] labels or [rows, outputs] values, and any weights as [rows, 1].
 [[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data,
                                    const TrainingState& state);
@@ -27,7 +27,7 @@ namespace hl {
                                     const TrainingState& state);
 
 /// If the model starts with an Embedding, reads its columns, and throws for what is not a category.
-void check_categories(std::string_view operation, const Dataset& rows, const TrainingState& state);
+void check_categories(std::string_view operation, const Dataset& rows, const Sequential& model);
 
 [[noreturn]] void throw_bad_label(std::string_view operation, std::int64_t row, std::int64_t label,
                                   std::int64_t classes);

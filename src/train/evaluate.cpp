@@ -5,11 +5,12 @@
 #include <limits>
 #include <numeric>
 
+#include "graph/differentiate.hpp"
+#include "graph/passes.hpp"
 #include "hotloop/poll.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "kernels/ops.hpp"
-#include "layers/calls.hpp"
-#include "layers/chain.hpp"
+#include "train/data_checks.hpp"
 
 namespace hl {
 namespace {
@@ -17,14 +18,15 @@ namespace {
 constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 /// Inputs on another device come over in pieces of this size, so they need not fit at once.
 constexpr std::int64_t kUploadedElements = std::int64_t{1} << 25U;
+/// A forward pass works through its rows in pieces whose widest activation is about this large.
+constexpr std::int64_t kPieceElements = std::int64_t{1} << 24U;
 
 /// The most values of one row that are alive at a time.
 std::int64_t live_values(const ModelStorage& model) {
   std::int64_t most = 1;
-  for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    std::int64_t own = model.widths[i] + 2 * model.widths[i + 1];
-    for (const ScratchSpec& spec : model.layers[i]->scratch(model.widths[i]))
-      own += spec.per_row ? spec.width : 0;
+  for (const graph::Node& node : model.graph.nodes) {
+    std::int64_t own = model.graph.width(node.inputs[0]) + model.graph.width(node.outputs[0]);
+    for (const graph::Value value : node.outputs) own += model.graph.width(value);
     most = std::max(most, own);
   }
   return most;
@@ -86,6 +88,47 @@ double accuracy(const AnyLoss& loss, const Tensor& outputs, const Dataset& rows)
 
 }  // namespace
 
+graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model, const Tensor& weights,
+                      const Tensor& rounded) {
+  graph::Frame frame(graph);
+  frame.bind_parameters(graph, model.views(rounded.defined() ? rounded : weights), model.views(weights));
+  return frame;
+}
+
+void run_forward(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
+                 Noise noise, const Dataset& rows, const Tensor& outputs) {
+  const DType compute_type = rounded.defined() ? rounded.dtype() : DType::F32;
+  graph::Graph graph = model.graph;
+  graph.output = graph::widened_output(graph, compute_type);
+  graph::fuse_relus(graph);
+  graph::Frame frame = frame_on(graph, model, weights, rounded);
+  frame.precision = precision;
+  frame.noise = noise;
+  const std::int64_t piece =
+      std::min(rows.rows(), math::ceil_div(kPieceElements, std::ranges::max(model.widths)));
+  graph::allocate(
+      graph, frame,
+      {.rows = piece, .compute_type = compute_type, .device = outputs.device(), .results = {graph.output}});
+  for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
+    const std::int64_t count = std::min(piece, rows.rows() - begin);
+    if (count < piece) frame = frame.first_rows(graph, count);
+    ops::gather({rows.inputs.slice(0, begin, begin + count), {}, rows.input_scale}, ops::lone_batch(count),
+                nullptr, {frame.tensors[graph.input]});
+    graph::run(graph.nodes, frame);
+    ops::copy(frame.tensors[graph.output], outputs.slice(0, begin, begin + count));
+  }
+}
+
+Tensor Sequential::operator()(const Tensor& inputs, float input_scale) const {
+  Dataset rows = checked_inputs("Sequential", inputs, input_scale, *this);
+  check_categories("Sequential", rows, *this);
+  const Tensor& weights = storage_->current();
+  rows.inputs = rows.inputs.to(weights.device());
+  Tensor outputs = Tensor::empty({rows.rows(), output_width()}, DType::F32, weights.device());
+  if (rows.rows() > 0) run_forward(*storage_, weights, {}, Precision::FP32, {}, rows, outputs);
+  return outputs;
+}
+
 Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Dataset& rows) {
   Tensor outputs =
       Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
@@ -118,28 +161,37 @@ Metrics evaluate(const TrainingState& state, AnyExecutor& executor, const Datase
 KeptPass::KeptPass(const TrainingState& state, const Dataset& rows, bool training)
     : state_(state),
       rows_(rows),
-      context_{.training = training, .noise = state.noise()},
-      inputs_(rows.inputs.to(state.settings().device).to(DType::F32) * rows.input_scale) {
-  const ModelStorage& model = state.model();
-  for (std::size_t i = 0; i < model.layers.size(); ++i) {
-    for (Tensor& parameter : model.views(i, state.weights()))
-      context_.parameters.push_back(std::move(parameter));
-  }
-  context_.exact_parameters = context_.parameters;
-  context_.scratch =
-      make_scratch(chain::scratch(model.layers, model.widths[0]), rows.rows(), DType::F32, inputs_.device());
-  outputs_ = chain::forward(model.layers, context_, inputs_);
+      graph_(state.model().graph),
+      frame_(frame_on(graph_, state.model(), state.weights())) {
+  const Device device = state.settings().device;
+  frame_.training = training;
+  frame_.noise = state.noise();
+  frame_.tensors[graph_.input] = rows.inputs.to(device).to(DType::F32) * rows.input_scale;
+  frame_.tensors[graph_.output] =
+      Tensor::empty({rows.rows(), graph_.width(graph_.output)}, DType::F32, device);
+  graph::allocate(graph_, frame_,
+                  {.rows = rows.rows(), .compute_type = DType::F32, .device = device, .reuses = false});
+  graph::run(graph_.nodes, frame_);
 }
 
 Tensor KeptPass::loss_gradient() const {
-  const Tensor gradient = Tensor::empty(outputs_.shape(), DType::F32, outputs_.device());
-  return gradient * RowLosses(state_.settings().loss, outputs_, rows_, gradient).correction();
+  const Tensor gradient = Tensor::empty(outputs().shape(), DType::F32, outputs().device());
+  return gradient * RowLosses(state_.settings().loss, outputs(), rows_, gradient).correction();
 }
 
-Tensor KeptPass::input_gradient(const Tensor& output_gradient) const {
-  const Tensor gradient = Tensor::empty(inputs_.shape(), DType::F32, inputs_.device());
-  chain::backward(state_.model().layers, context_, inputs_, output_gradient, gradient);
-  return gradient * rows_.input_scale;
+Tensor KeptPass::input_gradient(const Tensor& output_gradient) {
+  const std::size_t forward_nodes = graph_.nodes.size();
+  const graph::Value seed = graph_.declare(graph_.types[graph_.output]);
+  const graph::Value result = graph::differentiate(graph_, graph_.output, seed, {graph_.input})[0];
+  graph::Frame frame = frame_;
+  frame.tensors.resize(graph_.types.size());
+  frame.exact.resize(graph_.types.size());
+  frame.tensors[seed] = output_gradient;
+  graph::allocate(
+      graph_, frame,
+      {.rows = rows_.rows(), .compute_type = DType::F32, .device = outputs().device(), .results = {result}});
+  graph::run(std::span(graph_.nodes).subspan(forward_nodes), frame);
+  return frame.tensors[result] * rows_.input_scale;
 }
 
 }  // namespace hl

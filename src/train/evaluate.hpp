@@ -5,6 +5,15 @@
 
 namespace hl {
 
+/// A frame for a graph that was made from the model's, with its parameters. `rounded` may be undefined.
+[[nodiscard]] graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model,
+                                    const Tensor& weights, const Tensor& rounded = {});
+
+/// Fills the packed fp32 `outputs` in evaluation mode, from rows on their device. It computes in the type of
+/// `rounded`, if that is defined.
+void run_forward(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
+                 Noise noise, const Dataset& rows, const Tensor& outputs);
+
 [[nodiscard]] Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);
 [[nodiscard]] Metrics evaluate(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);
 
@@ -13,17 +22,16 @@ class KeptPass {
  public:
   KeptPass(const TrainingState& state, const Dataset& rows, bool training);
 
-  [[nodiscard]] const Tensor& outputs() const { return outputs_; }
+  [[nodiscard]] const Tensor& outputs() const { return frame_.tensors[graph_.output]; }
   /// Of the loss on the rows, with respect to the outputs.
   [[nodiscard]] Tensor loss_gradient() const;
-  [[nodiscard]] Tensor input_gradient(const Tensor& output_gradient) const;
+  [[nodiscard]] Tensor input_gradient(const Tensor& output_gradient);
 
  private:
   const TrainingState& state_;
   Dataset rows_;
-  LayerContext context_;
-  Tensor inputs_;
-  Tensor outputs_;
+  graph::Graph graph_;
+  graph::Frame frame_;
 };
 
 }  // namespace hl

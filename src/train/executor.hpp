@@ -23,9 +23,17 @@ class AnyExecutor {
                      std::int64_t steps) = 0;
   /// Queues one step on all of `batch`.
   virtual void step(const Dataset& batch) = 0;
+  /// Queues a pass on all of `batch` that adds to the state's gradients, which have been made. Returns the
+  /// gradient of its inputs, if that is wanted.
+  virtual Tensor backward(const Dataset& batch, bool input_gradient) = 0;
   /// Fills the packed fp32 `outputs`.
   virtual void predict(const Dataset& data, const Tensor& outputs) = 0;
 };
+
+/// The most steps to record in one graph. A TensorOptimizer's are many kernels each.
+[[nodiscard]] inline std::int64_t longest_run(const Settings& settings, std::int64_t usual) {
+  return settings.tensor_rule ? 1 : usual;
+}
 
 struct ChosenExecutor {
   std::unique_ptr<AnyExecutor> executor;

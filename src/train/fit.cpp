@@ -6,7 +6,7 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/poll.hpp"
-#include "layers/chain.hpp"
+#include "layers/lower.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/feed.hpp"
@@ -32,7 +32,7 @@ math::Batching batching_for(const Dataset& data, const Tensor& list, const Model
   const std::int64_t rows = list.defined() ? list.numel() : data.rows();
   const std::int64_t batch = std::min(settings.batch, rows);
   // Too few rows left over join the batch before.
-  const bool has_rest = rows % batch >= chain::fewest_rows(model.layers);
+  const bool has_rest = rows % batch >= fewest_rows_of(model.layers);
   return {.rows = rows,
           .batch = batch,
           .batches_per_epoch = rows / batch + (has_rest ? 1 : 0),
@@ -54,7 +54,7 @@ FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dat
   const Dataset rows = verified_rows("fit", data, state);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   require_trainable_rows("fit: the data set", rows.rows(), state.model().layers);
-  const float input_scale = scale_after(rows, state.model().input_scale);
+  const float input_scale = scale_after(rows, state.handle().input_scale());
   Validator validator(state, executor, options, input_scale);
   const math::Batching batching = batching_for(rows, list, state.model(), settings, options.shuffle);
   if (options.epochs < 0 ||
@@ -89,7 +89,7 @@ FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dat
   }
   executor.load_weights();
   state.write(now);
-  ModelStorage::of(state.handle()).input_scale = input_scale;
+  ModelStorage::of(state.handle()).input_scale() = input_scale;
 
   FitResult result{.setup_seconds = seconds_since(called)};
   bool has_run_out = false;

@@ -44,21 +44,39 @@ FusedExecutor::FusedExecutor(const TrainingState& state, fused::Model model)
       model_(std::move(model)),
       hardware_(fused::Hardware::of(device_)),
       training_(variant_for(/*trains=*/true, state.settings().batch)),
-      packed_(lasting_zeros({model_.network.packed_tiles(), fused::kTileBytes}, DType::U8, device_)) {
+      packed_(lasting_zeros({model_.network.packed_tiles(), fused::kTileBytes}, DType::U8, device_)),
+      lengths_(lasting_zeros({model_.network.matrix_tiles()}, DType::F32, device_)) {
+  if (state.settings().needs_whole_gradient()) gradients_ = state.gradients();
+  if (state.settings().tensor_rule) updater_.emplace(state);
   reserve(state.settings().rows_reserved());
 }
 
 FusedExecutor::Variant FusedExecutor::variant_for(bool trains, std::int64_t batch) const {
-  const std::optional<fused::Layout> layout =
-      fused::choose_layout(model_.network, trains, trains && takes_labels(model_.loss), batch, hardware_);
+  const std::optional<fused::Layout> layout = fused::choose_layout(model_, trains, batch, hardware_);
   if (!layout) throw ValueError("the fused executor cannot serve: the model does not fit in shared memory");
   return {*layout};
 }
 
-const fused::Program& FusedExecutor::program_for(Variant& variant, const Dataset& data) const {
+const fused::Program& FusedExecutor::program_for(Variant& variant, const Dataset& data,
+                                                 bool keeps_gradients) const {
   const fused::DataFormat format = format_of(data);
-  return variant.programs.try_emplace(format, model_, variant.layout, format, hardware_, device_)
+  return variant.programs
+      .try_emplace({format, keeps_gradients}, model_, variant.layout, format, hardware_, device_,
+                   keeps_gradients)
       .first->second;
+}
+
+const fused::Program& FusedExecutor::step_program(const Dataset& data) {
+  return program_for(training_, data, state_.settings().needs_whole_gradient());
+}
+
+void FusedExecutor::enqueue(const fused::Program& program, const Dataset& data,
+                            const math::Batching& batching, std::int64_t steps) const {
+  if (!updater_) return program.train(arguments_for(data, batching), static_cast<int>(steps));
+  for (std::int64_t i = 0; i < steps; ++i) {
+    program.backward(arguments_for(data, batching));
+    updater_->apply_collected(batching, 1.0F);
+  }
 }
 
 void FusedExecutor::reserve(std::int64_t rows) {
@@ -85,6 +103,9 @@ fused::Arguments FusedExecutor::arguments_for(const Dataset& data, const math::B
   arguments.workspace = workspace_.raw_data();
   arguments.losses = static_cast<float*>(losses_.raw_data());
   arguments.spill = spill_.raw_data();
+  arguments.gradients = static_cast<float*>(gradients_.raw_data());
+  arguments.lengths = lengths_.data<float>();
+  arguments.clip_norm = state_.settings().clip_norm;
   return arguments;
 }
 
@@ -97,12 +118,11 @@ void FusedExecutor::prepare(const Dataset& data, const math::Batching& batching)
   if (data.rows() > kFewRows && !predicting_many_) {
     ahead = std::async(std::launch::async, [&] { program_for(predicting(data.rows()), {data.inputs}); });
   }
-  const fused::Program& program = program_for(training_, data);
+  const fused::Program& program = step_program(data);
   if (ahead.valid()) ahead.get();
   // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
-  graphs_.emplace(device_, kLongestFusedRun, [&](std::int64_t steps) {
-    program.train(arguments_for(data, batching), static_cast<int>(steps));
-  });
+  graphs_.emplace(device_, longest_run(state_.settings(), kLongestFusedRun),
+                  [&](std::int64_t steps) { enqueue(program, data, batching, steps); });
   recorded_on_ = DataKey(data, batching);
 }
 
@@ -113,7 +133,20 @@ void FusedExecutor::train(const Dataset& /*data*/, const math::Batching& /*batch
 
 void FusedExecutor::step(const Dataset& batch) {
   reserve(batch.rows());
-  program_for(training_, batch).train(arguments_for(batch, ops::lone_batch(batch.rows())), 1);
+  enqueue(step_program(batch), batch, ops::lone_batch(batch.rows()), 1);
+}
+
+Tensor FusedExecutor::backward(const Dataset& batch, bool input_gradient) {
+  if (input_gradient) {
+    if (!by_nodes_) by_nodes_ = std::make_unique<GraphExecutor>(state_);
+    by_nodes_->load_weights();
+    return by_nodes_->backward(batch, input_gradient);
+  }
+  reserve(batch.rows());
+  if (!gradients_.defined()) gradients_ = state_.gradients();
+  program_for(training_, batch, /*keeps_gradients=*/true)
+      .backward(arguments_for(batch, ops::lone_batch(batch.rows())));
+  return {};
 }
 
 FusedExecutor::Variant& FusedExecutor::predicting(std::int64_t rows) {

@@ -1,4 +1,4 @@
-// The fused executor: a step is two kernels of our own, compiled for the model's shape.
+// The fused executor: a step is two or three kernels of our own, compiled for the model's shape.
 #pragma once
 
 #include <map>
@@ -7,7 +7,8 @@
 
 #include "fused/program.hpp"
 #include "train/executor.hpp"
-#include "train/graph_cache.hpp"
+#include "train/graph_executor.hpp"
+#include "train/update.hpp"
 
 namespace hl {
 
@@ -24,18 +25,24 @@ class FusedExecutor final : public AnyExecutor {
   void train(const Dataset& data, const math::Batching& batching, std::int64_t first,
              std::int64_t steps) override;
   void step(const Dataset& batch) override;
+  Tensor backward(const Dataset& batch, bool input_gradient) override;
   void predict(const Dataset& data, const Tensor& outputs) override;
 
  private:
-  /// A layout, and its programs for each way of storing the rows that has come up.
+  /// A layout, and its programs for each way of storing the rows that has come up, with and without
+  /// keeping the gradients.
   struct Variant {
     fused::Layout layout;
-    std::map<fused::DataFormat, fused::Program> programs{};
+    std::map<std::pair<fused::DataFormat, bool>, fused::Program> programs{};
   };
 
   [[nodiscard]] Variant variant_for(bool trains, std::int64_t batch) const;
   Variant& predicting(std::int64_t rows);
-  const fused::Program& program_for(Variant& variant, const Dataset& data) const;
+  const fused::Program& program_for(Variant& variant, const Dataset& data,
+                                    bool keeps_gradients = false) const;
+  [[nodiscard]] const fused::Program& step_program(const Dataset& data);
+  void enqueue(const fused::Program& program, const Dataset& data, const math::Batching& batching,
+               std::int64_t steps) const;
   [[nodiscard]] fused::Arguments arguments_for(const Dataset& data, const math::Batching& batching) const;
   void reserve(std::int64_t rows);
 
@@ -51,6 +58,11 @@ class FusedExecutor final : public AnyExecutor {
   Tensor workspace_;
   Tensor losses_;
   Tensor spill_;
+  Tensor lengths_;
+  Tensor gradients_;                ///< The state's, once they are needed.
+  std::optional<Updater> updater_;  ///< For a TensorOptimizer.
+  /// The fused kernels stop short of the inputs' gradient, so a pass that wants it runs here.
+  std::unique_ptr<GraphExecutor> by_nodes_;
   DataKey recorded_on_;
   std::optional<StepGraphs> graphs_;
 };

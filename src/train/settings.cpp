@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "hotloop/error.hpp"
-#include "layers/calls.hpp"
 #include "layers/model_storage.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
@@ -14,23 +12,11 @@
 namespace hl {
 namespace {
 
-using Limits = std::numeric_limits<float>;
-
 /// Keeps this seed apart from the shuffle's and from those of the parameters, which count up from 0.
 constexpr std::uint64_t kNoisePurpose = (std::uint64_t{1} << 32U) + 1;
 
-float non_negative(std::string_view owner, std::string_view setting, double value) {
-  require_setting(value >= 0.0 && value <= Limits::max(), owner, setting, "finite and not negative", value);
-  return static_cast<float>(value);
-}
-
-double fraction(std::string_view owner, std::string_view setting, double value) {
-  require_setting(value >= 0.0 && value < 1.0, owner, setting, "at least 0 and below 1", value);
-  return value;
-}
-
-float complement(std::string_view owner, std::string_view setting, double value) {
-  return static_cast<float>(1.0 - fraction(owner, setting, value));
+float non_negative(std::string_view owner, const char* setting, double value) {
+  return checked_setting(owner, {setting, math::Setting::NotNegative}, value);
 }
 
 std::int64_t count_from(std::int64_t least, std::string_view owner, std::string_view setting,
@@ -61,6 +47,14 @@ Tensor class_weights_of(const Loss& loss, std::int64_t classes, Device device) {
   return result;
 }
 
+template <class... Structs>
+std::variant<Structs..., Custom> from_list(math::TypeList<Structs...> list, const std::string& name,
+                                           const std::map<std::string, double>& settings) {
+  auto made = make_named(list, name, [&](const char* setting) { return settings.at(setting); });
+  if (!made) throw Error(name + " is in none of the kernels' lists");
+  return *std::move(made);
+}
+
 struct LowerLoss {
   const Tensor& class_weights;
 
@@ -77,48 +71,31 @@ struct LowerLoss {
                                   static_cast<float>(1.0 - smoothing),
                                   static_cast<float>(smoothing / classes), 0.0F};
   }
-  AnyLoss operator()(MSE /*loss*/) const { return math::MSE{}; }
-  AnyLoss operator()(L1 /*loss*/) const { return math::L1{}; }
-  AnyLoss operator()(Huber loss) const { return math::Huber{positive_setting("Huber", "delta", loss.delta)}; }
-  AnyLoss operator()(BinaryCrossEntropy loss) const {
-    return math::BinaryCrossEntropy{
-        positive_setting("BinaryCrossEntropy", "positive_weight", loss.positive_weight)};
-  }
-  AnyLoss operator()(GivenGradient /*loss*/) const { return math::GivenGradient{}; }
-  AnyLoss operator()(const CustomLoss& loss) const {
-    return Custom{std::make_shared<const detail::Function>(detail::function_of(loss))};
+  AnyLoss operator()(const CustomLoss& loss) const { return Custom::of(detail::function_of(loss)); }
+  AnyLoss operator()(auto loss) const {
+    const detail::Named own = detail::named(loss);
+    return from_list(math::Losses{}, own.name, settings_of(own));
   }
 };
 
-AnyRule lower(const SGD& sgd) {
-  require_setting(!sgd.nesterov || sgd.momentum > 0.0, "SGD", "with nesterov, momentum", "above 0",
-                  sgd.momentum);
-  return math::SGD{non_negative("SGD", "lr", sgd.lr),
-                   static_cast<float>(fraction("SGD", "momentum", sgd.momentum)),
-                   non_negative("SGD", "weight_decay", sgd.weight_decay), sgd.nesterov};
+AnyRule rule_of(const detail::OptimizerParts& optimizer) {
+  if (optimizer.function) return Custom{{}, optimizer.function};
+  return from_list(math::Rules{}, optimizer.name, optimizer.settings);
 }
 
-// With an eps of 0, a weight whose gradient has always been 0 would become 0 / 0.
-
-template <class Options>
-AnyRule lower_adam(std::string_view name, const Options& adam, bool decoupled) {
-  const float decay = non_negative(name, "weight_decay", adam.weight_decay);
-  return math::Adam{non_negative(name, "lr", adam.lr),
-                    complement(name, "beta1", adam.beta1),
-                    complement(name, "beta2", adam.beta2),
-                    positive_setting(name, "eps", adam.eps),
-                    decoupled ? 0.0F : decay,
-                    decoupled ? decay : 0.0F};
-}
-
-AnyRule lower(const Adam& adam) { return lower_adam("Adam", adam, /*decoupled=*/false); }
-AnyRule lower(const AdamW& adam) { return lower_adam("AdamW", adam, /*decoupled=*/true); }
-
-AnyRule lower(const RMSprop& rms) {
-  return math::RMSprop{non_negative("RMSprop", "lr", rms.lr), complement("RMSprop", "alpha", rms.alpha),
-                       positive_setting("RMSprop", "eps", rms.eps),
-                       non_negative("RMSprop", "weight_decay", rms.weight_decay),
-                       static_cast<float>(fraction("RMSprop", "momentum", rms.momentum))};
+std::vector<ParameterGroup> groups_of(const detail::OptimizerParts& optimizer,
+                                      const TrainerOptions& options) {
+  require_setting(options.groups.size() < math::kMaxGroups, "Trainer", "the number of groups",
+                  text("at most ", math::kMaxGroups - 1), static_cast<double>(options.groups.size()));
+  std::vector<ParameterGroup> groups{
+      {{}, optimizer.settings.at("lr"), optimizer.settings.at("weight_decay")}};
+  groups.insert(groups.end(), options.groups.begin(), options.groups.end());
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    const std::string owner = i == 0 ? optimizer.name : text("Trainer: group ", i - 1);
+    non_negative(owner, "lr", groups[i].lr.value_or(0.0));
+    non_negative(owner, "weight_decay", groups[i].weight_decay.value_or(0.0));
+  }
+  return groups;
 }
 
 AnySchedule lower(Constant /*schedule*/) { return math::Constant{}; }
@@ -136,7 +113,7 @@ AnySchedule lower(const StepDecay& decay) {
 
 AnySchedule lower(const OneCycle& cycle) {
   const float first = 1.0F / positive_setting("OneCycle", "divisor", cycle.divisor);
-  return math::OneCycle{static_cast<float>(fraction("OneCycle", "rise", cycle.rise)), first,
+  return math::OneCycle{checked_setting("OneCycle", {"rise", math::Setting::Fraction}, cycle.rise), first,
                         first / positive_setting("OneCycle", "final_divisor", cycle.final_divisor)};
 }
 
@@ -150,32 +127,27 @@ std::int64_t steps_of(const Schedule& schedule) {
   return 1;
 }
 
-bool covers(const std::string& frozen, const std::string& parameter) {
-  return parameter == frozen || parameter.starts_with(frozen + ".");
-}
-
-void check_frozen(const Settings& settings, const ModelStorage& model) {
-  std::vector<std::string> trained;
-  for (const auto& slots : model.slots) {
-    for (const ModelStorage::Slot& slot : slots) {
-      if (slot.spec.role == Role::Trained) trained.push_back(slot.name);
-    }
-  }
-  for (const std::string& name : settings.frozen) {
-    if (std::ranges::any_of(trained, [&](const std::string& parameter) { return covers(name, parameter); }))
-      continue;
-    throw ValueError(
-        text("Trainer: frozen names '", name, "', but the model has no such layer or trained parameter"));
-  }
-  if (!trained.empty() &&
-      std::ranges::all_of(trained, [&](const std::string& name) { return settings.is_frozen(name); })) {
-    throw ValueError("Trainer: frozen leaves nothing to train");
+void require_known(const std::string& subject, const std::vector<std::string>& names,
+                   const ModelStorage& model) {
+  for (const std::string& name : names) {
+    const auto is_named = [&](const ModelStorage::Slot& slot) {
+      return slot.spec.role == Role::Trained && is_among(slot.spec.name, {name});
+    };
+    if (std::ranges::any_of(model.slots, is_named)) continue;
+    throw ValueError(text("Trainer: ", subject, " names '", name,
+                          "', but the model has no such layer or trained parameter"));
   }
 }
 
-template <class... Choices>
-auto lower_any(const std::variant<Choices...>& any) {
-  return std::visit([](const auto& chosen) { return lower(chosen); }, any);
+math::Treatment treatment_of(const ParameterSpec& spec, const Settings& settings) {
+  using math::Treatment;
+  if (spec.role == Role::Tracked) return {Treatment::Tracked, 0};
+  if (spec.role == Role::Fixed || is_among(spec.name, settings.frozen)) return {Treatment::None, 0};
+  const auto group = std::ranges::find_if(
+      settings.groups, [&](const ParameterGroup& own) { return is_among(spec.name, own.parameters); });
+  const bool is_whole = settings.tensor_rule && settings.tensor_rule->takes(spec.name, spec.shape);
+  return {is_whole ? Treatment::Whole : Treatment::Elementwise,
+          static_cast<math::u8>(group == settings.groups.end() ? 0 : group - settings.groups.begin())};
 }
 
 Precision resolve(Precision wanted, Device device) {
@@ -189,12 +161,13 @@ Precision resolve(Precision wanted, Device device) {
 
 }  // namespace
 
-Settings::Settings(const Sequential& model, const Loss& chosen_loss, const Optimizer& optimizer,
+Settings::Settings(const Sequential& model, const Loss& chosen_loss, const detail::OptimizerParts& optimizer,
                    const TrainerOptions& options)
     : class_weights(class_weights_of(chosen_loss, model.output_width(), options.device)),
       loss(std::visit(LowerLoss{class_weights}, chosen_loss)),
-      rule(lower_any(optimizer)),
-      schedule(lower_any(options.schedule)),
+      rule(rule_of(optimizer)),
+      tensor_rule(optimizer.on_tensors),
+      schedule(std::visit([](const auto& chosen) { return lower(chosen); }, options.schedule)),
       schedule_steps(steps_of(options.schedule)),
       batch(count_from(1, "Trainer", "batch", options.batch)),
       seed(options.seed),
@@ -204,16 +177,49 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const Optim
       clip_norm(non_negative("Trainer", "clip_norm", options.clip_norm)),
       average_rate(options.average_decay == 0.0
                        ? 0.0F
-                       : complement("Trainer", "average_decay", options.average_decay)),
-      frozen(options.frozen) {
-  check_frozen(*this, ModelStorage::of(model));
+                       : checked_setting("Trainer", {"average_decay", math::Setting::Complement},
+                                         options.average_decay)),
+      frozen(options.frozen),
+      groups(groups_of(optimizer, options)) {
+  const ModelStorage& storage = ModelStorage::of(model);
+  require_known("frozen", frozen, storage);
+  for (std::size_t i = 1; i < groups.size(); ++i)
+    require_known(text("group ", i - 1), groups[i].parameters, storage);
+  for (const ModelStorage::Slot& slot : storage.slots) treatments.push_back(treatment_of(slot.spec, *this));
+  if (!frozen.empty() && std::ranges::none_of(treatments, &math::Treatment::is_trained))
+    throw ValueError("Trainer: frozen leaves nothing to train");
   require_trainable_rows("Trainer: the batch", batch, model.layers());
 }
 
 const detail::Function& detail::function_of(const CustomLoss& loss) { return loss.function_; }
 
-bool Settings::is_frozen(const std::string& parameter) const {
-  return std::ranges::any_of(frozen, [&](const std::string& name) { return covers(name, parameter); });
+std::map<std::string, double> settings_of(const detail::Named& named) {
+  std::map<std::string, double> settings;
+  for (const auto& [name, field] : named.fields)
+    settings[name] = std::visit([](const auto* value) -> double { return *value; }, field);
+  return settings;
+}
+
+bool is_among(const std::string& parameter, const std::vector<std::string>& names) {
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return name.starts_with("*.") ? parameter.ends_with(name.substr(1))
+                                  : parameter == name || parameter.starts_with(name + ".");
+  });
+}
+
+std::string Settings::optimizer_name() const {
+  // The prefix keeps a user's "Adam" apart from ours.
+  const std::string own = std::holds_alternative<Custom>(rule)        ? "Function:" + name_of(rule)
+                          : std::holds_alternative<math::AdamW>(rule) ? math::Adam::kName
+                                                                      : name_of(rule);
+  return tensor_rule ? text(tensor_rule->name(), " with ", own) : own;
+}
+
+math::Group Settings::group(std::size_t index) const {
+  const auto either = [&](std::optional<double> ParameterGroup::* setting) {
+    return static_cast<float>((groups[index].*setting).value_or((groups[0].*setting).value_or(0.0)));
+  };
+  return {either(&ParameterGroup::lr), either(&ParameterGroup::weight_decay)};
 }
 
 std::uint64_t Settings::noise_seed() const { return math::derive_seed(seed, kNoisePurpose); }

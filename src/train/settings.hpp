@@ -10,12 +10,16 @@ namespace hl {
 
 struct Settings {
   /// Throws ValueError naming the setting that makes no sense.
-  Settings(const Sequential& model, const Loss& chosen_loss, const Optimizer& optimizer,
+  Settings(const Sequential& model, const Loss& chosen_loss, const AnyOptimizer& optimizer,
+           const TrainerOptions& options)
+      : Settings(model, chosen_loss, detail::OptimizerParts::in(optimizer), options) {}
+  Settings(const Sequential& model, const Loss& chosen_loss, const detail::OptimizerParts& optimizer,
            const TrainerOptions& options);
 
   Tensor class_weights;  ///< What a SoftCrossEntropy points to.
   AnyLoss loss;
   AnyRule rule;
+  std::shared_ptr<const TensorOptimizer> tensor_rule;  ///< May be null.
   AnySchedule schedule;
   std::int64_t schedule_steps;  ///< 0 if the schedule spans each call of `fit`.
   std::int64_t batch;
@@ -26,12 +30,16 @@ struct Settings {
   float clip_norm;     ///< 0 for none.
   float average_rate;  ///< 1 - the decay; 0 for no average.
   std::vector<std::string> frozen;
+  /// The optimizer's own, with a rate and a decay and no names; then the user's.
+  std::vector<ParameterGroup> groups;
+  std::vector<math::Treatment> treatments;  ///< One for each of the model's slots.
 
-  [[nodiscard]] bool is_frozen(const std::string& parameter) const;
-  /// Whether a step changes the parameter.
-  [[nodiscard]] bool updates(const ModelStorage::Slot& slot) const {
-    return slot.spec.role == Role::Tracked || (slot.spec.role == Role::Trained && !is_frozen(slot.name));
-  }
+  /// Optimizers of one name can take up each other's state.
+  [[nodiscard]] std::string optimizer_name() const;
+  /// With what it leaves unset filled in.
+  [[nodiscard]] math::Group group(std::size_t index) const;
+  /// Whether nothing can be updated until the whole gradient is known.
+  [[nodiscard]] bool needs_whole_gradient() const { return clip_norm > 0.0F || tensor_rule != nullptr; }
   /// The optimizer's numbers for each parameter, and the moving average if there is one.
   [[nodiscard]] std::int64_t slots() const { return slots_of(rule) + (average_rate > 0.0F ? 1 : 0); }
   /// Before `fit` has given its length to a schedule that has none.
@@ -47,6 +55,11 @@ struct Settings {
   /// rest of its room waits for the data.
   [[nodiscard]] std::int64_t rows_reserved() const { return batch < 1024 ? batch : 1024; }
 };
+
+[[nodiscard]] std::map<std::string, double> settings_of(const detail::Named& named);
+
+/// Whether one of `names`, as in TrainerOptions::frozen, covers the parameter.
+[[nodiscard]] bool is_among(const std::string& parameter, const std::vector<std::string>& names);
 
 /// Throws ValueError, naming the layer, if one cannot train on so few rows.
 void require_trainable_rows(std::string_view subject, std::int64_t rows, const std::vector<AnyLayer>& layers);

@@ -10,8 +10,9 @@ namespace hl {
 using detail::Snapshot;
 
 struct detail::Snapshot {
-  /// Waits for queued steps. The tensors are the trainer's own, not copies.
-  [[nodiscard]] static Snapshot of(Trainer& trainer, std::string_view operation);
+  /// Waits for queued steps. The tensors are the trainer's own, not copies. Throws ValueError if `backward`
+  /// has left gradients, unless they are about to be `replaced`.
+  [[nodiscard]] static Snapshot of(Trainer& trainer, std::string_view operation, bool replaced = false);
   /// For a snapshot of this trainer whose values have been replaced, on any device.
   void restore(Trainer& trainer) const;
 
@@ -20,7 +21,9 @@ struct detail::Snapshot {
   math::StepState step_state;
   Tensor weights;
   Tensor slots;
+  std::vector<std::vector<Tensor>> tensor_states;
   FitProgress progress;
+  bool has_set_lr;  ///< If so, `restore` takes the rates from `settings`.
 };
 
 }  // namespace hl

@@ -16,13 +16,6 @@ struct FitProgress {
 
 class TrainingState {
  public:
-  /// Neighbouring parameters, with their padding, that a step changes in the same way.
-  struct Range {
-    std::int64_t begin;
-    std::int64_t end;
-    Role role;
-  };
-
   TrainingState(Sequential trained, Settings chosen);
 
   [[nodiscard]] const ModelStorage& model() const { return ModelStorage::of(model_); }
@@ -38,22 +31,37 @@ class TrainingState {
   }
 
   [[nodiscard]] Noise noise() const {
-    return {settings_.noise_seed(), reinterpret_cast<const std::int64_t*>(step_state())};
+    return {settings_.noise_seed(), reinterpret_cast<const std::int64_t*>(&step_state()->passes)};
   }
+  /// Likewise; one for each block of the flat buffers.
+  [[nodiscard]] const math::Treatment* treatments() const {
+    return static_cast<const math::Treatment*>(treatments_.raw_data());
+  }
+  /// What a TensorOptimizer keeps, by slot.
+  [[nodiscard]] const std::vector<std::vector<Tensor>>& tensor_states() const { return tensor_states_; }
+  /// The flat sums that `backward` adds to. The first call makes them, and so may not be recorded in a graph.
+  [[nodiscard]] const Tensor& gradients() const;
+  void clear_gradients();
+  /// `group` is a place in Settings::groups.
+  void set_lr(std::size_t group, double lr);
 
-  [[nodiscard]] const std::vector<Range>& updated() const { return updated_; }
   /// Overwrites the trained parameters in a flat buffer with their moving average. It needs a step done.
   void copy_average_to(const Tensor& flat) const;
 
   FitProgress progress;
+  bool has_gradients = false;  ///< `backward` has run since the last update.
+  bool has_set_lr = false;
 
-  /// Whether someone else has taken the model to another device since `reclaim_model`.
-  [[nodiscard]] bool model_has_moved() const { return model().values.raw_data() != weights_.raw_data(); }
+  /// Whether someone else has taken the model, or a part of it, elsewhere since `reclaim_model`.
+  [[nodiscard]] bool model_has_moved() const {
+    return model().values.raw_data() != weights_.raw_data() || model().has_strays();
+  }
   /// Brings the model to the training device, which makes executors built before obsolete.
   void reclaim_model();
 
   /// Waits for the current stream and copies the step state. Throws, and clears, a fault that it holds.
   math::StepState read();
+  /// The groups' rates stay those of the settings.
   void write(const math::StepState& state);
   /// Whether `read` would throw, as far as is known without waiting.
   [[nodiscard]] bool alarm_raised() const;
@@ -63,9 +71,11 @@ class TrainingState {
 
   Sequential model_;
   Settings settings_;
-  std::vector<Range> updated_;
   Tensor weights_;
   Tensor slots_;
+  std::vector<std::vector<Tensor>> tensor_states_;
+  mutable Tensor gradients_;
+  Tensor treatments_;
   Tensor step_state_;
   Tensor mirror_;  ///< On the host.
   Tensor alarm_;   ///< On the host, written by the device.

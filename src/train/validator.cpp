@@ -5,11 +5,20 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/poll.hpp"
+#include "math/early_stopping.hpp"
 #include "tensor/text.hpp"
 #include "train/data_checks.hpp"
 #include "train/evaluate.hpp"
 
 namespace hl {
+namespace {
+
+math::EarlyStopping early_stopping(std::int64_t patience, const std::optional<Epoch>& best) {
+  if (!best) return {patience, 0, 0.0};
+  return {patience, best->number, best->validation ? best->validation->loss : HUGE_VAL};
+}
+
+}  // namespace
 
 Validator::Validator(TrainingState& state, AnyExecutor& executor, const FitOptions& options,
                      float input_scale)
@@ -55,14 +64,13 @@ void Validator::validate(Epoch& epoch) const {
   if (averages) state_.copy_average_to(weights);
   const double loss =
       epoch.validation.emplace(averages ? evaluate_with(weights) : evaluate(state_, executor_, rows_)).loss;
-  if (patience_ == 0) return;
 
   FitProgress& progress = state_.progress;
+  if (!early_stopping(patience_, progress.best).improves(loss)) return;
   if (!progress.best && !std::isfinite(loss)) {
     throw DataError(text("fit: the validation loss is ", loss,
                          ", so early stopping cannot work; look for NaN or infinity in the validation set"));
   }
-  if (progress.best && progress.best->validation && !(loss < progress.best->validation->loss)) return;
   if (!progress.best_weights.defined())
     progress.best_weights = lasting_zeros(weights.shape(), DType::F32, weights.device());
   progress.best_weights.copy_from(weights);
@@ -70,8 +78,7 @@ void Validator::validate(Epoch& epoch) const {
 }
 
 bool Validator::has_run_out(const Epoch& epoch) const {
-  const std::optional<Epoch>& best = state_.progress.best;
-  return patience_ > 0 && best && epoch.number - best->number >= patience_;
+  return early_stopping(patience_, state_.progress.best).has_run_out(epoch.number);
 }
 
 std::optional<Epoch> Validator::finish() const {

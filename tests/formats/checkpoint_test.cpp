@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "helpers.hpp"
+#include "support/rules.hpp"
 
 namespace hl::test {
 namespace {
@@ -26,7 +27,8 @@ void expect_same_epochs(const std::vector<Epoch>& actual, const std::vector<Epoc
 }
 
 /// Stops at every chance, within epochs and at their ends, and goes on with a new model and trainer.
-void expect_resumes_exactly(Sequential (*make)(), const Optimizer& optimizer, const TrainerOptions& options) {
+void expect_resumes_exactly(Sequential (*make)(), const AnyOptimizer& optimizer,
+                            const TrainerOptions& options) {
   constexpr std::int64_t kEpochs = 6;
   const ScratchFolder folder;
   const fs::path path = folder.path() / "checkpoint";
@@ -62,6 +64,39 @@ TEST_P(Checkpoint, ResumingGivesTheSameBitsAsNeverStopping) {
   TrainerOptions own = options(16, Cosine(), 5);
   own.warmup = 20;
   expect_resumes_exactly(plain_model, Adam{.lr = 0.02}, own);
+}
+
+TEST_P(Checkpoint, KeepsTheStateOfUsersOptimizers) {
+  expect_resumes_exactly(plain_model, own_adamw(), options(16));
+  expect_resumes_exactly(plain_model, Muon({.lr = 0.02}), options(16));
+}
+
+TEST_P(Checkpoint, KeepsSetRatesAndTheCountOfPassesInANestedModel) {
+  const ScratchFolder folder;
+  const fs::path path = folder.path() / "checkpoint";
+  const Dataset rows = noise(16, 1).to(device());
+  const auto make = [] { return Sequential{Sequential{Linear(3, 16), Dropout(0.5)}, Linear(16, 2)}; };
+  TrainerOptions own = options(16);
+  own.groups = {{{"0"}}, {{"1.bias"}, 0.5}};
+  const Sequential whole = make();
+  const Sequential resumed = make();
+  Trainer first(whole, MSE(), SGD(), own);
+  first.set_lr(0.03);
+  first.backward(rows);
+  EXPECT_ERROR(ValueError, save_checkpoint(first, path), "save_checkpoint", "apply");
+  first.step(rows);
+  save_checkpoint(first, path);
+  EXPECT_EQ(values_of(load_model(path, device())), values_of(whole));
+
+  Trainer second(resumed, MSE(), SGD(), own);
+  load_checkpoint(second, path);
+  EXPECT_EQ(second.lr(0), 0.03);
+  for (Trainer* trainer : {&first, &second}) trainer->step(rows);
+  EXPECT_EQ(values_of(resumed), values_of(whole));
+  Trainer ungrouped(make(), MSE(), SGD(), options(16));
+  EXPECT_ERROR(DataError, load_checkpoint(ungrouped, path), "2 groups");
+  Trainer other(make(), MSE(), Muon(), own);
+  EXPECT_ERROR(DataError, load_checkpoint(other, path), "optimizer", "Muon");
 }
 
 TEST_P(CheckpointOfAnyModel, KeepsNoiseStatisticsAndTheAverage) {

@@ -30,9 +30,15 @@ HOTLOOP_FUNCTION(
     float value(float output, float target) const { return std::pow(output - target, 4.0F);
     } float derivative(float output, float target) const { return 4.0F * std::pow(output - target, 3.0F); });
 
+HOTLOOP_FUNCTION(Signum, static constexpr int kSlots = 1; float kept = 0.9F;
+  void update(hl::UpdateStep step, float gradient, float& weight, float* state) const {
+    state[0] = std::lerp(gradient, state[0], kept);
+    weight -= step.lr * std::copysign(1.0F, state[0]);
+  });
+
 template <class F>
 Custom custom_of(const F& function) {
-  return {std::make_shared<const detail::Function>(detail::Function::of(function))};
+  return Custom::of(detail::Function::of(function));
 }
 
 /// With `rich`, each hidden level also has a norm and a Dropout.
@@ -55,9 +61,9 @@ fused::Model model_of(const Shape& widths, const AnyLoss& loss, bool rich = fals
   return model;
 }
 
-fused::Layout layout_of(const fused::Model& model, bool trains, bool labels, std::int64_t batch,
+fused::Layout layout_of(const fused::Model& model, bool trains, std::int64_t batch,
                         const fused::Hardware& gpu) {
-  const std::optional<fused::Layout> layout = fused::choose_layout(model.network, trains, labels, batch, gpu);
+  const std::optional<fused::Layout> layout = fused::choose_layout(model, trains, batch, gpu);
   if (!layout) throw Error("no layout fits");
   return *layout;
 }
@@ -74,7 +80,7 @@ class CompileTest : public testing::TestWithParam<fused::Hardware> {
 
   static void expect_compiles(const fused::Model& model, bool trains, std::int64_t batch, DType inputs) {
     const bool labels = trains && takes_labels(model.loss);
-    const fused::Layout layout = layout_of(model, trains, labels, batch, GetParam());
+    const fused::Layout layout = layout_of(model, trains, batch, GetParam());
     const fused::DataFormat format{inputs, inputs == DType::U8, labels ? DType::I32 : DType::F32,
                                    model.averages};
     const std::string code = compiled(fused::program_sources(model, layout, format, GetParam()));
@@ -99,10 +105,25 @@ TEST_P(CompileTest, TheStreamSchedule) {
   expect_compiles(model_of({8, 20, 5}, math::CrossEntropy{}), false, 100000, DType::U8);
 }
 
+TEST_P(CompileTest, ClippingWithAUsersRule) {
+  fused::Model model = model_of({7, 33, 20, 2}, math::MSE{});
+  model.rule = custom_of(Signum{});
+  model.clips = true;
+  model.network.bias_group[1] = 2;
+  const auto in_population = fused::choose_population_layout(model, true, 100, GetParam());
+  if (!in_population) FAIL() << "no layout fits";
+  for (const fused::Layout& layout : {layout_of(model, true, 100000, GetParam()), *in_population}) {
+    const fused::Sources sources =
+        fused::program_sources(model, layout, {DType::F32, false, DType::F32, false}, GetParam());
+    EXPECT_NE(jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast).find("fused_apply"),
+              std::string::npos);
+  }
+}
+
 TEST_P(CompileTest, APopulation) {
   for (const bool trains : {true, false}) {
     const fused::Model model = model_of({7, 33, 20, 2}, math::CrossEntropy{});
-    const auto layout = fused::choose_population_layout(model.network, trains, true, 100, GetParam());
+    const auto layout = fused::choose_population_layout(model, trains, 100, GetParam());
     if (!layout) FAIL() << "no layout fits";
     const std::string code =
         compiled(fused::program_sources(model, *layout, {DType::F32, false, DType::I32, false}, GetParam()));
@@ -119,6 +140,7 @@ TEST_P(CompileTest, UsersStructs) {
   };
   EXPECT_NE(code_of(custom_of(Ripple{}), false).find("backward_bf16"), std::string::npos);
   EXPECT_NE(code_of(custom_of(Quartic{}), true).find("custom_loss"), std::string::npos);
+  EXPECT_NE(code_of(custom_of(Signum{}), false).find("custom_update"), std::string::npos);
 }
 
 TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
@@ -129,8 +151,9 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
     for (std::int64_t i = random.integer(1, 8); i > 0; --i) widths.push_back(random.integer(1, widest));
     widths.push_back(random.integer(1, trial % 7 == 0 ? 100000 : widest));
     if (trial == 0) widths = Shape(10, 512);
-    const fused::Layout layout = layout_of(model_of(widths, math::MSE{}), trial % 3 < 2, trial % 3 == 0,
-                                           std::int64_t{1} << random.integer(0, 18), GetParam());
+    const fused::Layout layout =
+        layout_of(model_of(widths, trial % 3 == 0 ? AnyLoss(math::CrossEntropy{}) : math::MSE{}),
+                  trial % 3 < 2, std::int64_t{1} << random.integer(0, 18), GetParam());
     SCOPED_TRACE(to_string(widths));
     ASSERT_LE(layout.stream ? layout.stream->shared_bytes() : layout.rows.shared_bytes(),
               GetParam().shared_bytes);
@@ -143,7 +166,7 @@ TEST(Layout, UsesNoLargerClusterThanTheGpuHasRoomFor) {
   const fused::Model model = model_of({784, 512, 512, 10}, math::CrossEntropy{});
   for (const int largest : {1, 2, 4, 8}) {
     const fused::Hardware gpu{90, 132, 227 * 1024, true, largest};
-    EXPECT_EQ(layout_of(model, true, true, 16, gpu).rows.cluster, largest);
+    EXPECT_EQ(layout_of(model, true, 16, gpu).rows.cluster, largest);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "hotloop/error.hpp"
+#include "formats/export/formula.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io::c {
@@ -19,22 +19,42 @@ std::string decimal(T value) {
       std::to_chars(digits.data(), digits.data() + digits.size(), value, std::chars_format::scientific).ptr};
 }
 
-/// Each in terms of the value v and the layer's argument a.
-const std::map<std::string, std::string>& activations() {
-  static const std::map<std::string, std::string> formulas{
-      {"ReLU", "v < 0 ? 0 : v"},
-      {"LeakyReLU", "v > 0 ? v : a * v"},
-      {"ELU", "v > 0 ? v : a * expm1f(v)"},
-      {"GELU", "v * (0.5f + 0.5f * erff(0.70710678f * v))"},
-      {"GELUTanh", "v / (1 + expf(-1.59576912f * v * (1 + 0.044715f * v * v)))"},
-      {"SiLU", "v / (1 + expf(-v))"},
-      {"Softplus", "(v > 0 ? v : 0) + log1pf(expf(-fabsf(a * v))) / a"},
-      {"Mish", "v * tanhf(log1pf(expf(v)))"},
-      {"Sigmoid", "1 / (1 + expf(-v))"},
-      {"Tanh", "tanhf(v)"},
-      {"Sine", "sinf(6.2831855f * remainderf(v * (a / 6.2831855f), 1))"}};
-  return formulas;
-}
+/// Writes a formula as statements that each define one number.
+class StatementWriter final : public FormulaWriter {
+ public:
+  std::string statements;
+
+ private:
+  std::string constant(float value) override { return literal(value); }
+
+  std::string write(Step step, const std::vector<std::string>& operands) override {
+    // A, B and C stand for the operands.
+    static const std::map<Step, std::string_view> forms{
+        {Step::Add, "A + B"},
+        {Step::Subtract, "A - B"},
+        {Step::Multiply, "A * B"},
+        {Step::Divide, "A / B"},
+        {Step::Exponential, "expf(A)"},
+        {Step::ExponentialMinusOne, "expm1f(A)"},
+        {Step::LogOfOnePlus, "log1pf(A)"},
+        {Step::Rectified, "A < 0 ? 0 : A"},
+        {Step::Logistic, "1 / (1 + expf(-A))"},
+        {Step::HyperbolicTangent, "tanhf(A)"},
+        {Step::ErrorFunction, "erff(A)"},
+        {Step::Magnitude, "fabsf(A)"},
+        {Step::SineOfTurns, "sinf(6.2831855f * remainderf(A, 1))"},
+        {Step::AtMost, "B < A ? B : A"},
+        {Step::IfPositive, "A > 0 ? B : C"}};
+    std::string name = text("t", count_++);
+    statements += text("    const float ", name, " = ");
+    for (const char c : forms.at(step))
+      statements += c >= 'A' && c <= 'C' ? operands.at(c - 'A') : std::string(1, c);
+    statements += ";\n";
+    return name;
+  }
+
+  int count_ = 0;
+};
 
 constexpr const char* kLinear = R"(
 static inline void @_linear(const float *x, int n, const float *weight, const float *bias, float *y, int m) {
@@ -67,16 +87,22 @@ static inline void @_softmax(float *x, int n, int logarithm) {
 }
 )";
 
-/// Each layer works in place on the current buffer, or fills a new one.
+/// Each node works in place on its input's buffer if it can, or fills a new one.
 class NetworkWriter {
  public:
-  void add_function(const std::string& name, const Sequential& model, bool scales) {
+  void add_function(const std::string& name, const FrozenModel& model) {
+    model_ = &model;
+    uses_ = model.graph.uses();
     buffers_ = 0;
     body_ += text("\n/* A network alone: @_inputs values in, @_outputs out. */\nstatic inline void ", name,
                   "(const float *input, float *output) {\n");
-    std::string x = copy_of("input", model.input_width());
-    for (const FrozenLayer& layer : freeze(model, scales)) x = write(layer, x);
-    line("memcpy(output, ", x, ", sizeof ", x, ");");
+    const std::int64_t width = model.graph.width(model.graph.input);
+    const std::string x = names_[model.graph.input] = copy_of("input", width);
+    if (model.input_scale != 1.0F) loop(width, x, "[i] *= ", literal(model.input_scale), ";");
+    for (const graph::Node& node : model.graph.nodes)
+      names_[node.outputs[0]] = std::visit([&](const auto& kind) { return add(kind, node); }, node.operation);
+    const std::string& y = names_[model.graph.output];
+    line("memcpy(output, ", y, ", sizeof ", y, ");");
     body_ += "}\n";
   }
 
@@ -110,59 +136,97 @@ class NetworkWriter {
     return name;
   }
 
-  std::string embedding(const FrozenLayer& layer, const std::string& x) {
-    std::string y = buffer(layer.outputs);
-    std::int64_t to = 0;
-    for (const EmbeddingPart& part : parts_of(layer)) {
-      const std::int64_t width = part.table != nullptr ? part.table->shape[1] : part.count;
-      const std::string cell = text(x, "[", part.from, "]");
-      const std::string value = part.table == nullptr
-                                    ? text(x, "[", part.from, " + i]")
-                                    : text(cell, " >= 0 && ", cell, " < ", part.table->shape[0], " ? ",
-                                           stored(*part.table), "[(long)", cell, " * ", width, " + i] : NAN");
-      loop(width, y, "[", to, " + i] = ", value, ";");
-      to += width;
-    }
+  /// "NULL" if the node has no such input.
+  std::string parameter(const graph::Node& node, std::size_t i) {
+    return i < node.inputs.size() ? stored(model_->parameters.at(node.inputs[i])) : "NULL";
+  }
+  [[nodiscard]] std::int64_t width(graph::Value value) const { return model_->graph.width(value); }
+  /// A buffer that holds the value, and may be overwritten.
+  std::string writable(graph::Value value) {
+    return uses_[value] == 1 ? names_[value] : copy_of(names_[value], width(value));
+  }
+
+  static std::string add(const auto& /*kind*/, const graph::Node& node) { refuse_to_export(node); }
+  std::string add(const graph::Dropout& /*kind*/, const graph::Node& node) {
+    return writable(node.inputs[0]);
+  }
+
+  std::string add(const graph::Add& /*kind*/, const graph::Node& node) {
+    std::string y = writable(node.inputs[1]);
+    loop(width(node.inputs[0]), y, "[i] += ", names_[node.inputs[0]], "[i];");
     return y;
   }
 
-  std::string write(const FrozenLayer& layer, const std::string& x) {
-    const std::string& kind = layer.kind;
-    const std::int64_t n = layer.inputs;
-    if (kind == "Embedding") return embedding(layer, x);
-    const std::string weight = layer.parameters.empty() ? "NULL" : stored(layer.parameters[0]);
-    const std::string bias = layer.parameters.size() < 2 ? "NULL" : stored(layer.parameters[1]);
-    const auto argument = [&](std::size_t i) { return literal(static_cast<float>(layer.arguments[i])); };
+  std::string add(const graph::Activate& /*kind*/, const graph::Node& node) {
+    std::string x = writable(node.inputs[0]);
+    StatementWriter formula;
+    const std::string y = formula.activation(node, x + "[i]");
+    loop(width(node.inputs[0]), "{\n", formula.statements, "    ", x, "[i] = ", y, ";\n  }");
+    return x;
+  }
 
-    if (kind == "Linear" || kind == "FourierFeatures") {
-      std::string y = buffer(layer.outputs);
-      const std::int64_t m = layer.parameters[0].shape[0];
-      line("@_linear(", x, ", ", n, ", ", weight, ", ", bias, ", ", y, ", ", m, ");");
-      if (kind == "Linear") return y;
-      loop(m, "{ const float a = 6.2831855f * remainderf(", y, "[i], 1); ", y, "[i] = sinf(a); ", y, "[", m,
-           " + i] = cosf(a); }");
-      return y;
-    }
-    if (kind == "Residual") {
-      std::string y = copy_of(x, n);
-      for (const FrozenLayer& inner : layer.layers) y = write(inner, y);
-      loop(n, x, "[i] += ", y, "[i];");
-    } else if (kind == "Affine") {
-      loop(n, x, "[i] = ", x, "[i] * ", weight, "[i] + ", bias, "[i];");
-    } else if (kind == "LayerNorm" || kind == "RMSNorm") {
+  /// The input times the transpose of the first parameter, at the start of the node's result.
+  std::string linear(const graph::Node& node) {
+    std::string y = buffer(width(node.outputs[0]));
+    const std::string weight = parameter(node, 1);
+    line("@_linear(", names_[node.inputs[0]], ", ", width(node.inputs[0]), ", ", weight, ", ",
+         parameter(node, 2), ", ", y, ", ", model_->graph.types[node.inputs[1]].shape[0], ");");
+    return y;
+  }
+
+  std::string add(const graph::Product& product, const graph::Node& node) {
+    if (product.transposes_a || !product.transposes_b) refuse_to_export(node);
+    return linear(node);
+  }
+
+  std::string add(const graph::Fourier& /*kind*/, const graph::Node& node) {
+    std::string y = linear(node);
+    const std::int64_t count = width(node.outputs[0]) / 2;
+    loop(count, "{ const float a = 6.2831855f * remainderf(", y, "[i], 1); ", y, "[i] = sinf(a); ", y, "[",
+         count, " + i] = cosf(a); }");
+    return y;
+  }
+
+  std::string add(const graph::RowFunction& row, const graph::Node& node) {
+    std::string x = writable(node.inputs[0]);
+    if (const auto* norm = std::get_if<math::Normalize>(&row.function)) {
       normalizes_ = true;
-      line("@_normalize(", x, ", ", n, ", ", argument(1), ", ", weight, ", ", bias, ");");
-    } else if (kind == "Softmax" || kind == "LogSoftmax") {
-      line("@_softmax(", x, ", ", n, kind == "Softmax" ? ", 0);" : ", 1);");
-    } else if (const auto formula = activations().find(kind); formula != activations().end()) {
-      loop(n, "{ const float v = ", x, "[i]", layer.arguments.empty() ? "" : ", a = " + argument(0), "; ", x,
-           "[i] = ", formula->second, "; }");
+      const std::string gain = parameter(node, 1);
+      line("@_normalize(", x, ", ", width(node.inputs[0]), ", ", literal(norm->eps), ", ", gain, ", ",
+           parameter(node, 2), ");");
     } else {
-      throw ValueError(kind + " cannot be exported to C");
+      line("@_softmax(", x, ", ", width(node.inputs[0]),
+           std::holds_alternative<math::Softmax>(row.function) ? ", 0);" : ", 1);");
     }
     return x;
   }
 
+  std::string add(const graph::BatchNormalize& /*kind*/, const graph::Node& node) {
+    const Affine affine = model_->folded(node);
+    std::string x = writable(node.inputs[0]);
+    const std::string factor = stored(affine.factor);
+    loop(width(node.inputs[0]), x, "[i] = ", x, "[i] * ", factor, "[i] + ", stored(affine.shift), "[i];");
+    return x;
+  }
+
+  std::string add(const graph::Lookup& lookup, const graph::Node& node) {
+    const std::string& x = names_[node.inputs[0]];
+    std::string y = buffer(width(node.outputs[0]));
+    for (const graph::Lookup::Stretch& own : lookup.stretches(width(node.inputs[0]))) {
+      const std::string cell = text(x, "[", own.from, "]");
+      const std::string value =
+          own.table == 0
+              ? text(x, "[", own.from, " + i]")
+              : text(cell, " >= 0 && ", cell, " < ", lookup.columns[own.table - 1].categories, " ? ",
+                     parameter(node, own.table), "[(long)", cell, " * ", own.outputs, " + i] : NAN");
+      loop(own.outputs, y, "[", own.to, " + i] = ", value, ";");
+    }
+    return y;
+  }
+
+  const FrozenModel* model_ = nullptr;
+  std::vector<int> uses_;
+  std::map<graph::Value, std::string> names_;
   std::string weights_;
   std::string body_;
   int buffers_ = 0;
@@ -207,7 +271,7 @@ std::string array(std::string_view declaration, const std::vector<std::string>& 
 std::string networks(const std::vector<Sequential>& models, bool scales) {
   NetworkWriter writer;
   for (std::size_t i = 0; i < models.size(); ++i)
-    writer.add_function(models.size() == 1 ? "@_forward" : text("@_member", i), models[i], scales);
+    writer.add_function(models.size() == 1 ? "@_forward" : text("@_member", i), freeze(models[i], scales));
   return text("enum { @_inputs = ", models[0].input_width(), ", @_outputs = ", models[0].output_width(),
               " };\n", writer.source());
 }

@@ -1,9 +1,10 @@
-// A model as plain data, which is all that an exporter needs.
+// A model's graph with its parameters on the host, which is all that an exporter needs.
 #pragma once
 
-#include <string>
+#include <map>
 #include <vector>
 
+#include "graph/graph.hpp"
 #include "hotloop/sequential.hpp"
 
 namespace hl::io {
@@ -13,27 +14,26 @@ struct FrozenValues {
   std::vector<float> values;
 };
 
-struct FrozenLayer {
-  std::string kind;
-  std::vector<double> arguments;
-  std::int64_t inputs;
-  std::int64_t outputs;
-  /// In the layer's order. A Residual has none of its own.
-  std::vector<FrozenValues> parameters;
-  std::vector<FrozenLayer> layers;
+/// A factor and a shift for each column.
+struct Affine {
+  FrozenValues factor;
+  FrozenValues shift;
 };
 
-/// Dropout is left out, and BatchNorm becomes "Affine", with a factor and a shift for each column. Throws
-/// ValueError for a user's layer or a value that is not finite. With `scales`, the model's input scale, if it
-/// has one, is a first Affine.
-[[nodiscard]] std::vector<FrozenLayer> freeze(const Sequential& model, bool scales);
+struct FrozenModel {
+  const graph::Graph& graph;
+  std::map<graph::Value, FrozenValues> parameters;
+  float input_scale;
 
-/// A stretch of an Embedding's input: `count` numbers that pass, or one category that `table` looks up.
-struct EmbeddingPart {
-  std::int64_t from;
-  std::int64_t count;
-  const FrozenValues* table;
+  /// What a BatchNormalize comes to in evaluation mode.
+  [[nodiscard]] Affine folded(const graph::Node& node) const;
 };
-[[nodiscard]] std::vector<EmbeddingPart> parts_of(const FrozenLayer& embedding);
+
+/// The model must outlive the result. Throws ValueError for a value that is not finite. Without `scales`, the
+/// input scale is 1.
+[[nodiscard]] FrozenModel freeze(const Sequential& model, bool scales);
+
+/// Throws ValueError, naming the node's layer.
+[[noreturn]] void refuse_to_export(const graph::Node& node);
 
 }  // namespace hl::io

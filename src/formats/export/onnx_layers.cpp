@@ -1,107 +1,128 @@
 #include "formats/export/onnx_layers.hpp"
 
-#include <numbers>
 #include <numeric>
 
-#include "hotloop/error.hpp"
+#include "formats/export/formula.hpp"
 
 namespace hl::io::onnx {
 namespace {
 
-class LayerWriter {
+class NodeWriter final : FormulaWriter {
  public:
-  LayerWriter(Graph& graph, const FrozenLayer& layer) : graph_(graph), layer_(layer) {}
+  NodeWriter(Graph& graph, const FrozenModel& model) : graph_(graph), model_(model) {}
 
-  Value write(const Value& x) {
-    const std::string& kind = layer_.kind;
-    if (kind == "Linear") return linear(x);
-    if (kind == "Residual") return op("Add", {x, add_layers(graph_, layer_.layers, x)});
-    if (kind == "Affine") return affine(x);
-    if (kind == "LayerNorm") return affine(normalized(op("Sub", {x, row_means(x)})));
-    if (kind == "RMSNorm") return affine(normalized(x));
-    if (kind == "Embedding") return embedding(x);
-    if (kind == "FourierFeatures") return fourier(x);
-    if (kind == "Softmax" || kind == "LogSoftmax" || kind == "Sigmoid" || kind == "Tanh")
-      return op(kind, {x});
-    if (kind == "ReLU") return op("Relu", {x});
-    if (kind == "LeakyReLU") return above_zero_or(x, times(x, argument(0)));
-    if (kind == "ELU") return above_zero_or(x, times(op("Elu", {x}), argument(0)));
-    if (kind == "GELU") return gated(x, op("Erf", {times(x, 1 / std::numbers::sqrt2)}));
-    if (kind == "GELUTanh") {
-      const Value inner = op("Add", {x, times(op("Mul", {x, op("Mul", {x, x})}), 0.044715)});
-      return gated(x, op("Tanh", {times(inner, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)}));
-    }
-    if (kind == "SiLU") return op("Mul", {x, op("Sigmoid", {x})});
-    if (kind == "Softplus") return times(op("Softplus", {times(x, argument(0))}), 1 / argument(0));
-    if (kind == "Mish") return op("Mul", {x, op("Tanh", {op("Softplus", {x})})});
-    if (kind == "Sine") return op("Sin", {angle(times(x, argument(0) / kTurn))});
-    throw ValueError(kind + " cannot be exported to ONNX");
+  Value write_all(const Value& x) {
+    names_[model_.graph.input] =
+        model_.input_scale == 1.0F ? x : op("Mul", {x, constant(model_.input_scale)});
+    for (const graph::Node& node : model_.graph.nodes)
+      names_[node.outputs[0]] = std::visit([&](const auto& kind) { return add(kind, node); }, node.operation);
+    return names_.at(model_.graph.output);
   }
 
  private:
-  static constexpr double kTurn = 2 * std::numbers::pi;
-
   Value op(std::string_view operation, const std::vector<Value>& inputs) {
     return graph_.node(operation, inputs);
   }
-  Value scalar(double value) { return graph_.constant(std::vector{static_cast<float>(value)}); }
-  Value times(const Value& x, double factor) { return op("Mul", {x, scalar(factor)}); }
-  Value parameter(std::size_t i) {
-    return graph_.constant(layer_.parameters[i].values, layer_.parameters[i].shape);
-  }
-  [[nodiscard]] double argument(std::size_t i) const { return layer_.arguments[i]; }
-
-  Value above_zero_or(const Value& x, const Value& other) {
-    return op("Where", {op("Greater", {x, scalar(0)}), x, other});
-  }
-  /// For a gate from -1 to 1.
-  Value gated(const Value& x, const Value& gate) {
-    return op("Mul", {times(x, 0.5), op("Add", {gate, scalar(1)})});
+  Value stored(const FrozenValues& own) { return graph_.constant(own.values, own.shape); }
+  Value input(const graph::Node& node, std::size_t i) {
+    const auto [found, is_new] = names_.try_emplace(node.inputs[i]);
+    if (is_new) found->second = stored(model_.parameters.at(node.inputs[i]));
+    return found->second;
   }
   /// Whole turns are dropped first, as the engine does.
-  Value angle(const Value& turns) { return times(op("Sub", {turns, op("Round", {turns})}), kTurn); }
+  Value angle(const Value& turns) {
+    return op("Mul", {op("Sub", {turns, op("Round", {turns})}), constant(math::kTurn)});
+  }
   Value row_means(const Value& x) { return graph_.node("ReduceMean", {x}, {attribute("axes", Shape{1})}); }
-  Value normalized(const Value& x) {
-    return op("Div", {x, op("Sqrt", {op("Add", {row_means(op("Mul", {x, x})), scalar(argument(1))})})});
-  }
-  Value affine(const Value& x) {
-    const Value scaled = op("Mul", {x, parameter(0)});
-    return layer_.parameters.size() > 1 ? op("Add", {scaled, parameter(1)}) : scaled;
+
+  Value constant(float value) override { return graph_.constant(std::vector{value}); }
+
+  Value write(Step step, const std::vector<Value>& operands) override {
+    static const std::map<Step, const char*> operators{
+        {Step::Add, "Add"},           {Step::Subtract, "Sub"},
+        {Step::Multiply, "Mul"},      {Step::Divide, "Div"},
+        {Step::Exponential, "Exp"},   {Step::Rectified, "Relu"},
+        {Step::Logistic, "Sigmoid"},  {Step::HyperbolicTangent, "Tanh"},
+        {Step::ErrorFunction, "Erf"}, {Step::Magnitude, "Abs"},
+        {Step::AtMost, "Min"}};
+    const Value& x = operands[0];
+    if (step == Step::SineOfTurns) return op("Sin", {angle(x)});
+    if (step == Step::IfPositive)
+      return op("Where", {op("Greater", {x, constant(0)}), operands[1], operands[2]});
+    // ONNX lacks these two. The forms here keep their accuracy near 0.
+    if (step == Step::ExponentialMinusOne)
+      return op("Mul",
+                {op("Tanh", {op("Mul", {x, constant(0.5F)})}), op("Add", {op("Exp", {x}), constant(1)})});
+    if (step == Step::LogOfOnePlus) {
+      const Value sum = op("Add", {x, constant(1)});
+      const Value rounding = op("Sub", {op("Sub", {sum, constant(1)}), x});
+      return op("Sub", {op("Log", {sum}), op("Div", {rounding, sum})});
+    }
+    return op(operators.at(step), operands);
   }
 
-  Value linear(const Value& x) {
-    std::vector<Value> inputs{x, parameter(0)};
-    if (layer_.parameters.size() > 1) inputs.push_back(parameter(1));
-    return graph_.node("Gemm", inputs, {attribute("transB", 1)});
+  static Value add(const auto& /*kind*/, const graph::Node& node) { refuse_to_export(node); }
+  Value add(const graph::Activate& /*kind*/, const graph::Node& node) {
+    return activation(node, input(node, 0));
+  }
+  Value add(const graph::Dropout& /*kind*/, const graph::Node& node) { return input(node, 0); }
+  Value add(const graph::Add& /*kind*/, const graph::Node& node) {
+    return op("Add", {input(node, 0), input(node, 1)});
   }
 
-  Value fourier(const Value& x) {
-    const Value angles = angle(linear(x));
+  Value add(const graph::Product& product, const graph::Node& node) {
+    std::vector<Value> inputs;
+    inputs.reserve(node.inputs.size());
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) inputs.push_back(input(node, i));
+    return graph_.node("Gemm", inputs,
+                       {attribute("transA", product.transposes_a ? 1 : 0),
+                        attribute("transB", product.transposes_b ? 1 : 0)});
+  }
+
+  Value add(const graph::RowFunction& row, const graph::Node& node) {
+    Value x = input(node, 0);
+    if (const auto* norm = std::get_if<math::Normalize>(&row.function)) {
+      if (norm->centres != 0.0F) x = op("Sub", {x, row_means(x)});
+      x = op("Div", {x, op("Sqrt", {op("Add", {row_means(op("Mul", {x, x})), constant(norm->eps)})})});
+    } else {
+      x = op(name_of(row.function), {x});
+    }
+    if (node.inputs.size() > 1) x = op("Mul", {x, input(node, 1)});
+    return node.inputs.size() > 2 ? op("Add", {x, input(node, 2)}) : x;
+  }
+
+  Value add(const graph::BatchNormalize& /*kind*/, const graph::Node& node) {
+    const Affine affine = model_.folded(node);
+    return op("Add", {op("Mul", {input(node, 0), stored(affine.factor)}), stored(affine.shift)});
+  }
+
+  Value add(const graph::Fourier& /*kind*/, const graph::Node& node) {
+    const Value angles = angle(add(graph::Product{.transposes_b = true}, node));
     return graph_.node("Concat", {op("Sin", {angles}), op("Cos", {angles})}, {attribute("axis", 1)});
   }
 
-  Value embedding(const Value& x) {
+  Value add(const graph::Lookup& lookup, const graph::Node& node) {
     std::vector<Value> pieces;
-    for (const EmbeddingPart& part : parts_of(layer_)) {
-      std::vector<std::int64_t> which(part.count);
-      std::iota(which.begin(), which.end(), part.from);
-      pieces.push_back(graph_.columns(x, which));
-      if (part.table == nullptr) continue;
-      const Value table = graph_.constant(part.table->values, part.table->shape);
-      pieces.back() = op("Flatten", {op("Gather", {table, graph_.cast(pieces.back(), Type::Int64)})});
+    for (const graph::Lookup::Stretch& stretch : lookup.stretches(model_.graph.width(node.inputs[0]))) {
+      std::vector<std::int64_t> which(stretch.inputs);
+      std::iota(which.begin(), which.end(), stretch.from);
+      pieces.push_back(graph_.columns(input(node, 0), which));
+      if (stretch.table == 0) continue;
+      pieces.back() = op(
+          "Flatten", {op("Gather", {input(node, stretch.table), graph_.cast(pieces.back(), Type::Int64)})});
     }
     return graph_.node("Concat", pieces, {attribute("axis", 1)});
   }
 
   Graph& graph_;
-  const FrozenLayer& layer_;
+  const FrozenModel& model_;
+  std::map<graph::Value, Value> names_;
 };
 
 }  // namespace
 
-Value add_layers(Graph& graph, const std::vector<FrozenLayer>& layers, Value x) {
-  for (const FrozenLayer& layer : layers) x = LayerWriter(graph, layer).write(x);
-  return x;
+Value add_layers(Graph& graph, const FrozenModel& model, const Value& x) {
+  return NodeWriter(graph, model).write_all(x);
 }
 
 }  // namespace hl::io::onnx

@@ -1,4 +1,4 @@
-// Layers as ONNX nodes.
+// A model's graph as ONNX nodes.
 #pragma once
 
 #include "formats/export/frozen.hpp"
@@ -6,6 +6,6 @@
 
 namespace hl::io::onnx {
 
-[[nodiscard]] Value add_layers(Graph& graph, const std::vector<FrozenLayer>& layers, Value x);
+[[nodiscard]] Value add_layers(Graph& graph, const FrozenModel& model, const Value& x);
 
 }  // namespace hl::io::onnx

@@ -76,47 +76,46 @@ void Archive::put(const std::string& section, const Json& value) {
   contents_.metadata[kOurs + section] = value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+void Archive::put_tensor(const std::string& name, const Tensor& values) {
+  contents_.tensors[name] = StoredTensor::of(values.to(Device::cpu()));
+}
+
+const StoredTensor& Archive::stored(const std::string& name, const Shape& shape) const {
+  const auto found = contents_.tensors.find(name);
+  if (found == contents_.tensors.end()) throw file_error(path_, text("has no tensor '", name, "'"));
+  const StoredTensor& own = found->second;
+  if (own.shape != shape)
+    throw file_error(
+        path_, text("'", name, "' is ", to_string(own.shape), ", but the model needs ", to_string(shape)));
+  if (!own.holds_floats())
+    throw file_error(path_, text("'", name, "' is ", own.dtype, ", not F32, F16, BF16 or F64"));
+  return own;
+}
+
+Tensor Archive::get_tensor(const std::string& name, const Shape& shape) const {
+  return stored(name, shape).values().reshape(shape);
+}
+
 void Archive::put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat) {
-  const ModelStorage& storage = ModelStorage::of(model);
   const Tensor host = flat.to(Device::cpu());
-  for (std::size_t layer = 0; layer < storage.layers.size(); ++layer) {
-    const std::vector<Tensor> parts = storage.views(layer, host);
-    for (std::size_t i = 0; i < parts.size(); ++i)
-      contents_.tensors[text(prefix, storage.slots[layer][i].name)] = StoredTensor::of(parts[i]);
-  }
+  for (const ModelStorage::Slot& slot : ModelStorage::of(model).slots)
+    put_tensor(text(prefix, slot.spec.name), slot.in(host));
 }
 
 Tensor Archive::get_flat(std::string_view prefix, const Sequential& model) const {
   const ModelStorage& storage = ModelStorage::of(model);
-  std::vector<std::pair<const ModelStorage::Slot*, const StoredTensor*>> parts;
-  for (const auto& slots : storage.slots) {
-    for (const ModelStorage::Slot& slot : slots) {
-      const std::string name = text(prefix, slot.name);
-      const auto found = contents_.tensors.find(name);
-      if (found == contents_.tensors.end()) throw file_error(path_, text("has no tensor '", name, "'"));
-      const StoredTensor& stored = found->second;
-      if (stored.shape != slot.spec.shape) {
-        throw file_error(path_, text("'", name, "' is ", to_string(stored.shape), ", but the model needs ",
-                                     to_string(slot.spec.shape)));
-      }
-      if (!stored.holds_floats())
-        throw file_error(path_, text("'", name, "' is ", stored.dtype, ", not F32, F16, BF16 or F64"));
-      parts.emplace_back(&slot, &stored);
-    }
-  }
+  for (const ModelStorage::Slot& slot : storage.slots)
+    static_cast<void>(stored(text(prefix, slot.spec.name), slot.spec.shape));
   Tensor flat = Tensor::zeros({storage.count}, DType::F32, Device::cpu());
-  for (const auto& [slot, stored] : parts)
-    flat.slice(0, slot->offset, slot->offset + slot->count)
-        .copy_from(stored->values().reshape({slot->count}));
+  for (const ModelStorage::Slot& slot : storage.slots)
+    slot.in(flat).copy_from(get_tensor(text(prefix, slot.spec.name), slot.spec.shape));
   return flat;
 }
 
 Tensor Archive::get_parameters(const Sequential& model, std::string_view prefix) const {
   Tensor flat = get_flat(prefix, model);
   std::set<std::string_view> known;
-  for (const auto& slots : ModelStorage::of(model).slots) {
-    for (const ModelStorage::Slot& slot : slots) known.insert(slot.name);
-  }
+  for (const ModelStorage::Slot& slot : ModelStorage::of(model).slots) known.insert(slot.spec.name);
   for (const auto& [name, tensor] : contents_.tensors) {
     if (!name.starts_with(prefix) || known.contains(std::string_view(name).substr(prefix.size()))) continue;
     if (name.starts_with(kTrainingPrefix) || name.ends_with(".num_batches_tracked")) continue;

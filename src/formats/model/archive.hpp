@@ -26,6 +26,11 @@ class Archive {
   [[nodiscard]] Json get(const std::string& section) const;
   void put(const std::string& section, const Json& value);
 
+  /// `values` is fp32, on any device.
+  void put_tensor(const std::string& name, const Tensor& values);
+  /// On the CPU. Throws DataError unless the file has floats of that name and shape.
+  [[nodiscard]] Tensor get_tensor(const std::string& name, const Shape& shape) const;
+
   // `flat` is any buffer in the model's layout. Its parts are named by `prefix` and the parameters' names.
 
   void put_flat(std::string_view prefix, const Sequential& model, const Tensor& flat);
@@ -35,6 +40,8 @@ class Archive {
   [[nodiscard]] Tensor get_parameters(const Sequential& model, std::string_view prefix = "") const;
 
  private:
+  [[nodiscard]] const StoredTensor& stored(const std::string& name, const Shape& shape) const;
+
   std::filesystem::path path_;
   Safetensors contents_;
 };

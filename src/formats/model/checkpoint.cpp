@@ -15,7 +15,7 @@ constexpr const char* kSection = "training";
 
 /// What gives the saved numbers their meaning. Every random number follows from the seed and the position.
 Json conditions_of(const Settings& settings) {
-  return {{"optimizer", name_of(settings.rule)},
+  return {{"optimizer", settings.optimizer_name()},
           {"schedule", name_of(settings.schedule)},
           {"schedule_steps", settings.schedule_steps},
           {"warmup", settings.warmup},
@@ -31,6 +31,36 @@ std::string slot_prefix(const Settings& settings, std::int64_t slot) {
 }
 
 std::string best_prefix() { return text(kTrainingPrefix, "best."); }
+
+/// Calls `body(name, tensor)` for each that a TensorOptimizer keeps.
+template <class AnySnapshot, class Body>
+void for_tensor_states(AnySnapshot& own, Body body) {
+  for (std::size_t i = 0; i < own.tensor_states.size(); ++i) {
+    for (std::size_t s = 0; s < own.tensor_states[i].size(); ++s)
+      body(text(kTrainingPrefix, "state", s, ".", ModelStorage::of(own.model).slots[i].spec.name),
+           own.tensor_states[i][s]);
+  }
+}
+
+/// The optimizer's, then each group's; null for a group that has none of its own.
+Json rates_of(const Settings& settings) {
+  Json rates = Json::array();
+  for (const ParameterGroup& group : settings.groups) rates.push_back(group.lr ? Json(*group.lr) : Json());
+  return rates;
+}
+
+void read_rates(const Archive& archive, const Json& rates, Settings& settings) {
+  if (list_in(rates).size() != settings.groups.size()) {
+    throw file_error(archive.path(),
+                     text("does not fit the trainer: it has rates for ", std::ssize(rates) - 1,
+                          " groups, and the trainer has ", settings.groups.size() - 1));
+  }
+  for (std::size_t i = 0; i < rates.size(); ++i) {
+    if (rates[i].is_null()) continue;
+    checked_setting("set_lr", {"lr", math::Setting::NotNegative}, number_in(rates[i]));
+    settings.groups[i].lr = number_in(rates[i]);
+  }
+}
 
 Tensor row_of(const Tensor& matrix, std::int64_t row) {
   return matrix.slice(0, row, row + 1).reshape({matrix.size(1)});
@@ -53,7 +83,7 @@ void require_fit(const Archive& archive, const Json& saved, const Snapshot& own)
 void read_position(const Json& saved, std::int64_t batch, math::StepState& state) {
   state.position = {count_in(saved.at("step")), count_in(saved.at("epoch")),
                     count_in(saved.at("next_batch"))};
-  state.origin = state.position;
+  state.passes = saved.contains("passes") ? count_in(saved["passes"]) : state.position.step;
   state.timetable.start = count_in(saved.at("timetable_start"));
   state.timetable.steps = count_in(saved.at("timetable_steps"));
   state.last_loss = static_cast<float>(number_in(saved.at("last_loss")));
@@ -99,6 +129,8 @@ void put_training(Archive& archive, Trainer& trainer) {
                 {"last_loss", json_of(state.last_loss)},
                 {"epoch_rows", state.epoch_rows},
                 {"epoch_loss_sum", json_of(state.epoch_loss_sum)}});
+  if (state.passes != state.position.step) saved["passes"] = state.passes;
+  if (own.has_set_lr) saved["lr"] = rates_of(own.settings);
   if (own.progress.goal >= 0) saved["goal"] = own.progress.goal;
   if (own.progress.best) {
     saved["best"] = json_of(*own.progress.best);
@@ -106,11 +138,13 @@ void put_training(Archive& archive, Trainer& trainer) {
   }
   for (std::int64_t slot = 0; slot < own.slots.size(0); ++slot)
     archive.put_flat(slot_prefix(own.settings, slot), own.model, row_of(own.slots, slot));
+  for_tensor_states(own,
+                    [&](const std::string& name, const Tensor& kept) { archive.put_tensor(name, kept); });
   archive.put(kSection, saved);
 }
 
 void get_training(const Archive& archive, Trainer& trainer) {
-  Snapshot own = Snapshot::of(trainer, "load_checkpoint");
+  Snapshot own = Snapshot::of(trainer, "load_checkpoint", /*replaced=*/true);
   if (!is_checkpoint(archive))
     throw file_error(archive.path(),
                      "is not a checkpoint: it holds a model without the state of its training");
@@ -119,6 +153,8 @@ void get_training(const Archive& archive, Trainer& trainer) {
   blaming(archive.path(), [&] {
     require_fit(archive, saved, own);
     read_position(saved, own.settings.batch, own.step_state);
+    own.has_set_lr = saved.contains("lr");
+    if (own.has_set_lr) read_rates(archive, saved["lr"], own.settings);
     if (saved.contains("goal")) own.progress.goal = count_in(saved["goal"]);
     if (saved.contains("best")) own.progress.best = epoch_in(saved["best"]);
   });
@@ -127,9 +163,11 @@ void get_training(const Archive& archive, Trainer& trainer) {
   own.slots = Tensor::empty(own.slots.shape(), DType::F32, Device::cpu());
   for (std::int64_t slot = 0; slot < own.slots.size(0); ++slot)
     row_of(own.slots, slot).copy_from(archive.get_flat(slot_prefix(own.settings, slot), own.model));
+  for_tensor_states(
+      own, [&](const std::string& name, Tensor& kept) { kept = archive.get_tensor(name, kept.shape()); });
   const float input_scale = input_scale_in(archive);
   own.restore(trainer);
-  ModelStorage::of(own.model).input_scale = input_scale;
+  ModelStorage::of(own.model).input_scale() = input_scale;
 }
 
 }  // namespace io

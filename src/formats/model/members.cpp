@@ -97,7 +97,7 @@ Sequential get_member(const Archive& archive, const Json& member, const std::str
     }
   });
   ModelStorage::of(model).values = archive.get_parameters(model, prefix);
-  ModelStorage::of(model).input_scale = input_scale_of(archive, member);
+  ModelStorage::of(model).input_scale() = input_scale_of(archive, member);
   ModelStorage::of(model).place(device, 0);
   return model;
 }
@@ -118,8 +118,7 @@ void put_models(Archive& archive, const std::vector<Sequential>& models, const J
     member["prefix"] = prefix;
     if (model.input_scale() != 1.0F) member[kInputScale] = model.input_scale();
     require_loadable(model, member["layers"] = layers_of(model));
-    if (!ModelStorage::of(model).values.defined()) model.initialize(0);
-    archive.put_flat(prefix, model, ModelStorage::of(model).values);
+    archive.put_flat(prefix, model, ModelStorage::of(model).current());
     members.push_back(std::move(member));
   }
   archive.put("members", members);

@@ -20,13 +20,8 @@ void load_parameters(const Sequential& model, const std::filesystem::path& path)
   const float input_scale = io::input_scale_in(archive);
   const Tensor flat = archive.get_parameters(model);
   ModelStorage& storage = ModelStorage::of(model);
-  if (storage.values.defined()) {
-    storage.values.copy_from(flat);
-  } else {
-    storage.values = flat;
-    storage.place(Device::automatic(), 0);
-  }
-  storage.input_scale = input_scale;
+  storage.assign(flat, model.has_parameters() ? storage.current().device() : Device::automatic());
+  storage.input_scale() = input_scale;
 }
 
 }  // namespace hl

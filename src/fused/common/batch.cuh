@@ -35,18 +35,21 @@ HL_DEVICE math::Position position_of(const Arguments& arguments) {
       {load_fresh(&origin.step), load_fresh(&origin.epoch), load_fresh(&origin.batch)}, arguments.step);
 }
 
+/// The number from which this launch's Dropout masks follow.
+HL_DEVICE i64 pass_of(const Arguments& arguments) {
+  return kDrops ? load_fresh(&arguments.state->origin_passes) + arguments.step : 0;
+}
+
 /// The rows of this step's batch.
 class Batch {
  public:
   HL_DEVICE Batch(const math::Batching& batching, math::Position at)
       : batching_(batching), at_(at), rows_(batching.rows_in_batch(at)) {}
-  /// A lone batch has no use for the position, which may not have been written yet, except for Dropout.
+  /// A lone batch has no use for the position, which may not have been written yet.
   HL_DEVICE explicit Batch(const Arguments& arguments)
-      : Batch(arguments.batching, arguments.batching.batches_per_epoch == 0 && !kDrops
-                                      ? math::Position{}
-                                      : position_of(arguments)) {}
+      : Batch(arguments.batching,
+              arguments.batching.batches_per_epoch == 0 ? math::Position{} : position_of(arguments)) {}
 
-  [[nodiscard]] HL_DEVICE i64 step() const { return at_.step; }
   [[nodiscard]] HL_DEVICE i64 rows() const { return rows_; }
   /// The row of the data set, or -1 past the end of the batch.
   [[nodiscard]] HL_DEVICE i64 source_row(i64 row) const {
@@ -127,16 +130,22 @@ HL_DEVICE float weight_correction(const Arguments& arguments) {
       Batch(arguments).rows(), sum_of_reports(arguments.losses + arguments.loss_count, arguments.loss_count));
 }
 
-/// One warp of the updating kernel calls this, to add up the reports and count the step.
-HL_DEVICE void record_step(const Arguments& arguments) {
+/// One warp of the kernel after the pass calls this, to add up the reports and count the pass, and the update
+/// too if that kernel makes it.
+HL_DEVICE void record_pass(const Arguments& arguments, bool updates) {
   math::StepState& state = *arguments.state;
   const math::Position at = position_of(arguments);
+  const i64 passes = load_fresh(&state.origin_passes) + arguments.step;
   wait_for_previous_kernel();
   const bool halted = load_fresh(&state.halted) != 0;
   const double epoch_loss_sum = load_fresh(&state.epoch_loss_sum);
   const double sum = sum_of_reports(arguments.losses, arguments.loss_count) * weight_correction(arguments);
   if (lane() != 0) return;
-  if (!halted) return state.record_step(arguments.batching, at, sum, epoch_loss_sum);
+  if (!halted) {
+    state.count_pass(arguments.batching, at, sum, passes);
+    if (updates) state.count_update(arguments.batching, at, sum, epoch_loss_sum);
+    return;
+  }
 
   if (load_fresh(reinterpret_cast<const i32*>(&state.fault)) != 0) return;
   const Batch batch(arguments);

@@ -48,12 +48,6 @@ HL_DEVICE Assignment assignment_of(const PopulationArguments& population) {
   return {arguments, has_ended || !has_rows};
 }
 
-HL_DEVICE Rule rule_of(const Arguments& /*launch*/, const Rule& common) { return common; }
-HL_DEVICE Rule rule_of(const PopulationArguments& population, const Rule& /*common*/) {
-  static_assert(sizeof(Rule) <= sizeof(MemberArguments::rule));
-  return from_words<Rule>(population.members[blockIdx.y].rule);
-}
-
 /// A row of blocks is as long as the member with the most rows needs it.
 HL_DEVICE bool is_spare_block(const Arguments& /*launch*/, const Arguments& /*own*/) { return false; }
 HL_DEVICE bool is_spare_block(const PopulationArguments& /*population*/, const Arguments& own) {

@@ -43,8 +43,8 @@ struct Network {
   int widths[kMaxLayers + 1];
   i64 weight_offset[kMaxLayers];              ///< In the model's flat buffer.
   i64 bias_offset[kMaxLayers + kMaxVectors];  ///< Negative for none.
-  i64 frozen_weights;                         ///< A bit for each matrix.
-  i64 frozen_biases;
+  int weight_group[kMaxLayers];               ///< In StepState::groups; negative if it is frozen.
+  int bias_group[kMaxLayers + kMaxVectors];
   int vectors;
   int vector_level[kMaxVectors];
   int op_count;
@@ -73,6 +73,13 @@ struct Network {
       if (ops[op].kind == Op::Dropout) return true;
     }
     return false;
+  }
+
+  [[nodiscard]] HL_FUNCTION constexpr bool has_one_group() const {
+    for (int matrix = 0; matrix < matrices(); ++matrix) {
+      if (bias_group[matrix] > 0 || (matrix < layers && weight_group[matrix] > 0)) return false;
+    }
+    return true;
   }
 
   // The kernels read the weights from a packed bf16 copy, counted in tiles. First comes each matrix, as

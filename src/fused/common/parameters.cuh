@@ -1,5 +1,5 @@
-// One tile of a layer's parameters in a warp's registers: read from the model's fp32 buffers, updated, and
-// written back both there and to the packed bf16 copy that the products read.
+// One tile of a layer's parameters in a warp's registers: read from the model's fp32 buffers, and written
+// back both there and to the packed bf16 copy that the products read.
 #pragma once
 
 #include "fused/common/batch.cuh"
@@ -7,6 +7,7 @@
 namespace hl::fused {
 
 constexpr int kMatrices = kNetwork.matrices();
+constexpr bool kHasOneGroup = kNetwork.has_one_group();
 
 /// A matrix's constants, for code that learns its matrix from the block's number.
 struct LayerView {
@@ -16,7 +17,7 @@ struct LayerView {
   i64 weight_offset, bias_offset;
   int packed_start, transposed_start;
   bool permuted;  ///< See feature_at.
-  bool weight_frozen, bias_frozen;
+  int weight_group, bias_group;
 
   template <int kMatrix>
   HL_DEVICE static LayerView of() {
@@ -32,8 +33,8 @@ struct LayerView {
                               kNetwork.packed_start(kMatrix),
                               kNetwork.transposed_start(kLayer),
                               kLevel != kLayers,
-                              (kNetwork.frozen_weights >> kMatrix) % 2 == 1,
-                              (kNetwork.frozen_biases >> kMatrix) % 2 == 1};
+                              kNetwork.weight_group[kLayer],
+                              kNetwork.bias_group[kMatrix]};
     return kView;
   }
 };
@@ -53,7 +54,7 @@ class ParameterTile {
   HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
       : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
         bias_(column == 0),
-        frozen_(bias_ ? layer.bias_frozen : layer.weight_frozen),
+        group_(bias_ ? layer.bias_group : layer.weight_group),
         permuted_(layer.permuted),
         packed_(layer.packed_start + row * layer.columns + column),
         transposed_(layer.layer == 0 || bias_
@@ -85,7 +86,9 @@ class ParameterTile {
   }
 
   [[nodiscard]] HL_DEVICE bool exists() const { return exists_; }
-  [[nodiscard]] HL_DEVICE bool learns() const { return exists_ && !frozen_; }
+  [[nodiscard]] HL_DEVICE bool learns() const { return exists_ && group_ >= 0; }
+  [[nodiscard]] HL_DEVICE int group() const { return kHasOneGroup ? 0 : group_; }
+  [[nodiscard]] HL_DEVICE int number() const { return packed_; }
 
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
   [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
@@ -125,6 +128,17 @@ class ParameterTile {
       if (count_[half] > 0 && bias_ && lane_column() == 0) *to = quads[half].at[0];
       if (count_[half] > 0 && !bias_) *reinterpret_cast<StripSums*>(to) = quads[half];
     }
+  }
+
+  /// Of the elements that `store` writes. Every lane gets it.
+  [[nodiscard]] HL_DEVICE float squared_length(const TileSums& values) const {
+    float sum = 0.0F;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const bool counts = i % 4 < count_[i / 4] && (!bias_ || lane_column() == 0);
+      sum += counts ? math::checked_square(values[element(i / 4, i % 4)]) : 0.0F;
+    }
+    return sum_across_lanes<1, kWarp>(sum);
   }
 
   /// A bias stays fp32: a lane's first two words hold those of its two rows.
@@ -170,7 +184,7 @@ class ParameterTile {
 
   bool exists_;
   bool bias_;
-  bool frozen_;
+  int group_;  ///< Negative if it is frozen.
   bool permuted_;
   int packed_;
   int transposed_;  ///< Negative for none.
@@ -180,62 +194,6 @@ class ParameterTile {
   i64 corner_;
   i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
   int count_[2]{};   ///< Its elements from this one on are padding.
-};
-
-constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
-
-/// The optimizer's step on one parameter, whose numbers `slot(s)` refers to.
-template <class Slot>
-HL_DEVICE void update_parameter(const Rule& rule, const math::Rates& rates, float gradient, float& weight,
-                                Slot slot) {
-  float own[Rule::kSlots];
-  for (int s = 0; s < Rule::kSlots; ++s) own[s] = slot(s);
-  rule.update(rates, gradient, weight, own);
-  for (int s = 0; s < Rule::kSlots; ++s) slot(s) = own[s];
-  if constexpr (kAverages) slot(kSlots - 1) = math::moved_average(rates, slot(kSlots - 1), weight);
-}
-
-/// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
-/// before it waits for the one that makes the gradient.
-class TileUpdate {
- public:
-  /// With `owned` false, or for a tile that does not learn, it does nothing.
-  HL_DEVICE TileUpdate(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
-                       const ParameterTile& tile, bool owned)
-      : tile_(tile), active_(owned && tile.learns()) {
-    if (!active_) return;
-    weights_ = tile.load(arguments.weights);
-    for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
-    const math::Timetable& timetable = arguments.state->timetable;
-    rates_ = math::rates_at(load_fresh(&arguments.state->origin.step) + arguments.step,
-                            {load_fresh(&timetable.start), load_fresh(&timetable.steps),
-                             load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)},
-                            rule, schedule);
-    compute_now(rates_.step_size);
-    compute_now(rates_.variance_scale);
-  }
-
-  [[nodiscard]] HL_DEVICE bool active() const { return active_; }
-
-  HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const TileSums& gradient,
-                       bool with_transpose) {
-    const float correction = weight_correction(arguments);
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      update_parameter(rule, rates_, correction * gradient[i], weights_[i],
-                       [&](int s) -> float& { return slots_[s][i]; });
-    }
-    tile_.pack(arguments.packed, weights_, with_transpose);
-    tile_.store(arguments.weights, weights_);
-    for (int s = 0; s < kSlots; ++s) tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
-  }
-
- private:
-  ParameterTile tile_;
-  bool active_;
-  math::Rates rates_{};
-  TileSums weights_{};
-  TileSums slots_[kSlots]{};
 };
 
 /// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may
@@ -251,6 +209,7 @@ extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     const math::Position& now = arguments.state->position;
     arguments.state->origin = {load_fresh(&now.step), load_fresh(&now.epoch), load_fresh(&now.batch)};
+    arguments.state->origin_passes = load_fresh(&arguments.state->passes);
   }
 }
 

@@ -13,8 +13,7 @@ constexpr int kTileBytes = kTile * kTile * 2;
 constexpr int kStripRows = 8;
 constexpr int kStripBytes = kTileBytes / 2;
 
-template <class... Types>
-struct TypeList {};
+using math::TypeList;
 
 /// The rows phase: a cluster of blocks takes `strips` * 8 rows through a chain of products, first one for
 /// each layer, then one back through each layer but the first.
@@ -150,8 +149,7 @@ struct WeightsPlan {
   }
 };
 
-/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time. It
-/// serves one activation on each hidden level, and perhaps one on the last.
+/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time.
 struct StreamPlan {
   Network network;
   bool trains;
@@ -239,6 +237,12 @@ struct Arguments {
   int loss_count;
   void* spill;
   float* outputs;
+
+  // For a program that keeps its gradients.
+  float* gradients;  ///< Flat, like the weights.
+  float* lengths;    ///< Of each tile of those, squared.
+  float clip_norm;
+
   u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.
 };
 

@@ -22,12 +22,9 @@ struct MemberStatus {
 
 /// All that the kernels know of one member.
 struct MemberArguments {
-  static constexpr int kRuleWords = 6;
-
   Arguments training;
   /// Its `weights` are those that count: the moving average if there is one. It may have no rows.
   Arguments validation;
-  u32 rule[kRuleWords];
   i32 has_ended;
   MemberStatus* status;
   float* best_weights;

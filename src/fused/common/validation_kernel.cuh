@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fused/common/batch.cuh"
+#include "math/early_stopping.hpp"
 
 namespace hl::fused {
 
@@ -75,7 +76,10 @@ HL_DEVICE Tally tally_rows(const Arguments& arguments) {
 HL_DEVICE bool record_epoch(MemberStatus& status, const Tally& tally, const PopulationArguments& population) {
   const i64 epoch = status.epochs + 1;
   const auto loss = static_cast<float>(tally.loss_weight == 0.0 ? 0.0 : tally.loss / tally.loss_weight);
-  const bool is_best = population.patience > 0 && (status.best_epoch == 0 || loss < status.best_loss);
+  const auto rule = [&] {
+    return math::EarlyStopping{population.patience, status.best_epoch, status.best_loss};
+  };
+  const bool is_best = rule().improves(loss);
   if (status.state.halted != 0 || (is_best && !math::is_finite(loss))) {
     status.outcome = MemberStatus::Diverged;
     return false;
@@ -88,8 +92,7 @@ HL_DEVICE bool record_epoch(MemberStatus& status, const Tally& tally, const Popu
     status.best_epoch = epoch;
     status.best_loss = loss;
   }
-  if (population.patience > 0 && epoch - status.best_epoch >= population.patience)
-    status.outcome = MemberStatus::StoppedEarly;
+  if (rule().has_run_out(epoch)) status.outcome = MemberStatus::StoppedEarly;
   if (epoch == population.epochs) status.outcome = MemberStatus::Finished;
   return is_best;
 }

@@ -5,7 +5,7 @@
 // the order in which the lanes want them.
 #pragma once
 
-#include "fused/common/parameters.cuh"
+#include "fused/common/update.cuh"
 #include "fused/resident/warp_group.cuh"
 
 namespace hl::fused {
@@ -90,8 +90,8 @@ class ResidentLayer {
   static constexpr int kOutputWidth = kNetwork.widths[kLayer + 1];
   static constexpr i64 kBiasOffset = kNetwork.bias_offset[kLayer];
   static constexpr bool kIsLast = kLayer + 1 == kLayers;
-  static constexpr bool kWeightsLearn = (kNetwork.frozen_weights >> kLayer) % 2 == 0;
-  static constexpr bool kBiasLearns = kBiasOffset >= 0 && (kNetwork.frozen_biases >> kLayer) % 2 == 0;
+  static constexpr bool kWeightsLearn = kNetwork.weight_group[kLayer] >= 0;
+  static constexpr bool kBiasLearns = kBiasOffset >= 0 && kNetwork.bias_group[kLayer] >= 0;
 
   [[nodiscard]] HL_DEVICE float* flat(int number) const {
     return number == 0 ? arguments_.weights : arguments_.slots + (number - 1) * arguments_.parameter_count;

@@ -22,9 +22,13 @@ class ResidentMember {
       : arguments_(arguments), constants_(constants) {}
 
   HL_DEVICE void run(const Schedule& schedule, int steps) {
-    if (threadIdx.x < steps)
-      rates()[threadIdx.x] = math::rates_at(position(static_cast<int>(threadIdx.x)).step,
-                                            arguments_.state->timetable, constants_.rule, schedule);
+    if (threadIdx.x < steps) {
+      const math::StepState& state = *arguments_.state;
+      const i64 step = position(static_cast<int>(threadIdx.x)).step;
+      rates()[threadIdx.x] =
+          math::rates_at(step, state.timetable, math::rate_factor(step, state.timetable, schedule),
+                         state.groups[0], constants_.rule);
+    }
     find_rows(position(0));
     static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) { layer<kLayer>().move_in(); });
     publish();
@@ -127,7 +131,11 @@ class ResidentMember {
   HL_DEVICE void record(float correction) const {
     const float sum = total(&Report::terms) * correction;
     math::StepState& state = *arguments_.state;
-    if (lane() == 0) state.record_step(arguments_.batching, position(step_), sum, state.epoch_loss_sum);
+    if (lane() != 0) return;
+    const math::Position at = position(step_);
+    const double epoch_loss_sum = state.epoch_loss_sum;
+    state.count_pass(arguments_.batching, at, sum, at.step);  // A member makes one pass a step.
+    state.count_update(arguments_.batching, at, sum, epoch_loss_sum);
   }
 
   const Arguments& arguments_;
@@ -136,11 +144,10 @@ class ResidentMember {
 };
 
 extern "C" __global__ void __launch_bounds__(ResidentPlan::kWarps* kWarp, 1)
-    fused_resident(const __grid_constant__ PopulationArguments population, Rule common, Schedule schedule) {
+    fused_resident(const __grid_constant__ PopulationArguments population, Rule rule, Schedule schedule) {
   __builtin_assume(threadIdx.x < ResidentPlan::kWarps * kWarp);
   __shared__ Constants constants;
-  if (threadIdx.x == 0)
-    constants = {rule_of(population, common), population.members[blockIdx.y].status->state.position};
+  if (threadIdx.x == 0) constants = {rule, population.members[blockIdx.y].status->state.position};
   const auto [arguments, sits_out] = assignment_of(population);
   if (sits_out || arguments.state->halted != 0) return;
   const i64 batches_left = arguments.batching.batches_per_epoch - population.first_batch;

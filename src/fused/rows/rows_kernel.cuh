@@ -21,7 +21,7 @@ class RowsPhase {
         first_row_(i64{blockIdx.x / kRows.cluster} * kRowCount),
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
         gradient_scale_(batch_.gradient_scale()),
-        ops_(arguments, chain_, first_row_, batch_.step()) {
+        ops_(arguments, chain_, first_row_, pass_of(arguments)) {
     compute_now(rows_);
     compute_now(gradient_scale_);
   }

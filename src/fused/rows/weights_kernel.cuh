@@ -2,11 +2,11 @@
 //
 // A block takes a patch of one layer's tiles. Its warps each multiply the saved deltas and inputs of part of
 // the batch, straight from global memory into registers, and add their sums in a fixed order. Then one warp a
-// tile applies the optimizer. No gradient reaches global memory, and nothing is atomic. A bias is the column
-// whose input is always one. The last block counts the step.
+// tile applies the optimizer. No gradient reaches global memory unless the program keeps them, and nothing is
+// atomic. A bias is the column whose input is always one. The last block counts the step.
 #pragma once
 
-#include "fused/common/parameters.cuh"
+#include "fused/common/update.cuh"
 
 namespace hl::fused {
 
@@ -70,20 +70,19 @@ struct Patch {
 };
 
 extern "C" __global__ void __launch_bounds__(kWeights.warps* kWarp)
-    fused_weights(const __grid_constant__ Launch launch, Rule common, Schedule schedule) {
+    fused_weights(const __grid_constant__ Launch launch, Rule rule, Schedule schedule) {
   __builtin_assume(threadIdx.x < kWeights.warps * kWarp);
-  const Rule rule = rule_of(launch, common);
   const auto [arguments, sits_out] = assignment_of(launch);
   if (sits_out) return;
   let_next_kernel_start();
   if (blockIdx.x + 1 == gridDim.x) {
-    if (warp() == 0) record_step(arguments);
+    if (warp() == 0) record_pass(arguments, /*updates=*/!kKeepsGradients);
     return;
   }
   const Patch patch = Patch::of_block();
   const ParameterTile own(patch.layer, patch.row + warp() / Patch::kWidth,
                           patch.column + warp() % Patch::kWidth);
-  TileUpdate update(arguments, rule, schedule, own, warp() < Patch::kTiles);
+  TileSink<kKeepsGradients> update(arguments, rule, schedule, own, warp() < Patch::kTiles);
   wait_for_previous_kernel();
 
   const bool halted = load_fresh(&arguments.state->halted) != 0;
@@ -99,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(kWeights.warps* kWarp)
   TileSums gradient = of_warp[0][warp()].load();
 #pragma unroll
   for (int other = 1; other < kWeights.warps; ++other) gradient.add(of_warp[other][warp()].load());
-  update.apply(arguments, rule, gradient, /*with_transpose=*/true);
+  update.apply(arguments, rule, gradient, weight_correction(arguments), /*with_transpose=*/true);
 }
 
 }  // namespace hl::fused

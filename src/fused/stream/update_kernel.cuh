@@ -3,7 +3,7 @@
 // step.
 #pragma once
 
-#include "fused/common/parameters.cuh"
+#include "fused/common/update.cuh"
 
 namespace hl::fused {
 
@@ -12,10 +12,10 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
   constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
   let_next_kernel_start();
   if (blockIdx.x == kMatrixTiles) {
-    if (warp() == 0) record_step(arguments);
+    if (warp() == 0) record_pass(arguments, /*updates=*/!kKeepsGradients);
     return;
   }
-  TileUpdate update(arguments, rule, schedule, ParameterTile::at(blockIdx.x), warp() == 0);
+  TileSink<kKeepsGradients> update(arguments, rule, schedule, ParameterTile::at(blockIdx.x), warp() == 0);
   wait_for_previous_kernel();
 
   const bool halted = load_fresh(&arguments.state->halted) != 0;
@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
 
   if (halted || !update.active()) return;
   for (int other = 1; other < kGatherWarps; ++other) gradient.add(of_warp[other].load());
-  update.apply(arguments, rule, gradient, /*with_transpose=*/false);
+  update.apply(arguments, rule, gradient, weight_correction(arguments), /*with_transpose=*/false);
 }
 
 }  // namespace hl::fused

@@ -62,7 +62,7 @@ void run_fp32(const MatmulJob& job) {
         const float* bias = static_cast<const float*>(job.bias) + column;
         for (i64 j = 0; j < part.n; ++j) c[j] += bias[j];
       }
-      if (job.relu) std::transform(c, c + part.n, c, math::ReLU::value);
+      if (job.relu) std::transform(c, c + part.n, c, math::rectified);
     }
   });
 }

@@ -19,29 +19,41 @@ void gather_part(const GatherJob& job, const GatherJob::Part part) {
   });
 }
 
+// Arguments by value tell the compiler that storing a weight cannot change them.
 template <class Rule>
-void update(const UpdateJob& job, const Rule& shared_rule) {
-  parallel_for(job.count, kGrain, [&](i64 begin, i64 end) {
-    const FlushDenormals flush;
-    // Local copies tell the compiler that storing a weight cannot change them.
-    const Rule rule = shared_rule;
-    const math::Rates rates = job.state->rates;
-    const float* gradients = job.gradients;
-    float* weights = job.weights;
-    float* slots = job.slots;
-    const i64 stride = job.slot_stride;
+void follow(const Rule rule, const math::Rates rates, const float scale, const rows::FlatParameters flat,
+            i64 begin, i64 end) {
 #pragma GCC ivdep
-    for (i64 i = begin; i < end; ++i) {
-      float own[Rule::kSlots];
-      for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s * stride + i];
-      rule.update(rates, rates.gradient_scale * gradients[i], weights[i], own);
-      for (int s = 0; s < Rule::kSlots; ++s) slots[s * stride + i] = own[s];
-    }
-    for (i64 i = begin; job.average != nullptr && i < end; ++i)
-      job.average[i] = math::moved_average(rates, job.average[i], weights[i]);
-    if (job.rounded == nullptr) return;
-    for (i64 i = begin; i < end; ++i) math::assign(job.rounded[i], job.weights[i]);
-  });
+  for (i64 i = begin; i < end; ++i) {
+    float own[Rule::kSlots];
+    for (int s = 0; s < Rule::kSlots; ++s) own[s] = flat.slots[s * flat.slot_stride + i];
+    rule.update(rates, scale * flat.gradients[i], flat.weights[i], own);
+    for (int s = 0; s < Rule::kSlots; ++s) flat.slots[s * flat.slot_stride + i] = own[s];
+  }
+}
+
+void follow(const Custom& rule, math::Rates rates, float scale, const rows::FlatParameters& flat, i64 begin,
+            i64 end) {
+  rule.function->update(*rule.function, {rates.step_size, rates.decay, rates.extra}, scale,
+                        flat.gradients + begin, flat.weights + begin, flat.slots + begin, flat.slot_stride,
+                        end - begin);
+}
+
+/// Elements [begin, end) have one treatment.
+void treat(const UpdateJob& job, math::Treatment treatment, i64 begin, i64 end) {
+  const rows::FlatParameters flat = job.flat;
+  const bool commits = treatment.kind == math::Treatment::Tracked && !flat.collected;
+  if (commits) std::copy(flat.gradients + begin, flat.gradients + end, flat.weights + begin);
+  if (treatment.kind == math::Treatment::Elementwise) {
+    const math::Rates rates = flat.state->rates[treatment.group];
+    std::visit([&](const auto& rule) { follow(rule, rates, flat.state->gradient_scale, flat, begin, end); },
+               job.rule);
+    for (i64 i = begin; flat.average != nullptr && i < end; ++i)
+      flat.average[i] = math::moved_average(rates, flat.average[i], flat.weights[i]);
+  }
+  if (flat.collected) std::fill(flat.gradients + begin, flat.gradients + end, 0.0F);
+  if (flat.rounded == nullptr || treatment.kind == math::Treatment::None) return;
+  for (i64 i = begin; i < end; ++i) math::assign(flat.rounded[i], flat.weights[i]);
 }
 
 }  // namespace
@@ -57,15 +69,26 @@ void run(const GatherJob& job) {
 }
 
 void run(const RecordJob& job) {
-  const double loss_sum = std::accumulate(job.row_losses, job.row_losses + job.rows, 0.0);
+  const double sum = std::accumulate(job.terms, job.terms + job.count, 0.0);
   const double total_weight =
-      job.row_weights == nullptr ? -1.0 : std::accumulate(job.row_weights, job.row_weights + job.rows, 0.0);
-  with_recorder(job, [&](const auto& recorder) { recorder.record(loss_sum, total_weight); });
+      job.row_weights == nullptr ? -1.0 : std::accumulate(job.row_weights, job.row_weights + job.count, 0.0);
+  with_recorder(job, [&](const auto& recorder) { recorder.finish(sum, total_weight); });
 }
 
 void run(const UpdateJob& job) {
-  if (job.state->fault != math::Fault::None) return;
-  std::visit([&](const auto& rule) { update(job, rule); }, job.rule);
+  if (job.flat.state->fault != math::Fault::None) return;
+  constexpr i64 kBlock = math::Treatment::kBlock;
+  const math::Treatment* treatments = job.flat.treatments;
+  parallel_for(job.flat.count, kGrain, [&](i64 begin, i64 end) {
+    const FlushDenormals flush;
+    for (i64 next = begin; begin < end; begin = next) {
+      const math::Treatment own = treatments[begin / kBlock];
+      while (next < end && treatments[next / kBlock].kind == own.kind &&
+             treatments[next / kBlock].group == own.group)
+        next = std::min(end, (next / kBlock + 1) * kBlock);
+      treat(job, own, begin, next);
+    }
+  });
 }
 
 }  // namespace hl::cpu

@@ -2,8 +2,10 @@
 // flight. Kernels are templates on the elements a move: a full pack where alignment allows, otherwise one.
 #pragma once
 
+#ifndef __CUDACC_RTC__
 #include <cstdint>
 #include <type_traits>
+#endif
 
 #include "math/scalar.hpp"
 
@@ -39,6 +41,7 @@ __device__ __forceinline__ void store_pack(T* to, const Pack<T, kCount>& pack) {
   }
 }
 
+#ifndef __CUDACC_RTC__
 inline bool is_aligned(const void* pointer, std::size_t bytes) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
 }
@@ -48,5 +51,6 @@ template <int kCount, class Body>
 void with_pack(bool packed, Body body) {
   packed ? body(std::integral_constant<int, kCount>{}) : body(std::integral_constant<int, 1>{});
 }
+#endif
 
 }  // namespace hl::cuda

@@ -123,6 +123,11 @@ void loss(const detail::Function& function, Device device, std::int64_t width,
   cpu::parallel_rows(batch.rows, 8 * width, [&](i64 row) { work(row, {width, 0, 1}); });
 }
 
+void update(const detail::Function& function, const rows::FlatParameters& flat, Device device) {
+  launch(function, false, "custom_update", device,
+         math::ceil_div<i64>(flat.count, i64{4} * rows::Grid::kThreads), flat);
+}
+
 std::string definition(const detail::Function& function, const std::string& alias) {
   // It stands apart from the library's names, as it does on the host.
   return text(
@@ -133,8 +138,9 @@ std::string definition(const detail::Function& function, const std::string& alia
 }
 
 std::string program_source(const detail::Function& function, bool is_loss) {
-  return text(is_loss ? "#define HL_CUSTOM_LOSS\n" : "", definition(function, "Function"),
-              "#include \"kernels/custom/kernels.cuh\"\n");
+  return text(is_loss ? "#define HL_CUSTOM_LOSS\n" : "",
+              function.update != nullptr ? "#define HL_CUSTOM_UPDATE\n" : "",
+              definition(function, "Function"), "#include \"kernels/custom/kernels.cuh\"\n");
 }
 
 }  // namespace hl::custom

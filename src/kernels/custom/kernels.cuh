@@ -1,7 +1,7 @@
 // The kernels of a user's struct under the eager and graph executors. The program names it `Function`.
 #pragma once
 
-#include "kernels/cuda/overlap.cuh"
+#include "kernels/cuda/update.cuh"
 #include "kernels/rows/loss.hpp"
 
 namespace hl::custom {
@@ -48,7 +48,11 @@ __device__ __forceinline__ void backward(const F& function, i64 count, bool alig
   });
 }
 
-#ifdef HL_CUSTOM_LOSS
+#if defined(HL_CUSTOM_UPDATE)
+extern "C" __global__ void custom_update(math::CustomRule<Function> rule, rows::FlatParameters flat) {
+  cuda::update_pack(rule, flat);
+}
+#elif defined(HL_CUSTOM_LOSS)
 extern "C" __global__ void custom_loss(Function function, rows::Grid grid, rows::LossTensors batch) {
   begin_kernel();
   grid.run(rows::Loss<Function>{function, batch});

@@ -19,6 +19,15 @@
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
 
+namespace hl {
+struct UpdateStep {  // As in hotloop/custom.hpp.
+  float lr;
+  float weight_decay;
+  float number;
+};
+}  // namespace hl
+using hl::UpdateStep;
+
 using int32_t = int;
 using uint32_t = unsigned;
 

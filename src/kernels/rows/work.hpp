@@ -11,13 +11,14 @@
 
 namespace hl::rows {
 
-using AnyWork = std::variant<Loss<math::CrossEntropy>, Loss<math::MSE>, Loss<math::SoftCrossEntropy>,
-                             Loss<math::L1>, Loss<math::Huber>, Loss<math::BinaryCrossEntropy>,
-                             Loss<math::GivenGradient>, Forward<math::Normalize>, Forward<math::Softmax>,
-                             Forward<math::LogSoftmax>, Backward<math::Normalize>, Backward<math::Softmax>,
-                             Backward<math::LogSoftmax>, SquaredDeviations, BatchNormForward,
-                             BatchNormProducts, BatchNormBackward, Blend, UniformNoise, Dropout, LookUp,
-                             TableGradient, FourierForward, FourierBackward, SquaredLengths, Clip, Commit>;
+template <class... Losses>
+std::variant<Loss<Losses>..., Forward<math::Normalize>, Forward<math::Softmax>, Forward<math::LogSoftmax>,
+             Backward<math::Normalize>, Backward<math::Softmax>, Backward<math::LogSoftmax>,
+             SquaredDeviations, BatchNormForward, BatchNormProducts, BatchNormBackward, Blend, UniformNoise,
+             Dropout, LookUp, TableGradient, FourierForward, FourierBackward, Collect, SquaredLengths,
+             ScaleGradient, DescribeUpdate, Commit, SquareRoot>
+    any_work_with(math::TypeList<Losses...>);
+using AnyWork = decltype(any_work_with(math::Losses{}));
 
 /// An undefined tensor gives null.
 inline Floats floats(const Tensor& tensor) { return {tensor.raw_data(), tensor.dtype() == DType::BF16}; }
@@ -27,6 +28,11 @@ void run(Device device, i64 rows, i64 width, const AnyWork& work);
 /// The same for the rows of a matrix.
 inline void run(const Tensor& matrix, const AnyWork& work) {
   run(matrix.device(), matrix.size(0), matrix.size(1), work);
+}
+
+/// The same for each element of a packed tensor.
+inline void run_on_elements(const Tensor& tensor, const AnyWork& work) {
+  run(tensor.device(), tensor.numel(), 1, work);
 }
 
 void run_on_gpu(Device device, Grid grid, const AnyWork& work);

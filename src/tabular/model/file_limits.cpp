@@ -28,8 +28,7 @@ void require_storable(const Sequential& network, const FileExtras& extras) {
                           kMaxLayers, " in a model file"));
   }
   std::int64_t member_bytes = bytes_as_section(described.dump());
-  for (const auto& slots : ModelStorage::of(network).slots)
-    member_bytes += std::ssize(slots) * extras.copies * kBytesForATensor;
+  member_bytes += std::ssize(ModelStorage::of(network).slots) * extras.copies * kBytesForATensor;
   const std::int64_t bytes = extras.members * member_bytes + extras.header_bytes;
   if (bytes > kMaxModelHeaderBytes) {
     throw ValueError(text("the model file's header would take about ", bytes, " bytes, past the limit of ",

@@ -5,42 +5,25 @@
 #include <tuple>
 
 #include "hotloop/error.hpp"
-#include "hotloop/layers.hpp"
+#include "layers/container.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::population {
 namespace {
 
-/// Says whether there was a Dropout to change.
-bool set_dropout(std::vector<AnyLayer>& layers, double rate) {
-  bool found = false;
-  for (AnyLayer& layer : layers) {
-    if (dynamic_cast<const Dropout*>(&*layer) != nullptr) {
-      layer = Dropout(rate);
-      found = true;
-    } else if (const auto* residual = dynamic_cast<const Residual*>(&*layer)) {
-      std::vector<AnyLayer> inner = residual->layers();
-      found |= set_dropout(inner, rate);
-      layer = Residual(std::move(inner));
-    }
-  }
-  return found;
+Sequential architecture_of(const Member& member, const Layers& layers) {
+  const std::optional<Layers> changed = member.dropout ? with_dropout(layers, *member.dropout) : std::nullopt;
+  if (!changed && member.dropout.value_or(0.0) != 0.0)
+    throw ValueError(
+        text("dropout is ", member.dropout.value_or(0.0), ", but the architecture has no Dropout layer"));
+  return Sequential(changed.value_or(layers));
 }
 
-Sequential architecture_of(const Member& member, std::vector<AnyLayer> layers) {
-  if (member.dropout && !set_dropout(layers, *member.dropout) && *member.dropout != 0.0)
-    throw ValueError(text("dropout is ", *member.dropout, ", but the architecture has no Dropout layer"));
-  return Sequential(std::move(layers));
-}
-
-Optimizer optimizer_of(const Member& member, Optimizer optimizer) {
-  std::visit(
-      [&](auto& own) {
-        own.lr = member.lr.value_or(own.lr);
-        own.weight_decay = member.weight_decay.value_or(own.weight_decay);
-      },
-      optimizer);
-  return optimizer;
+detail::OptimizerParts optimizer_of(const Member& member, const AnyOptimizer& optimizer) {
+  detail::OptimizerParts parts = detail::OptimizerParts::in(optimizer);
+  if (member.lr) parts.settings["lr"] = *member.lr;
+  if (member.weight_decay) parts.settings["weight_decay"] = *member.weight_decay;
+  return parts;
 }
 
 /// `weights` is empty, or has those of all the rows.
@@ -61,7 +44,7 @@ Tensor checked_list(const std::string& subject, const Tensor& list, std::int64_t
 
 }  // namespace
 
-MemberState::MemberState(const Sequential& shared, const Loss& loss, const Optimizer& optimizer,
+MemberState::MemberState(const Sequential& shared, const Loss& loss, const AnyOptimizer& optimizer,
                          const Member& member, const TrainerOptions& options)
     : architecture(architecture_of(member, shared.layers())),
       settings(architecture, loss, optimizer_of(member, optimizer), options),

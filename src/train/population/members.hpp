@@ -11,7 +11,7 @@ namespace hl::population {
 
 struct MemberState {
   /// Throws ValueError for a senseless setting.
-  MemberState(const Sequential& shared, const Loss& loss, const Optimizer& optimizer, const Member& member,
+  MemberState(const Sequential& shared, const Loss& loss, const AnyOptimizer& optimizer, const Member& member,
               const TrainerOptions& options);
 
   Sequential architecture;  ///< With its own dropout rate. It never gets parameters.

@@ -22,7 +22,7 @@ std::string to_string(Outcome outcome) {
 
 class Population::Impl {
  public:
-  Impl(const Sequential& architecture, const Loss& loss, const Optimizer& optimizer,
+  Impl(const Sequential& architecture, const Loss& loss, const AnyOptimizer& optimizer,
        const std::vector<Member>& chosen, TrainerOptions options)
       : sample(Sequential(architecture.layers()), Settings(architecture, loss, optimizer, options)) {
     if (chosen.empty()) throw ValueError("Population: there are no members");
@@ -58,7 +58,8 @@ class Population::Impl {
       if constexpr (gpu::kCompiled) obstacle = population::obstacle_to_training_together(members.front());
       if (obstacle.empty()) return;
       if (wanted == Executor::Fused) throw ValueError(text("the fused executor cannot serve: ", obstacle));
-      wanted = Executor::Graph;
+      const auto& rule = sample.settings().tensor_rule;
+      wanted = !rule || rule->can_be_replayed() ? Executor::Graph : Executor::Eager;
     }
     const ChosenExecutor chosen = choose_executor(wanted, sample);
     executor = chosen.kind;
@@ -68,7 +69,7 @@ class Population::Impl {
   }
 };
 
-Population::Population(const Sequential& architecture, const Loss& loss, const Optimizer& optimizer,
+Population::Population(const Sequential& architecture, const Loss& loss, const AnyOptimizer& optimizer,
                        const std::vector<Member>& members, const TrainerOptions& options)
     : impl_(std::make_unique<Impl>(architecture, loss, optimizer, members, options)) {}
 
@@ -121,7 +122,7 @@ Sequential Population::model(std::int64_t member) const {
   if (!own.weights.defined()) throw ValueError(text("model: member ", member, " is unfinished"));
   Sequential copy(own.architecture.layers());
   ModelStorage::of(copy).values = own.weights.clone();
-  ModelStorage::of(copy).input_scale = impl_->input_scale;
+  ModelStorage::of(copy).input_scale() = impl_->input_scale;
   return copy;
 }
 

@@ -1,13 +1,12 @@
 #include "train/population/wave.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
 #include "train/fit.hpp"
 #include "train/fused_executor.hpp"
-#include "train/fused_model.hpp"
+#include "train/fused_verdict.hpp"
 
 namespace hl::population {
 namespace {
@@ -26,9 +25,8 @@ FusedVerdict verdict_on(const MemberState& member) {
 }
 
 fused::Layout layout_for(const Job& job, const Blueprint& blueprint, bool trains) {
-  const std::optional<fused::Layout> layout =
-      fused::choose_population_layout(blueprint.model.network, trains, takes_labels(blueprint.model.loss),
-                                      job.members[0].settings.batch, blueprint.hardware);
+  const std::optional<fused::Layout> layout = fused::choose_population_layout(
+      blueprint.model, trains, job.members[0].settings.batch, blueprint.hardware);
   if (!layout) throw ValueError("the fused executor cannot serve: the model does not fit in shared memory");
   return *layout;
 }
@@ -69,6 +67,8 @@ struct Footprint {
       spilled = std::max<std::int64_t>(spilled, layout.spill_bytes(rows, hardware));
     }
     spill = take(spilled);
+    gradients = take(blueprint.model.clips ? 4 * model.count : 0);
+    lengths = take(blueprint.model.clips ? std::int64_t{4} * network.matrix_tiles() : 0);
   }
 
   static constexpr std::int64_t kAlignment = 512;
@@ -78,7 +78,7 @@ struct Footprint {
   std::int64_t slot_count = 0;
   std::int64_t bytes = 0;
   std::int64_t weights = 0, slots = 0, best = 0, packed = 0, outputs = 0, workspace = 0, losses = 0,
-               spill = 0;
+               spill = 0, gradients = 0, lengths = 0;
 };
 
 }  // namespace
@@ -126,11 +126,11 @@ fused::MemberArguments Wave::set_up(std::size_t index, char* memory) {
   fused::MemberArguments arguments{};
   arguments.status = static_cast<MemberStatus*>(statuses_.raw_data()) + (index - begin_);
   arguments.best_weights = floats(at.best);
-  std::visit([&](const auto& rule) { std::memcpy(arguments.rule, &rule, sizeof(rule)); }, settings.rule);
   math::StepState& state = static_cast<MemberStatus*>(mirror_.raw_data())[index - begin_].state;
   state.timetable = settings.timetable();
   if (settings.schedule_steps == 0)
     state.timetable.steps = job_.options.epochs * at.training.batches_per_epoch;
+  for (std::size_t i = 0; i < settings.groups.size(); ++i) state.groups[i] = settings.group(i);
   state.alarm = &arguments.status->alarm;
 
   fused::Arguments common = arguments_on(job_.data, verdict_on(member).model);
@@ -143,6 +143,9 @@ fused::MemberArguments Wave::set_up(std::size_t index, char* memory) {
   common.losses = floats(at.losses);
   common.spill = memory + at.spill;
   common.outputs = floats(at.outputs);
+  common.gradients = floats(at.gradients);
+  common.lengths = floats(at.lengths);
+  common.clip_norm = settings.clip_norm;
   const auto arguments_for = [&](const math::Batching& batching, const fused::Layout& layout) {
     fused::Arguments own = common;
     own.batching = batching;

@@ -8,8 +8,8 @@ constexpr Network kNetwork{
     {30, 100, 72, 3},
     {0, 3200, 10624},
     {3072, 10496, 10880},
-    0,
-    0,
+    {},
+    {},
     0,
     {},
     3,
@@ -20,6 +20,7 @@ using Functions = TypeList<math::ReLU, SeededDropout, math::SiLU>;
 using Launch = PopulationArguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
+constexpr bool kKeepsGradients{false};
 constexpr bool kAverages{true};
 using Loss = math::CrossEntropy;
 using Rule = math::Adam;

@@ -7,8 +7,8 @@ constexpr Network kNetwork{3,
                            {300, 200, 200, 10},
                            {0, 60800, 101120},
                            {60032, 100864, 103168, 60288, 60544},
-                           0,
-                           0,
+                           {},
+                           {},
                            2,
                            {1, 1},
                            5,
@@ -23,6 +23,7 @@ using Functions = TypeList<math::Normalize, int, math::GELU, SeededDropout, int>
 using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
+constexpr bool kKeepsGradients{false};
 constexpr bool kAverages{true};
 using Loss = math::CrossEntropy;
 using Rule = math::Adam;

@@ -7,8 +7,8 @@ constexpr Network kNetwork{3,
                            {32, 48, 32, 3},
                            {0, 1664, 3328},
                            {1536, 3200, 3456},
-                           0,
-                           0,
+                           {},
+                           {},
                            0,
                            {},
                            2,
@@ -19,6 +19,7 @@ using Functions = TypeList<math::ReLU, math::SiLU>;
 using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
 constexpr bool kWeighsRows{true};
+constexpr bool kKeepsGradients{true};
 constexpr bool kAverages{true};
 using Loss = math::MSE;
 using Rule = math::Adam;
@@ -29,5 +30,6 @@ constexpr bool kAlignedInputs{true};
 constexpr StreamPlan kStream{kNetwork, true, 4, 2, 2};
 }  // namespace hl::fused
 
+#include "fused/common/apply_kernel.cuh"
 #include "fused/stream/stream_kernel.cuh"
 #include "fused/stream/update_kernel.cuh"

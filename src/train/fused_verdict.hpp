@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "fused/source.hpp"
+#include "fused/model.hpp"
 #include "train/settings.hpp"
 
 namespace hl {
@@ -14,7 +14,7 @@ struct FusedVerdict {
   std::string drawback{};  ///< Why `graph` is likely to be faster; empty if it is not.
 };
 
-/// The device must be a GPU. All the members of a population get one Network, whatever their dropout rates.
+/// The device must be a GPU.
 [[nodiscard]] FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings,
                                        bool in_population = false);
 

@@ -1,0 +1,54 @@
+// The third kernel of a step that clips. The one before has left the whole gradient, and the squared length
+// of each tile. Every block adds those up in the same order; then each warp applies the optimizer to one
+// tile, and clears its gradient. The first thread counts the update.
+#pragma once
+
+#include "fused/common/update.cuh"
+
+namespace hl::fused {
+
+/// The whole block calls this.
+HL_DEVICE float squared_gradient_length(const Arguments& arguments) {
+  constexpr int kTiles = kNetwork.matrix_tiles();
+  constexpr int kShare = ceil_div(kTiles, kTileWarps);
+  __shared__ double of_warp[kTileWarps];
+  const int first = warp() * kShare;
+  const double own = sum_of_reports(arguments.lengths + first, math::smaller(kShare, kTiles - first));
+  if (lane() == 0) of_warp[warp()] = own;
+  __syncthreads();
+  double sum = 0.0;
+  for (const double part : of_warp) sum += part;
+  return static_cast<float>(sum);
+}
+
+extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
+    fused_apply(const __grid_constant__ Launch launch, Rule rule, Schedule schedule) {
+  const auto [arguments, sits_out] = assignment_of(launch);
+  if (sits_out) return;
+  let_next_kernel_start();
+  math::StepState& state = *arguments.state;
+  const bool counts = blockIdx.x == 0 && threadIdx.x == 0;
+  const math::Position at = counts ? position_of(arguments) : math::Position{};
+  const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
+  TileUpdate update(arguments, rule, schedule, tile, /*owned=*/true);
+  wait_for_previous_kernel();
+
+  const bool halted = load_fresh(&state.halted) != 0;
+  const double loss_sum = counts ? load_fresh(&state.loss_sum) : 0.0;
+  const double epoch_loss_sum = counts ? load_fresh(&state.epoch_loss_sum) : 0.0;
+  const TileSums gradient = update.active() ? tile.load(arguments.gradients) : TileSums{};
+  const float squares = squared_gradient_length(arguments);
+  if (halted) return;
+  if (squares != squares) {
+    if (counts) state.raise(math::Fault::NonFiniteGradient);
+    return;
+  }
+  if (update.active()) {
+    update.apply(arguments, rule, gradient, math::clip_factor(arguments.clip_norm, sqrtf(squares)),
+                 /*with_transpose=*/true);
+    tile.store(arguments.gradients, TileSums{});
+  }
+  if (counts) state.count_update(arguments.batching, at, loss_sum, epoch_loss_sum);
+}
+
+}  // namespace hl::fused

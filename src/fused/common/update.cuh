@@ -1,0 +1,104 @@
+// What becomes of one tile's gradient: the optimizer applies it, or it is added to a flat buffer.
+#pragma once
+
+#include "fused/common/parameters.cuh"
+
+namespace hl::fused {
+
+constexpr int kSlots = Rule::kSlots + (kAverages ? 1 : 0);
+
+/// The optimizer's step on one parameter, whose numbers `slot(s)` refers to.
+template <class Slot>
+HL_DEVICE void update_parameter(const Rule& rule, const math::Rates& rates, float gradient, float& weight,
+                                Slot slot) {
+  float own[Rule::kSlots];
+  for (int s = 0; s < Rule::kSlots; ++s) own[s] = slot(s);
+  rule.update(rates, gradient, weight, own);
+  for (int s = 0; s < Rule::kSlots; ++s) slot(s) = own[s];
+  if constexpr (kAverages) slot(kSlots - 1) = math::moved_average(rates, slot(kSlots - 1), weight);
+}
+
+/// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
+/// before it waits for the one that makes the gradient.
+class TileUpdate {
+ public:
+  /// With `owned` false, or for a tile that does not learn, it does nothing.
+  HL_DEVICE TileUpdate(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
+                       const ParameterTile& tile, bool owned)
+      : tile_(tile), active_(owned && tile.learns()) {
+    if (!active_) return;
+    weights_ = tile.load(arguments.weights);
+    for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
+    const math::Timetable& timetable = arguments.state->timetable;
+    const math::Group& group = arguments.state->groups[tile.group()];
+    const i64 step = load_fresh(&arguments.state->origin.step) + arguments.step;
+    const math::Timetable times{load_fresh(&timetable.start), load_fresh(&timetable.steps),
+                                load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)};
+    rates_ = math::rates_at(step, times, math::rate_factor(step, times, schedule),
+                            {load_fresh(&group.lr), load_fresh(&group.weight_decay)}, rule);
+    compute_now(rates_.step_size);
+    compute_now(rates_.decay);
+    compute_now(rates_.extra);
+  }
+
+  [[nodiscard]] HL_DEVICE bool active() const { return active_; }
+
+  HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const TileSums& gradient, float scale,
+                       bool with_transpose) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      update_parameter(rule, rates_, scale * gradient[i], weights_[i],
+                       [&](int s) -> float& { return slots_[s][i]; });
+    }
+    tile_.pack(arguments.packed, weights_, with_transpose);
+    tile_.store(arguments.weights, weights_);
+    for (int s = 0; s < kSlots; ++s) tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
+  }
+
+ private:
+  ParameterTile tile_;
+  bool active_;
+  math::Rates rates_{};
+  TileSums weights_{};
+  TileSums slots_[kSlots]{};
+};
+
+/// The same interface, for a program that keeps its gradients. It also notes each tile's squared length.
+class TileGradient {
+ public:
+  HL_DEVICE TileGradient(const Arguments& arguments, const Rule& /*rule*/, const Schedule& /*schedule*/,
+                         const ParameterTile& tile, bool owned)
+      : tile_(tile), active_(owned && tile.learns()) {
+    if (active_) sums_ = tile.load(arguments.gradients);
+  }
+
+  [[nodiscard]] HL_DEVICE bool active() const { return active_; }
+
+  HL_DEVICE void apply(const Arguments& arguments, const Rule& /*rule*/, const TileSums& gradient,
+                       float scale, bool /*with_transpose*/) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sums_[i] += scale * gradient[i];
+    tile_.store(arguments.gradients, sums_);
+    const float length = tile_.squared_length(sums_);
+    if (lane() == 0) arguments.lengths[tile_.number()] = length;
+  }
+
+ private:
+  ParameterTile tile_;
+  bool active_;
+  TileSums sums_{};
+};
+
+template <bool kKeeps>
+struct TileSinkOf {
+  using Type = TileUpdate;
+};
+template <>
+struct TileSinkOf<true> {
+  using Type = TileGradient;
+};
+/// One of the two, for the kernel that follows the pass.
+template <bool kKeeps>
+using TileSink = typename TileSinkOf<kKeeps>::Type;
+
+}  // namespace hl::fused

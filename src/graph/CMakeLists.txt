@@ -1,0 +1,8 @@
+hotloop_level(graph BELOW kernels
+  SOURCES
+    differentiate.cpp frame.cpp graph.cpp memory.cpp passes.cpp
+    nodes/batch_norm.cpp nodes/dropout.cpp nodes/elementwise.cpp nodes/fourier.cpp nodes/lookup.cpp nodes/loss.cpp
+    nodes/opaque.cpp nodes/product.cpp nodes/row_function.cpp)
+# As one unit: the files are short beside the headers that they share.
+file(GLOB graph_nodes nodes/*.cpp)
+set_source_files_properties(${graph_nodes} PROPERTIES UNITY_GROUP graph)

@@ -1,0 +1,167 @@
+// The kinds of node. Each has a file in nodes/ with
+//   types:    its shape rule, from the types of its inputs to those of its outputs;
+//   run:      the work that it queues;
+//   reverse:  its derivative rule, which emits further nodes. A kind that has a kernel for its whole way back
+//             has `run_gradient` instead, and its rule is to emit a Gradient of itself.
+// The first output is the result. Any others are working memory, which the way back finds as it was left.
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "hotloop/input_layers.hpp"
+#include "kernels/catalog.hpp"
+
+namespace hl::graph {
+
+/// As the first extent of a shape: the rows of the batch.
+constexpr std::int64_t kRows = -1;
+
+struct Type {
+  Shape shape{};
+  std::optional<DType> dtype{};  ///< None for the type that the pass computes in.
+};
+using Types = std::vector<Type>;
+
+class Call;
+class Reverse;
+
+/// a times b, each perhaps transposed, plus an optional bias for each column.
+struct Product {
+  bool transposes_a = false;
+  bool transposes_b = false;
+  bool relu = false;  ///< Set by fuse_relus, once the graph has been differentiated.
+
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+  void reverse(Reverse& rule) const;
+};
+
+struct ColumnSums {
+  static Types types(const Types& inputs);
+  static void run(const Call& call);
+};
+
+struct Add {
+  static Types types(const Types& inputs);
+  static void run(const Call& call);
+  static void reverse(Reverse& rule);
+};
+
+/// To fp32.
+struct Widen {
+  static Types types(const Types& inputs);
+  static void run(const Call& call);
+};
+
+struct Activate {
+  AnyActivation function;
+
+  static Types types(const Types& inputs);
+  void run(const Call& call) const;
+  void reverse(Reverse& rule) const;
+};
+
+/// From x, y and y's gradient to x's gradient, and perhaps its column sums.
+struct ActivationGradient {
+  AnyActivation function;
+
+  void run(const Call& call) const;
+};
+
+/// It passes its input on unless the pass trains.
+struct Dropout {
+  math::Dropout function;
+
+  static Types types(const Types& inputs);
+  void run(const Call& call) const;
+  void run_gradient(const Call& call) const;
+};
+
+/// A function of each whole row of x, then an optional gain and an optional bias for each column.
+struct RowFunction {
+  AnyRowFunction function;
+
+  static Types types(const Types& inputs);
+  void run(const Call& call) const;
+  void run_gradient(const Call& call) const;
+};
+
+/// What stands for the gradient of a running statistic is its next value.
+struct BatchNormalize {
+  enum Input : std::uint8_t { X, Gain, Bias, RunningMean, RunningVariance };
+  double eps;
+  double momentum;
+
+  static Types types(const Types& inputs);
+  void run(const Call& call) const;
+  void run_gradient(const Call& call) const;
+};
+
+/// Replaces some columns of fp32 x by rows of tables, which are its other inputs.
+struct Lookup {
+  /// Neighbouring columns of x and what they become: numbers that pass, or one table's vectors.
+  struct Stretch {
+    std::int64_t from, inputs;
+    std::int64_t to, outputs;
+    std::size_t table;  ///< Its place among the inputs; 0 for none.
+  };
+  std::vector<CategoricalColumn> columns;
+
+  [[nodiscard]] std::vector<Stretch> stretches(std::int64_t width) const;
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+  void run_gradient(const Call& call) const;
+};
+
+/// The sines and then the cosines of x times the frequencies, which are fixed.
+struct Fourier {
+  static Types types(const Types& inputs);
+  static void run(const Call& call);
+  static void run_gradient(const Call& call);
+};
+
+/// A layer with a forward and a backward of its own. The inputs are x and its parameters.
+struct Opaque {
+  const Layer* layer;
+
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+  void run_gradient(const Call& call) const;
+};
+
+/// Takes fp32 outputs, targets and optional weights for the rows.
+struct Loss {
+  enum Output : std::uint8_t { RowLosses, Slopes, RowWeights };
+  AnyLoss function;
+
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+};
+
+/// What fuse_head leaves of a last Product, the Loss, and the way back through the activation before them. It
+/// takes the Product's three inputs and the targets. It gives the Loss's outputs, then the activation's
+/// gradient.
+struct LossHead {
+  PlainLoss loss;
+  PlainActivation activation;
+
+  void run(const Call& call) const;
+};
+
+/// The way back through a node. It takes the node's inputs, its outputs and its result's gradient, and gives
+/// a gradient for each of the node's inputs.
+template <class Kind>
+struct Gradient {
+  Kind kind;
+
+  void run(const Call& call) const { kind.run_gradient(call); }
+};
+
+using Operation =
+    std::variant<Product, ColumnSums, Add, Widen, Activate, ActivationGradient, Dropout, Gradient<Dropout>,
+                 RowFunction, Gradient<RowFunction>, BatchNormalize, Gradient<BatchNormalize>, Lookup,
+                 Gradient<Lookup>, Fourier, Gradient<Fourier>, Opaque, Gradient<Opaque>, Loss, LossHead>;
+
+}  // namespace hl::graph

@@ -1,0 +1,29 @@
+#include "graph/frame.hpp"
+#include "kernels/rows/work.hpp"
+
+namespace hl::graph {
+namespace {
+
+math::Fourier fourier_of(const Call& call) {
+  const Tensor& frequencies = call.exact(1);
+  return {frequencies.data<float>(), static_cast<math::i32>(frequencies.size(0)),
+          static_cast<math::i32>(frequencies.size(1))};
+}
+
+}  // namespace
+
+Types Fourier::types(const Types& inputs) { return {{{kRows, 2 * inputs[1].shape[0]}}}; }
+
+void Fourier::run(const Call& call) {
+  rows::run(call.output(0), rows::FourierForward{fourier_of(call), rows::floats(call.input(0)),
+                                                 rows::floats(call.output(0))});
+}
+
+void Fourier::run_gradient(const Call& call) {
+  if (!call.output(0).defined()) return;
+  rows::run(call.input(0),
+            rows::FourierBackward{fourier_of(call), rows::floats(call.input(0)),
+                                  rows::floats(call.upstream()), rows::floats(call.output(0))});
+}
+
+}  // namespace hl::graph

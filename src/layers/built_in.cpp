@@ -1,0 +1,143 @@
+// A direct call of a built-in layer, as from a user's layer or a test: it runs the layer's own small graph on
+// the caller's tensors. The values that those do not cover are the layer's scratch.
+#include <algorithm>
+
+#include "graph/differentiate.hpp"
+#include "graph/frame.hpp"
+#include "hotloop/error.hpp"
+#include "layers/lower.hpp"
+#include "tensor/checks.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+/// Throws unless the tensors are those that the layer asked for.
+class Checker {
+ public:
+  Checker(const Layer& layer, const char* pass, const LayerContext& context, const Tensor& input,
+          const Tensor& output)
+      : operation_(text(layer.name(), " ", pass)), specs_(layer.parameters()), input_(input) {
+    require_float(operation_, input);
+    if (input.rank() != 2) {
+      throw ShapeError(
+          text(operation_, ": the input must be [rows, width], but is ", to_string(input.shape())));
+    }
+    const bool exact = layer.wants_exact_input() && input.dtype() == DType::F32 && is_float(output.dtype());
+    dtype_ = exact ? output.dtype() : input.dtype();
+    width_ = layer.input_width().value_or(input.size(1));
+    outputs_ = layer.output_width(width_);
+    like_input("input", input);
+    like_output("output", output);
+    parameters("parameter", context.parameters, dtype_);
+    if (!context.exact_parameters.empty())
+      parameters("exact parameter", context.exact_parameters, DType::F32);
+
+    const std::vector<ScratchSpec> scratch = layer.scratch(width_);
+    require_count("scratch tensor", context.scratch, scratch.size());
+    for (std::size_t i = 0; i < scratch.size(); ++i) {
+      require_packed(operation_, "scratch", context.scratch[i],
+                     {scratch[i].per_row ? input.size(0) : 1, scratch[i].width},
+                     scratch[i].dtype.value_or(dtype_), input.device());
+    }
+  }
+
+  void like_input(std::string_view role, const Tensor& tensor) const {
+    require_packed(operation_, role, tensor, {input_.size(0), width_}, input_.dtype(), input_.device());
+  }
+  void like_output(std::string_view role, const Tensor& tensor) const {
+    require_packed(operation_, role, tensor, {input_.size(0), outputs_}, dtype_, input_.device());
+  }
+
+  void parameters(std::string_view role, const std::vector<Tensor>& tensors, DType dtype) const {
+    require_count(role, tensors, specs_.size());
+    for (std::size_t i = 0; i < specs_.size(); ++i) {
+      require_packed(operation_, text(specs_[i].name, " ", role), tensors[i], specs_[i].shape, dtype,
+                     input_.device());
+    }
+  }
+
+ private:
+  void require_count(std::string_view role, const std::vector<Tensor>& tensors, std::size_t count) const {
+    if (tensors.size() != count)
+      throw ValueError(text(operation_, ": needs ", count, " ", role, "s, but got ", tensors.size()));
+  }
+
+  std::string operation_;
+  std::vector<ParameterSpec> specs_;
+  const Tensor& input_;
+  DType dtype_ = DType::F32;
+  std::int64_t width_ = 0;
+  std::int64_t outputs_ = 0;
+};
+
+/// Both passes, with every gradient.
+struct Passes {
+  Passes(const Layer& layer, std::int64_t width)
+      : graph(graph_of(layer, width)), forward_nodes(graph.nodes.size()) {
+    upstream = graph.declare(graph.types[graph.output]);
+    graph::Values wanted = graph.parameters;
+    wanted.push_back(graph.input);
+    gradients = graph::differentiate(graph, graph.output, upstream, wanted);
+
+    std::vector<bool> is_given(graph.types.size());
+    for (const graph::Value value : gradients) is_given[value] = true;
+    is_given[0] = is_given[graph.output] = true;
+    for (const graph::Node& node : graph.nodes)
+      std::ranges::copy_if(node.outputs, std::back_inserter(scratch),
+                           [&](graph::Value value) { return !is_given[value]; });
+  }
+
+  [[nodiscard]] graph::Frame frame(const LayerContext& context, const Tensor& input,
+                                   const Tensor& output) const {
+    graph::Frame result(graph);
+    result.bind_parameters(graph, context.parameters, context.exact_parameters);
+    result.tensors[graph.input] = input;
+    result.tensors[graph.output] = output;
+    for (std::size_t i = 0; i < scratch.size(); ++i) result.tensors[scratch[i]] = context.scratch[i];
+    result.precision = context.precision;
+    result.training = context.training;
+    result.noise = context.noise;
+    return result;
+  }
+
+  graph::Graph graph;
+  std::size_t forward_nodes;
+  graph::Value upstream = 0;
+  graph::Values gradients;  ///< Of the parameters, then of the input.
+  graph::Values scratch;
+};
+
+}  // namespace
+
+std::vector<ScratchSpec> detail::BuiltIn::scratch(std::int64_t input_width) const {
+  const Passes passes(*this, this->input_width().value_or(input_width));
+  std::vector<ScratchSpec> specs;
+  for (const graph::Type& type : passes.graph.types_of(passes.scratch))
+    specs.push_back({type.shape[1], type.dtype, type.shape[0] == graph::kRows});
+  return specs;
+}
+
+void detail::BuiltIn::forward(const LayerContext& context, const Tensor& input, const Tensor& output) const {
+  const Checker check(*this, "forward", context, input, output);
+  const Passes passes(*this, input.size(1));
+  graph::run(std::span(passes.graph.nodes).first(passes.forward_nodes), passes.frame(context, input, output));
+}
+
+void detail::BuiltIn::backward(const LayerContext& context, const Tensor& input, const Tensor& output,
+                               const Tensor& output_gradient, const Tensor& input_gradient) const {
+  const Checker check(*this, "backward", context, input, output);
+  check.like_output("output gradient", output_gradient);
+  if (input_gradient.defined()) check.like_input("input gradient", input_gradient);
+  if (!context.gradients.empty()) check.parameters("gradient", context.gradients, DType::F32);
+
+  const Passes passes(*this, input.size(1));
+  graph::Frame frame = passes.frame(context, input, output);
+  frame.tensors[passes.upstream] = output_gradient;
+  for (std::size_t i = 0; i < context.gradients.size(); ++i)
+    frame.tensors[passes.gradients[i]] = context.gradients[i];
+  frame.tensors[passes.gradients.back()] = input_gradient;
+  graph::run(std::span(passes.graph.nodes).subspan(passes.forward_nodes), frame);
+}
+
+}  // namespace hl
