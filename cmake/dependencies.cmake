@@ -4,9 +4,9 @@
 set(hotloop_missing "")   # Debian's packages.
 set(hotloop_archives "")  # The static libraries, which are installed with hotloop.
 
-# Notes a package as missing, or else puts its licence among the files that are installed.
-function(hotloop_account_for package found)
-  if(NOT ${found})
+# Notes a package as missing if the variable `result` is false, or else adds its licence to what is installed.
+function(hotloop_account_for package result)
+  if(NOT ${result})
     set(hotloop_missing ${hotloop_missing} ${package} PARENT_SCOPE)
   elseif(EXISTS /usr/share/doc/${package}/copyright)
     configure_file(/usr/share/doc/${package}/copyright ${PROJECT_BINARY_DIR}/share/hotloop/licenses/${package} COPYONLY)

@@ -28,4 +28,6 @@ endforeach()
 
 install(TARGETS hotloop-python DESTINATION hotloop COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS hotloop-cli DESTINATION hotloop/bin COMPONENT python EXCLUDE_FROM_ALL)
+file(GLOB licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${licence} DESTINATION hotloop/share/hotloop/licenses RENAME nanobind COMPONENT python EXCLUDE_FROM_ALL)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION hotloop COMPONENT python EXCLUDE_FROM_ALL)

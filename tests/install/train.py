@@ -9,6 +9,7 @@ import numpy as np
 package = Path(hl.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert all((package / name).is_file() for name in ("py.typed", "_core.pyi"))
+assert {"libutf8proc-dev", "nanobind"} <= {path.name for path in package.glob("share/hotloop/licenses/*")}
 
 digits = hl.load_mnist()
 trainer = hl.Trainer(hl.Sequential(hl.Linear(784, 10)), hl.CrossEntropy(), hl.Adam(1e-2))
