@@ -12,6 +12,8 @@ endif()
 hotloop_program(tensor_tour tensor_tour.cu)
 hotloop_program(glu glu.cu)
 hotloop_program(snake snake.cpp)
+hotloop_program(tutorial tutorial.cpp)
+target_link_libraries(tutorial PRIVATE Eigen3::Eigen)
 
 find_path(STB_INCLUDE_DIR stb_image_write.h PATH_SUFFIXES stb)
 find_library(STB_LIBRARY NAMES libstb.a stb)  # Linked statically, it runs where stb is not installed.

@@ -5,6 +5,8 @@ cmake   is part of a project in tests/install, which CI builds
 python  runs, after the page's earlier ones and tests/docs/PAGE.py, in a folder with the pages' files
 c       runs there
 sh      has only commands that tests/docs/commands.txt says what to do with
+output  is printed, numbers aside, by the example of the page's name, on the CPU and the sample digits
+text    is a picture or a quotation, and is not checked
 
 `./run test-docs` starts this with the package and the program built.
 """
@@ -23,6 +25,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SUPPORT = ROOT / "tests" / "docs"
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,11 @@ def snippets_of(page: Path) -> list[Snippet]:
     return found
 
 
-def run(subject: object, command: list[str], source: str = "") -> None:
+def run(subject: object, command: list[str], source: str = "") -> str:
     result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise SnippetError(f"{subject} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
 
 
 def is_part_of(snippet: Snippet, pattern: str) -> bool:
@@ -103,6 +107,18 @@ def check_python(page: Path, snippets: list[Snippet]) -> None:
     run(page.name, [sys.executable, "-"], source)
 
 
+def check_output(page: Path, snippets: list[Snippet], build: Path) -> None:
+    if not snippets:
+        return
+    run(page.name, ["cmake", "--build", str(build), "--target", page.stem])
+    settings = ["CUDA_VISIBLE_DEVICES=", f"MNIST_DIR={ROOT / 'data' / 'mnist-sample'}"]
+    printed = run(page.name, ["env", *settings, str(build / "bin" / page.stem)])
+    for snippet in snippets:
+        # Rounding differs between processors, and training magnifies that.
+        if NUMBER.sub("0", snippet.text) not in NUMBER.sub("0", printed):
+            raise SnippetError(f"{snippet} is not in the output of {page.stem}:\n{printed}")
+
+
 def check_sh(snippet: Snippet) -> None:
     table = [
         line for line in (SUPPORT / "commands.txt").read_text().splitlines() if line[:1] not in ("", "#")
@@ -124,7 +140,7 @@ def check(snippet: Snippet) -> None:
     elif snippet.language == "cmake":
         if not is_part_of(snippet, "tests/install/*/CMakeLists.txt"):
             raise SnippetError(f"{snippet} is not part of a project in tests/install")
-    elif snippet.language not in ("cpp", "python"):
+    elif snippet.language not in ("cpp", "python", "output", "text"):
         raise SnippetError(f"{snippet}: there is no check for the language {snippet.language!r}")
 
 
@@ -138,6 +154,7 @@ def check_page(page: Path, snippets: list[Snippet], build: Path) -> None:
         for snippet in snippets:
             check(snippet)
         check_python(page, [snippet for snippet in snippets if snippet.language == "python"])
+        check_output(page, [snippet for snippet in snippets if snippet.language == "output"], build)
         os.chdir(ROOT)
 
 

@@ -22,6 +22,10 @@ if(HOTLOOP_PROGRAMS)
   # These fail unless their loss falls a hundredfold.
   add_test(NAME example.glu COMMAND glu)
   add_test(NAME example.snake COMMAND snake)
+  # This fails unless its layer matches Eigen and both models learn the sample digits.
+  add_test(NAME example.tutorial COMMAND tutorial)
+  set_tests_properties(example.tutorial PROPERTIES
+    ENVIRONMENT "HOTLOOP_OFFLINE=1;MNIST_DIR=${PROJECT_SOURCE_DIR}/data/mnist-sample")
 endif()
 if(TARGET fit_image)
   # The second fits the picture that the first wrote. Both must reach 25 dB.

@@ -13,3 +13,6 @@ extern std::filesystem::path path;
 extern std::atomic<bool> interrupted;
 extern float *device_inputs, *device_targets;
 extern CUstream_st* stream;
+extern hl::Sequential encoder, decoder;
+extern hl::Tensor inputs, targets;
+extern std::vector<hl::Dataset> batches;
