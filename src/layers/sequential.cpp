@@ -20,7 +20,7 @@ const std::vector<AnyLayer>& Sequential::layers() const noexcept { return storag
 std::int64_t Sequential::input_width() const noexcept { return storage_->widths.front(); }
 std::int64_t Sequential::output_width() const noexcept { return storage_->widths.back(); }
 float Sequential::input_scale() const noexcept { return storage_->input_scale(); }
-bool Sequential::has_parameters() const noexcept { return storage_->device().has_value(); }
+bool Sequential::has_parameters() const noexcept { return storage_->values.defined(); }
 
 void Sequential::initialize(std::uint64_t seed, Device device) const { storage_->draw(seed, device); }
 

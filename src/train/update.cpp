@@ -1,5 +1,7 @@
 #include "train/update.hpp"
 
+#include <functional>
+
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 #include "kernels/scratch.hpp"
@@ -9,6 +11,11 @@ namespace {
 
 constexpr std::int64_t kBlock = math::Treatment::kBlock;
 constexpr std::int64_t kTensorRuleScratchBytes = std::int64_t{4} << 20U;
+
+/// Such a rule may throw in any step, which then must change nothing.
+bool runs_on_host(const Settings& settings) {
+  return settings.tensor_rule && !settings.tensor_rule->can_be_replayed();
+}
 
 }  // namespace
 
@@ -77,8 +84,16 @@ void Updater::apply_collected(const math::Batching& batching, float scale) const
 void Updater::update_all(const Record& record, const Tensor& gradients) const {
   rows::run(settings_.device, lengths_.numel(), kBlock,
             rows::SquaredLengths{state_.treatments(), gradients.data<float>(), lengths_.data<float>()});
+  const Tensor counts =
+      Tensor::wrap(state_.step_state(), {sizeof(math::StepState)}, DType::U8, settings_.device);
+  const Tensor before = runs_on_host(settings_) ? counts.clone() : Tensor();
   ops::record(settings_.rule, settings_.schedule, record, lengths_);
-  if (settings_.tensor_rule) follow_tensor_rule(gradients);
+  try {
+    if (settings_.tensor_rule) follow_tensor_rule(gradients);
+  } catch (...) {
+    if (before.defined()) counts.copy_from(before);
+    throw;
+  }
   rows::FlatParameters all = flat(gradients, 0);
   all.collected = record.collected;
   ops::update(settings_.rule, all, settings_.device);
@@ -92,6 +107,7 @@ void Updater::follow_tensor_rule(const Tensor& gradients) const {
   const Tensor numbers = Tensor::empty({3 * std::ssize(settings_.groups)}, DType::F32, settings_.device);
   rows::run(settings_.device, std::ssize(settings_.groups), 1,
             rows::DescribeUpdate{step, numbers.data<float>()});
+  std::vector<std::function<void()>> commits;
   for (std::size_t i = 0; i < settings_.treatments.size(); ++i) {
     if (settings_.treatments[i].kind != math::Treatment::Whole) continue;
     const ModelStorage::Slot& slot = state_.model().slots[i];
@@ -112,12 +128,16 @@ void Updater::follow_tensor_rule(const Tensor& gradients) const {
                                                              copy.gradient.data<float>()});
     settings_.tensor_rule->update(copy);
 
-    const rows::FlatParameters own = flat(copy.gradient, slot.offset);
-    rows::run_on_elements(copy.weight,
-                          rows::Commit{step, copy.weight.data<float>(), own.weights, own.average});
-    for (std::size_t s = 0; s < kept.size(); ++s)
-      rows::run_on_elements(kept[s], rows::Commit{step, copy.state[s].data<float>(), kept[s].data<float>()});
+    const auto commit = [step, copy, &kept, own = flat(copy.gradient, slot.offset)] {
+      rows::run_on_elements(copy.weight,
+                            rows::Commit{step, copy.weight.data<float>(), own.weights, own.average});
+      for (std::size_t s = 0; s < kept.size(); ++s)
+        rows::run_on_elements(kept[s],
+                              rows::Commit{step, copy.state[s].data<float>(), kept[s].data<float>()});
+    };
+    runs_on_host(settings_) ? commits.push_back(commit) : commit();
   }
+  for (const auto& commit : commits) commit();
 }
 
 }  // namespace hl

@@ -20,7 +20,7 @@ void load_parameters(const Sequential& model, const std::filesystem::path& path)
   const float input_scale = io::input_scale_in(archive);
   const Tensor flat = archive.get_parameters(model);
   ModelStorage& storage = ModelStorage::of(model);
-  storage.assign(flat, model.has_parameters() ? storage.current().device() : Device::automatic());
+  storage.assign(flat, storage.device() ? storage.current().device() : Device::automatic());
   storage.input_scale() = input_scale;
 }
 
