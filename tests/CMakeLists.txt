@@ -21,11 +21,22 @@ hotloop_test_program(hotloop-tests ${test_sources})
 if(HOTLOOP_PROGRAMS)
   # These fail unless their loss falls a hundredfold.
   add_test(NAME example.glu COMMAND glu)
+  add_test(NAME example.own_optimizer COMMAND own_optimizer)
   add_test(NAME example.snake COMMAND snake)
   # This fails unless its layer matches Eigen and both models learn the sample digits.
   add_test(NAME example.tutorial COMMAND tutorial)
   set_tests_properties(example.tutorial PROPERTIES
     ENVIRONMENT "HOTLOOP_OFFLINE=1;MNIST_DIR=${PROJECT_SOURCE_DIR}/data/mnist-sample")
+endif()
+if(TARGET data_parallel)
+  # Each rank fails unless it ends where one trainer does on the batches of all ranks together.
+  add_test(NAME example.data_parallel
+    COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:data_parallel> cpu)
+  # Open MPI must be told to run as root, to run on fewer cores than ranks, and to keep to shared memory.
+  set(open_mpi OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl=^tcp,openib)
+  set_tests_properties(example.data_parallel PROPERTIES
+    ENVIRONMENT "${open_mpi};OMP_NUM_THREADS=1" FAIL_REGULAR_EXPRESSION "Ranks: 1," TIMEOUT 120)
 endif()
 if(TARGET fit_image)
   # The second fits the picture that the first wrote. Both must reach 25 dB.
