@@ -2,71 +2,43 @@
 
 from typing import TYPE_CHECKING
 
-from hotloop import _core, _nvidia, init
-from hotloop._arrays import Dataset, Tensor
-from hotloop._errors import DataError, DeviceError, NonFiniteLossError
-from hotloop._layers import (
-    ELU,
-    GELU,
-    BatchNorm,
-    Dropout,
-    Embedding,
-    FourierFeatures,
-    GELUTanh,
-    Layer,
-    LayerNorm,
-    LeakyReLU,
-    Linear,
-    LogSoftmax,
-    Mish,
-    ReLU,
-    Residual,
-    RMSNorm,
-    Sigmoid,
-    SiLU,
-    Sine,
-    Softmax,
-    Softplus,
-    Tanh,
-)
-from hotloop._mnist import Mnist, load_mnist
-from hotloop._model import Sequential
-from hotloop._population import Member, MemberResult, Population, PopulationFitResult
-from hotloop._recipe import (
-    L1,
-    MSE,
-    SGD,
-    Adam,
-    AdamW,
-    BinaryCrossEntropy,
-    Constant,
-    Cosine,
-    CrossEntropy,
-    GivenGradient,
-    Huber,
-    Loss,
-    OneCycle,
-    Optimizer,
-    RMSprop,
-    Schedule,
-    StepDecay,
-)
-from hotloop._tables import ReadOptions, Score, TableModel, TableTraining, train_table
-from hotloop._trainer import Epoch, FitResult, Metrics, Trainer
+# Type checkers cannot read an `__all__` that is put together, so these imports say what is public: the names
+# that are repeated after `as`, and those in the `__all__` of _layers.py and _recipe.py.
+from hotloop import _core, _nvidia
+from hotloop import init as init
+from hotloop._arrays import Dataset as Dataset
+from hotloop._arrays import Tensor as Tensor
+from hotloop._errors import DataError as DataError
+from hotloop._errors import DeviceError as DeviceError
+from hotloop._errors import NonFiniteLossError as NonFiniteLossError
+from hotloop._layers import *  # noqa: F403
+from hotloop._mnist import Mnist as Mnist
+from hotloop._mnist import load_mnist as load_mnist
+from hotloop._model import Sequential as Sequential
+from hotloop._optimizer import AnyOptimizer as AnyOptimizer
+from hotloop._optimizer import Muon as Muon
+from hotloop._optimizer import ParameterUpdate as ParameterUpdate
+from hotloop._optimizer import TensorOptimizer as TensorOptimizer
+from hotloop._population import Member as Member
+from hotloop._population import MemberResult as MemberResult
+from hotloop._population import Population as Population
+from hotloop._population import PopulationFitResult as PopulationFitResult
+from hotloop._recipe import *  # noqa: F403
+from hotloop._tables import ReadOptions as ReadOptions
+from hotloop._tables import Score as Score
+from hotloop._tables import TableModel as TableModel
+from hotloop._tables import TableTraining as TableTraining
+from hotloop._tables import train_table as train_table
+from hotloop._trainer import Epoch as Epoch
+from hotloop._trainer import FitResult as FitResult
+from hotloop._trainer import Metrics as Metrics
+from hotloop._trainer import ParameterGroup as ParameterGroup
+from hotloop._trainer import Trainer as Trainer
 
 if TYPE_CHECKING:
-    from hotloop._estimators import MLPClassifier, MLPRegressor
+    from hotloop._estimators import MLPClassifier as MLPClassifier
+    from hotloop._estimators import MLPRegressor as MLPRegressor
 
-__all__ = [
-    "ELU", "GELU", "L1", "MSE", "SGD", "Adam", "AdamW", "BatchNorm", "BinaryCrossEntropy", "Constant",
-    "Cosine", "CrossEntropy", "DataError", "Dataset", "DeviceError", "Dropout", "Embedding", "Epoch",
-    "FitResult", "FourierFeatures", "GELUTanh", "GivenGradient", "Huber", "Layer", "LayerNorm", "LeakyReLU",
-    "Linear", "LogSoftmax", "Loss", "MLPClassifier", "MLPRegressor", "Member", "MemberResult", "Metrics",
-    "Mish", "Mnist", "NonFiniteLossError", "OneCycle", "Optimizer", "Population", "PopulationFitResult",
-    "RMSNorm", "RMSprop", "ReLU", "ReadOptions", "Residual", "Schedule", "Score", "Sequential", "SiLU",
-    "Sigmoid", "Sine", "Softmax", "Softplus", "StepDecay", "TableModel", "TableTraining", "Tanh", "Tensor",
-    "Trainer", "gpu_count", "init", "load_mnist", "train_table",
-]  # fmt: skip
 __version__: str = _core.version
 
 
@@ -76,10 +48,12 @@ def gpu_count() -> int:
 
 
 if not TYPE_CHECKING:
+    _ESTIMATORS = ("MLPClassifier", "MLPRegressor")
+    __all__ = sorted({*(name for name in globals() if name[0] != "_"), *_ESTIMATORS} - {"TYPE_CHECKING"})
 
     def __getattr__(name: str) -> object:
         # The estimators import scikit-learn, if it is there, and that takes a second.
-        if name not in ("MLPClassifier", "MLPRegressor"):
+        if name not in _ESTIMATORS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from hotloop import _estimators
 
@@ -88,10 +62,9 @@ if not TYPE_CHECKING:
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
 
-
-# Pickles name a class by its module, and the private modules may be renamed.
-for _name in __all__:
-    if isinstance(_public := globals().get(_name), type):
-        _public.__module__ = __name__
+    # Pickles name a class by its module, and the private modules may be renamed.
+    for _name in __all__:
+        if isinstance(_public := globals().get(_name), type):
+            _public.__module__ = __name__
 
 _nvidia.prefer_pip_libraries()

@@ -33,7 +33,7 @@ WEIGHT_EXPONENT = 24
 
 
 class Tensor:
-    """An array in hotloop's memory: a prediction, or a view of a parameter.
+    """An array in hotloop's memory: a prediction, or a view of a parameter or a gradient.
 
     `torch.from_dlpack`, `jax.numpy.from_dlpack` and `cupy.from_dlpack` share it without a copy.
     A pickled tensor comes back on the CPU; a deep copy stays on its device.
@@ -254,10 +254,14 @@ def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
     return Dataset(data, targets)
 
 
-def scale_for(inputs: Array, trained: float) -> float:
+def inputs_and_scale(data: Dataset | Array) -> tuple[Array, float]:
+    return (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+
+
+def scale_for(inputs: Array, given: float, trained: float) -> float:
     """The library's rule for inputs without a scale. Most types of integer reach it as floats."""
-    if trained % 1 == 0:
-        return 1.0
+    if given != 1 or trained % 1 == 0:
+        return given
     array = as_numpy(inputs) if goes_through_numpy(inputs) else inputs
     if type_name(array).startswith(("int", "uint")):
         return trained

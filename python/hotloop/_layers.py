@@ -1,14 +1,33 @@
 """The layers, by PyTorch's definitions. A layer is a description: the model holds the parameters."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
+from typing import TYPE_CHECKING
 
 from hotloop import _core
 from hotloop.init import Initializer
 
+if TYPE_CHECKING:
+    from hotloop._model import Sequential
+
+__all__ = [
+    "ELU", "GELU", "BatchNorm", "Dropout", "Embedding", "FourierFeatures", "GELUTanh", "Layer", "LayerNorm",
+    "LeakyReLU", "Linear", "LogSoftmax", "Mish", "RMSNorm", "ReLU", "Residual", "SiLU", "Sigmoid", "Sine",
+    "Softmax", "Softplus", "Tanh",
+]  # fmt: skip
+
+
+class Link:
+    """What a chain of layers may hold: a layer, or a whole model."""
+
+    def _make(self) -> _core.Layer:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(Link):
     """The base of all layers. New kinds are written in C++."""
 
     def __post_init__(self) -> None:
@@ -18,9 +37,9 @@ class Layer:
         return _core.layer(type(self).__name__, astuple(self))
 
 
-def make_layers(layers: Iterable[Layer]) -> list[_core.Layer]:
+def make_layers(layers: Iterable[Link]) -> list[_core.Layer]:
     for layer in layers:
-        if not isinstance(layer, Layer):
+        if not isinstance(layer, Link):
             raise TypeError(f"expected a layer, such as hotloop.ReLU(), but got {layer!r}")
     return [layer._make() for layer in layers]
 
@@ -44,9 +63,9 @@ class Linear(Layer):
 class Residual(Layer):
     """input + layers(input)."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[Layer | Sequential, ...]
 
-    def __init__(self, *layers: Layer) -> None:
+    def __init__(self, *layers: Layer | Sequential) -> None:
         object.__setattr__(self, "layers", layers)
         self._make()
 

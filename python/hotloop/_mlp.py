@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -246,14 +246,15 @@ class MLP(scikit.BaseEstimator):
         """Fits the batch and the weight decay to the rows of a call of partial_fit."""
         trainer, rows = self._trainer, len(targets)
         factor = self._objective(targets).gradient_factor
-        if self._optimizer(factor, trainer._optimizer.weight_decay) != trainer._optimizer:
-            warn(f"partial_fit ignores changes to the optimizer, and goes on with {trainer._optimizer}")
+        optimizer = cast(Optimizer, trainer._optimizer)
+        if self._optimizer(factor, optimizer.weight_decay) != optimizer:
+            warn(f"partial_fit ignores changes to the optimizer, and goes on with {optimizer}")
         decay = self._decay(factor, rows, weights)
         has_batch = min(trainer._options["batch"], rows) == min(self._batch(), rows)
-        if has_batch and math.isclose(decay, trainer._optimizer.weight_decay, rel_tol=DECAY_TOLERANCE):
+        if has_batch and math.isclose(decay, optimizer.weight_decay, rel_tol=DECAY_TOLERANCE):
             return
         batch = min(self._batch(), max(rows, trainer._options["batch"]))
-        self._adopt(trainer._continued(replace(trainer._optimizer, weight_decay=decay), batch=batch))
+        self._adopt(trainer._continued(replace(optimizer, weight_decay=decay), batch=batch))
 
     def _predict(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
         """Predictions are in fp32, so that they agree on every device."""

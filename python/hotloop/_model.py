@@ -2,37 +2,55 @@
 
 from __future__ import annotations
 
+import copy
 import threading
+from collections.abc import Iterator
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hotloop import _core, _files, _pickles
-from hotloop._arrays import Tensor
+from hotloop._arrays import Dataset, Tensor, borrow_inputs, inputs_and_scale, scale_for
 from hotloop._checks import of_type, string
 from hotloop._files import PathLike
-from hotloop._layers import Layer, make_layers
+from hotloop._layers import Layer, Link, Residual, make_layers
+from hotloop._locks import AllOf
+
+if TYPE_CHECKING:
+    from hotloop._arrays import Array
+
+    Chain: TypeAlias = tuple["Layer | Sequential", ...]
 
 
-class Sequential:
+class Sequential(Link):
     """A model: a chain of layers and their parameters.
 
     The parameters come into being at first use. A Trainer draws them from its seed, on its device; any other
     first use draws them from seed 0. A pickled model comes back on the CPU.
+
+    Models nest, as in Sequential(encoder, decoder). The whole shares the parameters of its parts, and draws
+    only those that they do not have yet.
     """
 
-    def __init__(self, *layers: Layer) -> None:
+    def __init__(self, *layers: Layer | Sequential) -> None:
         self._adopt(_core.Sequential(make_layers(layers)), layers)
 
-    def _adopt(self, native: _core.Sequential, layers: tuple[Layer, ...]) -> None:
+    def _adopt(self, native: _core.Sequential, layers: Chain) -> None:
         self._native = native
         self._layers = layers  # Empty for a model from a file. They keep the initializers for a pickle.
-        self._lock = threading.RLock()  # Calls run without the GIL. The model's trainers share this lock.
+        # Calls run without the GIL. The model's trainers share its lock, and so do the models that nest it.
+        self._locks: list[threading.RLock] = [threading.RLock()]
+        self._locks += (lock for part in models_in(layers) for lock in part._locks)
+        self._lock = self._locks[0] if len(self._locks) == 1 else AllOf(self._locks)
 
     @classmethod
-    def _of(cls, native: _core.Sequential, layers: tuple[Layer, ...] = ()) -> Sequential:
+    def _of(cls, native: _core.Sequential, layers: Chain = ()) -> Sequential:
+        """`native` has those layers, but does not share the parameters of the models among them."""
         model = cls.__new__(cls)
-        model._adopt(native, layers)
+        model._adopt(native, tuple(map(unshared, layers)))
         return model
+
+    def _make(self) -> _core.Layer:
+        return self._native.as_layer()
 
     @classmethod
     def load(cls, path: PathLike, *, device: str = "auto") -> Sequential:
@@ -57,6 +75,15 @@ class Sequential:
         """
         return self._native.input_scale
 
+    def __call__(self, inputs: Dataset | Array) -> Tensor:
+        """The outputs in evaluation mode, computed in float32 where the parameters are.
+
+        `Trainer.predict` is faster on many rows, and treats inputs and their scale in the same way.
+        """
+        rows, given = inputs_and_scale(inputs)
+        with self._lock:
+            return self._native.outputs(borrow_inputs(rows, scale_for(rows, given, self.input_scale)))
+
     def initialize(self, seed: int, *, device: str = "auto") -> None:
         """Draws all parameters anew. A seed gives the same values on every device."""
         if not 0 <= of_type(seed, Integral, "seed must be an integer") < 2**64:
@@ -65,7 +92,10 @@ class Sequential:
             self._native.initialize(seed, string(device, "device"))
 
     def parameters(self) -> dict[str, Tensor]:
-        """Views by PyTorch's names, such as "2.weight". They stay attached until the model changes device."""
+        """Views by PyTorch's names, such as "2.weight".
+
+        They stay attached until the model moves to another device, or into a model that nests it.
+        """
         with self._lock:
             return self._native.parameters()
 
@@ -97,6 +127,9 @@ class Sequential:
     def __repr__(self) -> str:
         return self._native.summary().rstrip()
 
+    def __copy__(self) -> Sequential:
+        return copy.deepcopy(self)  # The state refers to nested models, which a copy must leave alone.
+
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             file = _files.to_bytes(self.save) if self._native.has_parameters else None
@@ -112,6 +145,21 @@ class Sequential:
         if file is not None:
             self.initialize(0, device="cpu")
             _files.from_bytes(self.load_parameters, file)
+
+
+def models_in(layers: Chain) -> Iterator[Sequential]:
+    for layer in layers:
+        if isinstance(layer, Sequential):
+            yield layer
+        elif isinstance(layer, Residual):
+            yield from models_in(layer.layers)
+
+
+def unshared(layer: Layer | Sequential) -> Layer | Sequential:
+    """The same description, with new models in place of nested ones."""
+    if isinstance(layer, Sequential):
+        return Sequential(*map(unshared, layer._layers)) if layer._layers else layer.clone()
+    return Residual(*map(unshared, layer.layers)) if isinstance(layer, Residual) else layer
 
 
 def native_of(model: Sequential) -> _core.Sequential:

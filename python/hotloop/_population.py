@@ -14,8 +14,9 @@ from hotloop import _core
 from hotloop._arrays import Dataset, as_dataset, borrow_rows, warn_of_conversions
 from hotloop._cells import require_unmasked
 from hotloop._model import Sequential, native_of
-from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
-from hotloop._trainer import Epoch, Executor, Placed, Precision, options_among
+from hotloop._optimizer import AnyOptimizer, require_outside_update
+from hotloop._recipe import CrossEntropy, Loss, Schedule
+from hotloop._trainer import Epoch, Executor, ParameterGroup, Placed, Precision, options_among
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -102,7 +103,7 @@ class Population(Placed):
         self,
         architecture: Sequential,
         loss: Loss,
-        optimizer: Optimizer,
+        optimizer: AnyOptimizer,
         members: Iterable[Member],
         *,
         batch: int = 256,
@@ -115,9 +116,11 @@ class Population(Placed):
         clip_norm: float = 0.0,
         average_decay: float = 0.0,
         frozen: Sequence[str] = (),
+        groups: Sequence[ParameterGroup] = (),
     ) -> None:
         options = options_among(locals())
         self._native = _core.Population(native_of(architecture), loss, optimizer, describe(members), options)
+        self._optimizer = optimizer  # The native population only borrows a TensorOptimizer from here.
         self._has_labels = isinstance(loss, CrossEntropy)
         self._lock = threading.RLock()
 
@@ -154,6 +157,7 @@ class Population(Placed):
             "stop": stop,
             "memory_budget": memory_budget,
         }
+        require_outside_update("fit")
         data = as_dataset(data, targets)
         with self._lock:
             rows = borrow_rows(data, data.input_scale, self._has_labels)
@@ -167,10 +171,12 @@ class Population(Placed):
 
     def result(self, member: int) -> MemberResult:
         """How a member's training went."""
+        require_outside_update("result")
         with self._lock:
             return self._native.result(self._index(member))
 
     def model(self, member: int) -> Sequential:
         """A copy of a member on the CPU, with the weights of its best epoch if it has one."""
+        require_outside_update("model")
         with self._lock:
             return Sequential._of(self._native.model(self._index(member)))

@@ -4,6 +4,11 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
+__all__ = [
+    "L1", "MSE", "SGD", "Adam", "AdamW", "BinaryCrossEntropy", "Constant", "Cosine", "CrossEntropy",
+    "GivenGradient", "Huber", "Loss", "OneCycle", "Optimizer", "RMSprop", "Schedule", "StepDecay",
+]  # fmt: skip
+
 
 @dataclass(frozen=True)
 class CrossEntropy:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from hotloop import _core, _files, _pickles
 from hotloop._arrays import (
@@ -14,15 +14,18 @@ from hotloop._arrays import (
     as_dataset,
     borrow_inputs,
     borrow_rows,
+    inputs_and_scale,
     scale_for,
     stream_handle,
     warn_of_conversions,
 )
+from hotloop._checks import require_strings
 from hotloop._doubts import column_names, warn
 from hotloop._errors import DeviceError
 from hotloop._files import PathLike
 from hotloop._model import Sequential, native_of
-from hotloop._recipe import CrossEntropy, Loss, Optimizer, Schedule
+from hotloop._optimizer import AnyOptimizer, require_outside_update
+from hotloop._recipe import CrossEntropy, Loss, Schedule
 
 if TYPE_CHECKING:
     import threading
@@ -31,6 +34,20 @@ if TYPE_CHECKING:
 
 Executor: TypeAlias = Literal["auto", "eager", "graph", "fused"]
 Precision: TypeAlias = Literal["auto", "fp32", "tf32", "bf16"]
+
+
+@dataclass(frozen=True)
+class ParameterGroup:
+    """Parameters with a rate or a decay of their own. What is None is the optimizer's."""
+
+    parameters: Sequence[str]
+    """Named as in a Trainer's `frozen`."""
+    _: KW_ONLY
+    lr: float | None = None
+    weight_decay: float | None = None
+
+    def __post_init__(self) -> None:
+        require_strings(self.parameters, "a group's parameters")
 
 
 @dataclass(frozen=True)
@@ -102,6 +119,10 @@ def options_among(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments[name] for name in Trainer.__init__.__kwdefaults__ or ()}
 
 
+def named_stream(stream: object) -> int | None:
+    return None if stream is None else stream_handle(stream)
+
+
 class Trainer(Placed):
     """Trains, evaluates and runs a model. It shares the model's parameters, and moves them to `device`.
 
@@ -119,7 +140,9 @@ class Trainer(Placed):
         warmup: Step t of the first `warmup` takes t / warmup of the rate.
         clip_norm: If above 0, the whole gradient is scaled down to at most this length.
         average_decay: If above 0, the decay of a moving average of the weights. See `average`.
-        frozen: What the optimizer leaves alone: parameters such as "2.bias", or layers such as "0".
+        frozen: What the optimizer leaves alone: parameters such as "2.bias", layers such as "0", or all with
+            one ending, such as "*.bias".
+        groups: At most 15. A parameter belongs to the first that names it. The schedule applies to all.
     """
 
     _native: _core.Trainer
@@ -128,7 +151,7 @@ class Trainer(Placed):
         self,
         model: Sequential,
         loss: Loss,
-        optimizer: Optimizer,
+        optimizer: AnyOptimizer,
         *,
         batch: int = 256,
         schedule: Schedule | None = None,
@@ -140,18 +163,20 @@ class Trainer(Placed):
         clip_norm: float = 0.0,
         average_decay: float = 0.0,
         frozen: Sequence[str] = (),
+        groups: Sequence[ParameterGroup] = (),
     ) -> None:
         self._build(model, loss, optimizer, options_among(locals()))
 
-    def _build(self, model: Sequential, loss: Loss, optimizer: Optimizer, options: dict[str, Any]) -> None:
+    def _build(self, model: Sequential, loss: Loss, optimizer: AnyOptimizer, options: dict[str, Any]) -> None:
         native = native_of(model)
+        with model._lock:
+            self._native = _core.Trainer(native, loss, optimizer, options)
+        # The native trainer only borrows a TensorOptimizer from here.
         self._model, self._loss, self._optimizer, self._options = model, loss, optimizer, options
         self._has_fitted = False
         self._columns: list[Any] | None = None  # Those of the frame that it last fitted.
-        with model._lock:
-            self._native = _core.Trainer(native, loss, optimizer, options)
 
-    def _continued(self, optimizer: Optimizer, **changes: Any) -> Trainer:
+    def _continued(self, optimizer: AnyOptimizer, **changes: Any) -> Trainer:
         """A trainer with other settings, which takes over the model and the optimizer's state."""
         with self._model._lock:
             trainer = Trainer(self._model, self._loss, optimizer, **self._options | changes)
@@ -162,7 +187,7 @@ class Trainer(Placed):
         """Compares inputs with those that the model was trained on, and gives the scale to apply."""
         if self._columns is not None and column_names(inputs) not in (None, self._columns):
             warn("the frame's columns differ in name or order from those of fit, and are taken by position")
-        return given if trained == 1 or given != 1 else scale_for(inputs, trained)
+        return scale_for(inputs, given, trained)
 
     def _rows(self, data: Dataset | Array, targets: Array | None, trained: float | None = None) -> _core.Rows:
         rows = as_dataset(data, targets)
@@ -171,7 +196,7 @@ class Trainer(Placed):
         return borrow_rows(rows, scale, isinstance(self._loss, CrossEntropy))
 
     def _inputs(self, data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
-        inputs, given = (data.inputs, data.input_scale) if isinstance(data, Dataset) else (data, 1.0)
+        inputs, given = inputs_and_scale(data)
         return borrow_inputs(inputs, self._scale(inputs, given, self._model.input_scale), output_gradient)
 
     @property
@@ -201,11 +226,12 @@ class Trainer(Placed):
             validation: Evaluated after each epoch, with the moving average of the weights if there is one.
             patience: If above 0, training ends after this many epochs without a lower validation loss, and
                 the model gets back the weights that had the lowest.
-            on_epoch: May call `evaluate` and `predict`, and set `stop`. It may not train, save or load a
-                checkpoint, or pickle the trainer.
+            on_epoch: May call `evaluate`, `predict` and `set_lr`, and set `stop`. It may not train, save or
+                load a checkpoint, or pickle the trainer.
             data_budget: The bytes of GPU memory that rows from the host may take; more are streamed. 0 stands
                 for what the GPU can spare.
         """
+        require_outside_update("fit")
         if isinstance(validation, tuple | list) and len(validation) == 2:
             validation = Dataset(*validation)
         if not isinstance(validation, Dataset | None):
@@ -235,15 +261,92 @@ class Trainer(Placed):
 
         It waits for earlier work if the rows are not on that GPU, if another library has dropped a Tensor
         that it shared, or if 32 steps are queued. An error found on the GPU is raised by a later call;
-        `last_loss` always finds it.
+        `last_loss` always finds it. The update takes in the gradients that `backward` has left.
 
         Args:
             stream: A CUDA stream, or its handle, in whose order the step runs. Give it if you overwrite the
                 rows in place on a stream other than the default one.
         """
-        handle = None if stream is None else stream_handle(stream)
+        require_outside_update("step")
+        handle = named_stream(stream)
         with self._model._lock:
             self._native.step(self._rows(data, targets), handle)
+
+    @overload
+    def backward(
+        self,
+        data: Dataset | Array,
+        targets: Array | None = None,
+        *,
+        input_gradient: Literal[True],
+        stream: object = None,
+    ) -> Tensor: ...
+    @overload
+    def backward(
+        self,
+        data: Dataset | Array,
+        targets: Array | None = None,
+        *,
+        input_gradient: bool = False,
+        stream: object = None,
+    ) -> Tensor | None: ...
+    def backward(
+        self,
+        data: Dataset | Array,
+        targets: Array | None = None,
+        *,
+        input_gradient: bool = False,
+        stream: object = None,
+    ) -> Tensor | None:
+        """Queues a pass in training mode, as `step` does, and adds its gradients to the trainer's.
+
+        Until `apply`, `step` or `clear_gradients`, the trainer refuses to `fit`, and to be saved or pickled.
+
+        Args:
+            input_gradient: Whether to return the loss's gradient by the inputs: [rows, features].
+            stream: As for `step`. Give it also if you use the gradients on that stream.
+        """
+        require_outside_update("backward")
+        handle = named_stream(stream)
+        with self._model._lock:
+            return self._native.backward(self._rows(data, targets), input_gradient, handle)
+
+    def gradients(self) -> dict[str, Tensor]:
+        """Views of the gradient of each parameter that is trained. Writing to them changes what `apply` does.
+
+        They show every later pass too, and keep their memory after the trainer is gone.
+        """
+        with self._model._lock:
+            return self._native.gradients(self._model._native)
+
+    def apply(self, scale: float = 1.0, *, stream: object = None) -> None:
+        """Queues an update by `scale` times the gradients, and clears them.
+
+        After n passes, 1 / n gives their mean. Clipping follows the scaling. `stream` is as for `backward`.
+        """
+        require_outside_update("apply")
+        with self._model._lock:
+            self._native.apply(scale, named_stream(stream))
+
+    def clear_gradients(self, *, stream: object = None) -> None:
+        """Sets the gradients to zero, without an update. `stream` is as for `backward`."""
+        require_outside_update("clear_gradients")
+        with self._model._lock:
+            self._native.clear_gradients(named_stream(stream))
+
+    def set_lr(self, lr: float, group: int | None = None) -> None:
+        """Replaces the optimizer's rate, or that of one of `groups`, from the next update on.
+
+        The schedule still applies. Checkpoints and pickles keep the rates so set.
+        """
+        require_outside_update("set_lr")
+        with self._model._lock:
+            self._native.set_lr(lr, group)
+
+    def lr(self, group: int | None = None) -> float:
+        """The optimizer's rate, or that of one of `groups`, before the schedule."""
+        with self._model._lock:
+            return self._native.lr(group)
 
     def last_loss(self) -> float:
         """Waits for queued steps and gives the loss of the latest, or NaN before the first."""
@@ -299,11 +402,13 @@ class Trainer(Placed):
 
         It is refused inside `on_epoch`: set `stop`, save, and call `fit` again for the epochs that are left.
         """
+        require_outside_update("save_checkpoint")
         with self._model._lock:
             self._native.save_checkpoint(_files.checked(path))
 
     def load_checkpoint(self, path: PathLike) -> None:
         """Puts the trainer, on any device and executor, where the saved one was."""
+        require_outside_update("load_checkpoint")
         with self._model._lock:
             self._native.load_checkpoint(_files.existing(path))
 

@@ -50,6 +50,21 @@ class WithGil {
   WithGil& operator=(const WithGil&) = delete;
 };
 
+/// For code that the library calls, perhaps on a thread that Python has never seen.
+class WithGilOnAnyThread {
+ public:
+  WithGilOnAnyThread() {
+    while (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) pause();
+    state_ = or_park(PyGILState_Ensure);
+  }
+  ~WithGilOnAnyThread() { or_park(PyGILState_Release, state_); }
+  WithGilOnAnyThread(const WithGilOnAnyThread&) = delete;
+  WithGilOnAnyThread& operator=(const WithGilOnAnyThread&) = delete;
+
+ private:
+  PyGILState_STATE state_;
+};
+
 /// For a binding that runs wholly without the GIL.
 using Released = nanobind::call_guard<WithoutGil>;
 

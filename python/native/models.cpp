@@ -52,6 +52,17 @@ nb::dict parameters_of(const Sequential& model) {
   return named;
 }
 
+nb::object outputs_of(const Sequential& model, const nb::tuple& data) {
+  const BorrowedRows borrowed(data);
+  const Dataset& rows = borrowed.rows;
+  // Every layer that fixes a model's width has a parameter.
+  const Device device = released([&] { return model.parameters().at(0).value.device(); });
+  return tensor_object(finished(device, [&] {
+    require_finite(rows);
+    return model(rows.inputs, rows.input_scale);
+  }));
+}
+
 nb::object mnist(const path& directory, const path& sample) {
   const Mnist digits = released([&] { return load_mnist({.directory = directory, .sample = sample}); });
   const auto rows = [](const Dataset& data) {
@@ -79,6 +90,8 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("input_scale", &Sequential::input_scale)
       .def_prop_ro("has_parameters", &Sequential::has_parameters)
       .def("summary", [](const Sequential& self) { return (std::ostringstream() << self).str(); })
+      .def("as_layer", [](const Sequential& self) { return AnyLayer(self); })
+      .def("outputs", outputs_of)
       .def("parameters", parameters_of)
       .def("clone", &Sequential::clone, Released())
       .def("initialize",

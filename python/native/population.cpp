@@ -68,7 +68,7 @@ void bind_population(nb::module_& module) {
           [](Population* self, const Sequential& architecture, nb::handle loss, nb::handle optimizer,
              const nb::list& members, const nb::dict& options) {
             const Loss own_loss = loss_of(loss);
-            const Optimizer own_optimizer = optimizer_of(optimizer);
+            const AnyOptimizer own_optimizer = optimizer_of(optimizer);
             const std::vector<Member> own_members = members_of(members);
             const TrainerOptions own_options = options_of(options);
             released([&] {

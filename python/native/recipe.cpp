@@ -1,10 +1,13 @@
 #include "recipe.hpp"
 
+#include "tensor_optimizer.hpp"
+
 namespace hl::python {
 namespace {
 
 bool is_a(nb::handle object, const char* name) {
-  return nb::isinstance(object, nb::module_::import_("hotloop").attr(name));
+  const nb::object kind = nb::getattr(nb::module_::import_("hotloop"), name, nb::none());
+  return !kind.is_none() && nb::isinstance(object, kind);
 }
 
 [[noreturn]] void refuse(nb::handle object, const char* wanted) {
@@ -16,10 +19,48 @@ std::int64_t whole(nb::handle object, const char* name) {
   return convert<std::int64_t>(object.attr(name), name);
 }
 
-template <class Kind>
-Kind adam_of(nb::handle own) {
-  return {number(own, "lr"), number(own, "beta1"), number(own, "beta2"), number(own, "eps"),
-          number(own, "weight_decay")};
+/// The alternative that detail::named calls as the object's class is called, with the object's fields.
+template <class Variant, std::size_t Index = 0>
+Variant alternative_of(nb::handle object, const char* wanted) {
+  if constexpr (Index == std::variant_size_v<Variant>) {
+    refuse(object, wanted);
+  } else {
+    using Kind = std::variant_alternative_t<Index, Variant>;
+    if constexpr (requires(Kind own) { detail::named(own); }) {
+      Kind own;
+      if (const detail::Named named = detail::named(own); is_a(object, named.name)) {
+        for (const auto& [name, field] : named.fields)
+          std::visit([&, key = name]<class T>(T* value) { *value = convert<T>(object.attr(key), key); },
+                     field);
+        return own;
+      }
+    }
+    return alternative_of<Variant, Index + 1>(object, wanted);
+  }
+}
+
+Muon muon_of(nb::handle own) {
+  return Muon({.lr = number(own, "lr"),
+               .weight_decay = number(own, "weight_decay"),
+               .momentum = number(own, "momentum"),
+               .nesterov = convert<bool>(own.attr("nesterov"), "nesterov"),
+               .iterations = convert<int>(own.attr("iterations"), "iterations"),
+               .match_adamw = convert<bool>(own.attr("match_adamw"), "match_adamw"),
+               .except = convert<std::vector<std::string>>(own.attr("except_"), "except_")});
+}
+
+std::vector<ParameterGroup> groups_of(nb::handle given) {
+  std::vector<ParameterGroup> groups;
+  if (given.is_none()) return groups;
+  for (const nb::object& one : convert<std::vector<nb::object>>(given, "groups")) {
+    if (!is_a(one, "ParameterGroup")) refuse(one, "a hotloop.ParameterGroup among the groups");
+    const Fields fields = Fields::of(one);
+    ParameterGroup& group = groups.emplace_back();
+    fields.read("parameters", group.parameters);
+    fields.read("lr", group.lr);
+    fields.read("weight_decay", group.weight_decay);
+  }
+  return groups;
 }
 
 Schedule schedule_of(nb::handle own) {
@@ -40,26 +81,16 @@ Loss loss_of(nb::handle loss) {
     Fields::of(loss).read("class_weights", own.class_weights);
     return own;
   }
-  if (is_a(loss, "MSE")) return MSE{};
-  if (is_a(loss, "L1")) return L1{};
-  if (is_a(loss, "Huber")) return Huber{number(loss, "delta")};
-  if (is_a(loss, "BinaryCrossEntropy")) return BinaryCrossEntropy{number(loss, "positive_weight")};
-  if (is_a(loss, "GivenGradient")) return GivenGradient{};
-  refuse(loss, "a loss, such as hotloop.MSE()");
+  return alternative_of<Loss>(loss, "a loss, such as hotloop.MSE()");
 }
 
-Optimizer optimizer_of(nb::handle optimizer) {
-  if (is_a(optimizer, "Adam")) return adam_of<Adam>(optimizer);
-  if (is_a(optimizer, "AdamW")) return adam_of<AdamW>(optimizer);
-  if (is_a(optimizer, "SGD")) {
-    return SGD{number(optimizer, "lr"), number(optimizer, "momentum"), number(optimizer, "weight_decay"),
-               convert<bool>(optimizer.attr("nesterov"), "nesterov")};
-  }
-  if (is_a(optimizer, "RMSprop")) {
-    return RMSprop{number(optimizer, "lr"), number(optimizer, "alpha"), number(optimizer, "eps"),
-                   number(optimizer, "weight_decay"), number(optimizer, "momentum")};
-  }
-  refuse(optimizer, "an optimizer, such as hotloop.Adam()");
+AnyOptimizer optimizer_of(nb::handle optimizer) {
+  if (is_a(optimizer, "Muon")) return muon_of(optimizer);
+  if (!is_a(optimizer, "TensorOptimizer"))
+    return alternative_of<Optimizer>(optimizer, "an optimizer, such as hotloop.Adam()");
+  return tensor_optimizer_of(
+      optimizer, alternative_of<Optimizer>(optimizer.attr("rest"),
+                                           "an elementwise optimizer, such as hotloop.AdamW(), as rest"));
 }
 
 TrainerOptions options_of(const nb::dict& options) {
@@ -75,6 +106,7 @@ TrainerOptions options_of(const nb::dict& options) {
   fields.read("clip_norm", own.clip_norm);
   fields.read("average_decay", own.average_decay);
   fields.read("frozen", own.frozen);
+  own.groups = groups_of(fields["groups"]);
   return own;
 }
 

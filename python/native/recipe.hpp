@@ -7,7 +7,7 @@
 namespace hl::python {
 
 Loss loss_of(nb::handle loss);
-Optimizer optimizer_of(nb::handle optimizer);
+AnyOptimizer optimizer_of(nb::handle optimizer);
 TrainerOptions options_of(const nb::dict& options);
 
 nb::object object_of(const Metrics& metrics);

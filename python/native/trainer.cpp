@@ -41,25 +41,77 @@ nb::object fit(Trainer& trainer, const nb::tuple& data, const nb::dict& settings
               result.stopped, object_of(result.best));
 }
 
-void step(Trainer& trainer, const nb::tuple& data, std::optional<std::uintptr_t> stream) {
-  const Device device = trainer.device();
+/// A cudaStream_t as a number, if the caller named one.
+using NamedStream = std::optional<std::uintptr_t>;
+
+/// Runs `work` without the GIL, and does not wait for what it queues, which takes its turn in `stream`.
+template <class Work>
+void queue(Device device, NamedStream stream, Work work) {
+  const WithoutGil release;
+  free_retired();
+  const Stream own = Stream::current(device);
+  if (stream) own.wait_for(stream_of(*stream, device));
+  work();
+  if (stream) stream_of(*stream, device).wait_for(own);
+}
+
+/// The same for work on a batch, whose arrays are held until it has run.
+template <class Work>
+void queue_on(const nb::tuple& data, Device device, NamedStream stream, Work work) {
   auto batch = std::make_unique<BorrowedRows>(data);
   const Dataset rows = batch->rows;
   nb::capsule owner(batch.release(), [](void* own) noexcept { delete static_cast<BorrowedRows*>(own); });
   try {
-    const WithoutGil release;
-    free_retired();
-    // A look at rows on a GPU would wait for it. There, the step itself notices a loss that is not finite.
-    if (rows.inputs.device().is_cpu()) require_finite(rows);
-    const Stream own = Stream::current(device);
-    if (stream) own.wait_for(stream_of(*stream, device));
-    trainer.step(rows.to(device));
-    if (stream) stream_of(*stream, device).wait_for(own);
+    queue(device, stream, [&] {
+      // A look at rows on a GPU would wait for it. There, the step itself notices a loss that is not finite.
+      if (rows.inputs.device().is_cpu()) require_finite(rows);
+      work(rows.to(device));
+    });
   } catch (...) {
     hold_while_queued(owner, device);
     throw;
   }
   hold_while_queued(std::move(owner), device);
+}
+
+void step(Trainer& trainer, const nb::tuple& data, NamedStream stream) {
+  queue_on(data, trainer.device(), stream, [&](const Dataset& rows) { trainer.step(rows); });
+}
+
+nb::object backward(Trainer& trainer, const nb::tuple& data, nb::handle input_gradient, NamedStream stream) {
+  const BackwardOptions options{convert<bool>(input_gradient, "input_gradient")};
+  Tensor gradient;
+  queue_on(data, trainer.device(), stream,
+           [&](const Dataset& rows) { gradient = trainer.backward(rows, options); });
+  return gradient.defined() ? tensor_object(std::move(gradient)) : nb::none();
+}
+
+void apply_gradients(Trainer& trainer, nb::handle scale, NamedStream stream) {
+  const auto factor = convert<double>(scale, "scale");
+  queue(trainer.device(), stream, [&] { trainer.apply(factor); });
+}
+
+void clear_gradients(Trainer& trainer, NamedStream stream) {
+  queue(trainer.device(), stream, [&] { trainer.clear_gradients(); });
+}
+
+/// In the order of the model's parameters.
+nb::dict gradients_of(Trainer& trainer, const Sequential& model) {
+  const auto gradients = released([&] { return trainer.gradients(); });
+  nb::dict named;
+  for (const Parameter& parameter : released([&] { return model.parameters(); })) {
+    if (const auto found = gradients.find(parameter.name); found != gradients.end())
+      named[parameter.name.c_str()] = tensor_object(found->second);
+  }
+  return named;
+}
+
+std::optional<std::int64_t> group_of(nb::handle group) {
+  return convert<std::optional<std::int64_t>>(group, "group");
+}
+
+void set_lr(Trainer& trainer, nb::handle lr, nb::handle group) {
+  released([&, rate = convert<double>(lr, "lr"), index = group_of(group)] { trainer.set_lr(rate, index); });
 }
 
 /// For the methods that take no input scale.
@@ -106,13 +158,21 @@ void bind_trainer(nb::module_& module) {
           [](Trainer* self, const Sequential& model, nb::handle loss, nb::handle optimizer,
              const nb::dict& options) {
             const Loss own_loss = loss_of(loss);
-            const Optimizer own_optimizer = optimizer_of(optimizer);
+            const AnyOptimizer own_optimizer = optimizer_of(optimizer);
             const TrainerOptions own_options = options_of(options);
             released([&] { new (self) Trainer(model, own_loss, own_optimizer, own_options); });
           },
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("fit", fit)
       .def("step", step, nb::arg(), nb::arg().none())
+      .def("backward", backward, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("gradients", gradients_of)
+      .def("apply", apply_gradients, nb::arg().none(), nb::arg().none())
+      .def("clear_gradients", clear_gradients, nb::arg().none())
+      .def("set_lr", set_lr, nb::arg().none(), nb::arg().none())
+      .def(
+          "lr", [](const Trainer& self, nb::handle group) { return self.lr(group_of(group)); },
+          nb::arg().none())
       .def("last_loss", waiting(&Trainer::last_loss))
       .def("steps", waiting(&Trainer::steps))
       .def("epochs", waiting(&Trainer::epochs))

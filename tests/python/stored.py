@@ -33,7 +33,14 @@ def objects():
     classifier = hl.MLPClassifier((4,), **settings)
     regressor = hl.MLPRegressor((4,), solver="sgd", warm_start=True, **settings)
     table = hl.train_table(FRAME.assign(name=NAMES), "name", hidden=[4], epochs=2, device="cpu")
+    encoder = hl.Sequential(hl.Linear(3, 4), hl.Tanh())
+    nested = hl.Sequential(encoder, hl.Residual(hl.Sequential(hl.Linear(4, 4))), hl.Linear(4, 3))
+    groups = [hl.ParameterGroup(["0"], lr=0.01), hl.ParameterGroup(["*.bias"], weight_decay=0.0)]
+    muon = hl.Trainer(nested, hl.CrossEntropy(), hl.Muon(0.05), batch=8, groups=groups, device="cpu")
+    muon.fit(X, Y)
+    muon.set_lr(0.02, group=0)
     return {
+        "muon-trainer": muon,
         "classifier": classifier.partial_fit(FRAME, NAMES, classes=NAMES),
         "regressor": regressor.partial_fit(X, X[:, :2]),
         "trainer": trainer,

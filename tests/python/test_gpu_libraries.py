@@ -343,6 +343,93 @@ def test_a_step_waits_before_it_frees_dropped_predictions(torch):
     assert side.query()
 
 
+def test_their_arrays_go_through_backward_and_a_model(library):
+    ours, theirs = classifier("cuda", batch=256), classifier("cuda", batch=256)
+    inputs = library.upload(X)
+    expected = ours.backward(X, Y, input_gradient=True)
+    gradient = theirs.backward(inputs, library.upload(Y), input_gradient=True)
+    assert_array_equal(library.download(library.from_dlpack(gradient)), expected)
+    assert_array_equal(theirs.model(inputs), ours.model(X))
+
+    shared = library.from_dlpack(theirs.gradients()["0.weight"])
+    del theirs
+    gc.collect()
+    classifier("cuda").gradients()  # It would take the memory if that had been freed.
+    assert_array_equal(library.download(shared), ours.gradients()["0.weight"])
+
+
+@pytest.mark.parametrize(
+    ("wrap", "expected"), [(lambda array: array, 8.0), (Unordered, 4.0)], ids=["ordered", "control"]
+)
+def test_pytorch_waits_for_our_gradients(torch, wrap, expected):
+    trainer, ones, side = adder(), ones_for(torch), torch.cuda.Stream()
+    gradient, seen, kept = trainer.gradients()["0.weight"], torch.zeros(1, 8, device="cuda"), []
+    for delay in (1, DELAY):
+        torch.cuda.synchronize()
+        torch.cuda._sleep(delay)
+        trainer.backward(*ones)
+        with torch.cuda.stream(side):
+            kept.append(torch.from_dlpack(wrap(gradient)))
+            seen.copy_(kept[-1])
+        torch.cuda.synchronize()
+    assert_array_equal(seen.cpu(), np.full((1, 8), expected))
+
+
+@pytest.mark.parametrize(
+    ("names_stream", "expected"), [(True, -8.0), (False, -4.0)], ids=["ordered", "control"]
+)
+def test_apply_on_a_stream_comes_after_a_write_to_the_gradients(torch, names_stream, expected):
+    trainer, ones, side = adder(), ones_for(torch), torch.cuda.Stream()
+    shared = torch.from_dlpack(trainer.gradients()["0.weight"])
+    for delay in (1, DELAY):
+        before = first_weight(trainer)
+        trainer.backward(*ones, stream=side)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(delay)
+            shared.mul_(2.0)
+        trainer.apply(stream=side if names_stream else None)
+        torch.cuda.synchronize()
+        trainer.clear_gradients()
+    assert first_weight(trainer) - before == expected
+
+
+def test_a_queued_pass_keeps_its_rows_alive_and_does_not_wait(torch):
+    trainer, side = adder(), torch.cuda.Stream()
+    for delay in (1, DELAY):
+        with torch.cuda.stream(side):
+            ones = ones_for(torch)
+        torch.cuda.synchronize()
+        torch.cuda._sleep(delay)
+        trainer.backward(*ones)
+        trainer.apply()
+        is_queued = not torch.cuda.default_stream().query()
+        del ones
+        with torch.cuda.stream(side):  # PyTorch would hand out the same memory again.
+            zeros = [torch.zeros(4, 8, device="cuda") for _ in range(8)]
+        torch.cuda.synchronize()
+        del zeros
+    assert (first_weight(trainer), is_queued) == (-7.0, True)
+
+
+def test_we_wait_for_an_optimizer_that_works_on_a_stream_of_pytorch(torch):
+    side, kept = torch.cuda.Stream(), []
+
+    class Late(hl.TensorOptimizer):
+        def update(self, parameter):
+            with torch.cuda.stream(side):
+                weight, gradient = torch.from_dlpack(parameter.weight), torch.from_dlpack(parameter.gradient)
+                torch.cuda._sleep(DELAY)
+                weight.sub_(gradient, alpha=parameter.lr)
+            kept.append((weight, gradient))  # Dropping them would also make hotloop wait.
+
+    trainer = hl.Trainer(
+        adder().model, hl.GivenGradient(), Late(hl.SGD(1.0)), device="cuda", precision="fp32"
+    )
+    for _ in range(2):
+        trainer.step(*ones_for(torch))
+    assert (first_weight(trainer), trainer.executor) == (-7.0, "eager")
+
+
 def test_trainers_in_threads_do_not_disturb_each_other():
     results = {}
     threads = [threading.Thread(target=lambda i=i: results.update({i: trained_on(X, Y)})) for i in range(3)]

@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 import pickle
 
@@ -18,7 +19,7 @@ def test_importing_and_training_on_the_cpu_load_nothing_heavy():
     assert run_python(source) == "[] []\n"
 
 
-@pytest.mark.parametrize("name", sorted(set(hl.__all__) - {"Loss", "Optimizer", "Schedule"}))
+@pytest.mark.parametrize("name", sorted(set(hl.__all__) - {"AnyOptimizer", "Loss", "Optimizer", "Schedule"}))
 def test_all_that_is_public_has_a_docstring(name):
     value = getattr(hl, name)
     assert value.__doc__
@@ -28,6 +29,12 @@ def test_all_that_is_public_has_a_docstring(name):
         key: own for key, own in members if key[0] != "_" and isinstance(own, property | type(run_python))
     }
     assert [key for key, own in methods.items() if not own.__doc__] == []
+
+
+@pytest.mark.parametrize("module", [hl._layers, hl._recipe])
+def test_every_layer_loss_and_optimizer_is_public(module):
+    defined = {name for name, value in vars(module).items() if dataclasses.is_dataclass(value)}
+    assert defined - {"Initializer"} <= set(hl.__all__)
 
 
 def test_pickles_name_no_private_module():
