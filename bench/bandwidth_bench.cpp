@@ -88,13 +88,9 @@ void time_all() {
 
   const Tensor slots = Tensor::zeros({2, a.numel()});
   const Tensor state = Tensor::zeros({sizeof(math::StepState)}, DType::U8);
-  const Tensor treatments =
-      Tensor::zeros({a.numel() / math::Treatment::kBlock, sizeof(math::Treatment)}, DType::U8);
-  treatments.slice(1, 0, 1).fill(math::Treatment::Elementwise);
   const auto update = [&](const hl::AnyRule& rule) {
     ops::update(rule,
-                {static_cast<math::StepState*>(state.raw_data()),
-                 static_cast<math::Treatment*>(treatments.raw_data()), a.numel(), a.data<float>(), false,
+                {static_cast<math::StepState*>(state.raw_data()), nullptr, a.numel(), a.data<float>(), false,
                  b.data<float>(), slots.data<float>(), a.numel(), nullptr,
                  static_cast<math::Bf16*>(rounded.raw_data())},
                 a.device());

@@ -17,6 +17,7 @@ set(core_tests fused graph kernels layers math support tensor train)
 list(TRANSFORM core_tests APPEND /*_test.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS ${core_tests})
 hotloop_test_program(hotloop-tests ${test_sources})
+target_link_libraries(hotloop-tests PRIVATE hotloop_graph_headers)  # For graph/ alone.
 
 if(HOTLOOP_PROGRAMS)
   # These fail unless their loss falls a hundredfold.

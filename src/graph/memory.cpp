@@ -21,7 +21,8 @@ namespace {
 /// Hands out offsets: each is the first gap that is large enough.
 class Arena {
  public:
-  std::int64_t take(std::int64_t bytes) {
+  /// What is `untouched` shares with nothing that came before.
+  std::int64_t take(std::int64_t bytes, bool untouched) {
     constexpr std::int64_t kAlignment = 256;
     bytes = math::round_up<std::int64_t>(std::max<std::int64_t>(bytes, 1), kAlignment);
     std::int64_t offset = 0;
@@ -29,6 +30,7 @@ class Arena {
       if (begin - offset >= bytes) break;
       offset = end;
     }
+    if (untouched) offset = bytes_;
     alive_[offset] = checked_count("Trainer", {offset + bytes});
     bytes_ = std::max(bytes_, offset + bytes);
     return offset;
@@ -42,8 +44,9 @@ class Arena {
 };
 
 struct Lifetime {
-  std::size_t birth;  ///< 0 is before the first node, and i + 1 is node i.
+  std::size_t birth;  ///< The first node that uses the value, and the last.
   std::size_t death;
+  bool is_fed;  ///< The caller writes it before the first node.
   Shape shape;
   DType dtype;
   std::int64_t offset = 0;
@@ -51,18 +54,19 @@ struct Lifetime {
 
 std::map<Value, Lifetime> lifetimes(const Graph& graph, const Frame& frame, const MemoryOptions& options) {
   std::map<Value, Lifetime> result;
-  const auto touch = [&](Value value, std::size_t birth, std::size_t now) {
+  const auto touch = [&](Value value, std::size_t now, bool reads) {
     if (value == 0 || frame.tensors[value].defined()) return;
     Type type = graph.types[value];
     std::ranges::replace(type.shape, kRows, options.rows);
-    result.try_emplace(value, Lifetime{birth, now, type.shape, type.dtype.value_or(options.compute_type)})
+    result
+        .try_emplace(value, Lifetime{now, now, reads, type.shape, type.dtype.value_or(options.compute_type)})
         .first->second.death = now;
   };
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-    for (const Value value : graph.nodes[i].inputs) touch(value, 0, i + 1);
-    for (const Value value : graph.nodes[i].outputs) touch(value, i + 1, i + 1);
+    for (const Value value : graph.nodes[i].inputs) touch(value, i, /*reads=*/true);
+    for (const Value value : graph.nodes[i].outputs) touch(value, i, /*reads=*/false);
   }
-  for (const Value value : options.results) touch(value, 0, graph.nodes.size());
+  for (const Value value : options.results) touch(value, graph.nodes.size(), /*reads=*/true);
   return result;
 }
 
@@ -79,7 +83,7 @@ void allocate(const Graph& graph, Frame& frame, const MemoryOptions& options) {
   Arena arena;
   for (std::size_t now = 0; now < born.size(); ++now) {
     for (Lifetime* own : born[now])
-      own->offset = arena.take(checked_count("Trainer", own->shape) * size_of(own->dtype));
+      own->offset = arena.take(checked_count("Trainer", own->shape) * size_of(own->dtype), own->is_fed);
     for (const Lifetime* own : dying[now]) arena.release(own->offset);
   }
 

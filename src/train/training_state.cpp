@@ -19,6 +19,11 @@ Tensor host_memory(Shape shape, DType dtype, Device device) {
 }
 
 Tensor treatments_by_block(const ModelStorage& model, const Settings& settings) {
+  // Looking a treatment up costs a small model's update a trip to memory.
+  const auto is_usual = [](math::Treatment own) {
+    return own.kind == math::Treatment::Elementwise && own.group == 0;
+  };
+  if (std::ranges::all_of(settings.treatments, is_usual)) return {};
   std::vector<math::Treatment> blocks;
   for (std::size_t i = 0; i < model.slots.size(); ++i)
     blocks.resize(static_cast<std::size_t>(model.slots[i].end() / math::Treatment::kBlock),

@@ -33,7 +33,7 @@ class TrainingState {
   [[nodiscard]] Noise noise() const {
     return {settings_.noise_seed(), reinterpret_cast<const std::int64_t*>(&step_state()->passes)};
   }
-  /// Likewise; one for each block of the flat buffers.
+  /// Likewise. See rows::FlatParameters.
   [[nodiscard]] const math::Treatment* treatments() const {
     return static_cast<const math::Treatment*>(treatments_.raw_data());
   }

@@ -42,7 +42,7 @@ rows::FlatParameters Updater::flat(const Tensor& gradients, std::int64_t offset)
   const std::int64_t stride = state_.model().count;
   float* slots = state_.slots().data<float>() + offset;
   return {.state = state_.step_state(),
-          .treatments = state_.treatments() + offset / kBlock,
+          .treatments = state_.treatments() == nullptr ? nullptr : state_.treatments() + offset / kBlock,
           .count = gradients.numel(),
           .gradients = gradients.data<float>(),
           .collected = false,
@@ -82,8 +82,9 @@ void Updater::apply_collected(const math::Batching& batching, float scale) const
 }
 
 void Updater::update_all(const Record& record, const Tensor& gradients) const {
-  rows::run(settings_.device, lengths_.numel(), kBlock,
-            rows::SquaredLengths{state_.treatments(), gradients.data<float>(), lengths_.data<float>()});
+  rows::FlatParameters all = flat(gradients, 0);
+  all.collected = record.collected;
+  rows::run(settings_.device, lengths_.numel(), kBlock, rows::SquaredLengths{all, lengths_.data<float>()});
   const Tensor counts =
       Tensor::wrap(state_.step_state(), {sizeof(math::StepState)}, DType::U8, settings_.device);
   const Tensor before = runs_on_host(settings_) ? counts.clone() : Tensor();
@@ -94,8 +95,6 @@ void Updater::update_all(const Record& record, const Tensor& gradients) const {
     if (before.defined()) counts.copy_from(before);
     throw;
   }
-  rows::FlatParameters all = flat(gradients, 0);
-  all.collected = record.collected;
   ops::update(settings_.rule, all, settings_.device);
 }
 
@@ -135,7 +134,11 @@ void Updater::follow_tensor_rule(const Tensor& gradients) const {
         rows::run_on_elements(kept[s],
                               rows::Commit{step, copy.state[s].data<float>(), kept[s].data<float>()});
     };
-    runs_on_host(settings_) ? commits.push_back(commit) : commit();
+    if (runs_on_host(settings_)) {
+      commits.emplace_back(commit);
+    } else {
+      commit();
+    }
   }
   for (const auto& commit : commits) commit();
 }

@@ -78,13 +78,12 @@ void run(const RecordJob& job) {
 void run(const UpdateJob& job) {
   if (job.flat.state->fault != math::Fault::None) return;
   constexpr i64 kBlock = math::Treatment::kBlock;
-  const math::Treatment* treatments = job.flat.treatments;
   parallel_for(job.flat.count, kGrain, [&](i64 begin, i64 end) {
     const FlushDenormals flush;
     for (i64 next = begin; begin < end; begin = next) {
-      const math::Treatment own = treatments[begin / kBlock];
-      while (next < end && treatments[next / kBlock].kind == own.kind &&
-             treatments[next / kBlock].group == own.group)
+      const math::Treatment own = job.flat.treatment(begin / kBlock);
+      while (next < end && job.flat.treatment(next / kBlock).kind == own.kind &&
+             job.flat.treatment(next / kBlock).group == own.group)
         next = std::min(end, (next / kBlock + 1) * kBlock);
       treat(job, own, begin, next);
     }

@@ -14,7 +14,7 @@ __device__ __forceinline__ void update_pack(const Rule& rule, const rows::FlatPa
   constexpr int kPack = kFullPack<float>;
   const math::i64 first = (math::i64{blockIdx.x} * blockDim.x + threadIdx.x) * kPack;
   // The treatments never change, so they need not wait.
-  const Treatment treatment = first < flat.count ? flat.treatments[first / Treatment::kBlock] : Treatment{};
+  const Treatment treatment = first < flat.count ? flat.treatment(first / Treatment::kBlock) : Treatment{};
   // In this order, so that a kernel which starts beside this one knows that all earlier ones have ended.
   wait_for_previous_kernels();
   let_next_kernel_start();

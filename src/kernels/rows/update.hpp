@@ -11,7 +11,7 @@ namespace hl::rows {
 /// gradients go on to the end of one.
 struct FlatParameters {
   const math::StepState* state;
-  const math::Treatment* treatments;  ///< One for each block.
+  const math::Treatment* treatments;  ///< One for each block; null if all are elementwise, in group 0.
   i64 count;
   float* gradients;
   /// The gradients are the sums that Collect made. An update then clears them.
@@ -21,6 +21,10 @@ struct FlatParameters {
   i64 slot_stride;
   float* average;       ///< May be null.
   math::Bf16* rounded;  ///< Receives a copy of the weights; may be null.
+
+  [[nodiscard]] HL_FUNCTION math::Treatment treatment(i64 block) const {
+    return treatments != nullptr ? treatments[block] : math::Treatment{math::Treatment::Elementwise, 0};
+  }
 };
 
 /// Adds a pass's gradients to their sums, and gives tracked parameters their next values, unless the pass has
@@ -31,7 +35,7 @@ struct Collect {
 
   HL_FUNCTION void operator()(i64 block, const Group& group) const {
     if (flat.state->fault != math::Fault::None) return;
-    const math::Treatment treatment = flat.treatments[block];
+    const math::Treatment treatment = flat.treatment(block);
     const float scale = flat.state->gradient_scale;
     group.for_columns(block, [&](i64 /*column*/, i64 at) {
       if (at >= flat.count) return;
@@ -43,15 +47,14 @@ struct Collect {
 
 /// The first stage of the gradient's length.
 struct SquaredLengths {
-  const math::Treatment* treatments;
-  const float* gradients;
+  FlatParameters flat;
   float* lengths;
 
   HL_FUNCTION void operator()(i64 block, const Group& group) const {
     math::RowSums sum{};
-    if (treatments[block].is_trained())
-      group.for_columns(block,
-                        [&](i64 /*column*/, i64 at) { sum.first += math::checked_square(gradients[at]); });
+    if (flat.treatment(block).is_trained())
+      group.for_columns(
+          block, [&](i64 /*column*/, i64 at) { sum.first += math::checked_square(flat.gradients[at]); });
     sum = group.combine(sum);
     if (group.lane == 0) lengths[block] = sum.first;
   }
