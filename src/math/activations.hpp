@@ -10,21 +10,21 @@ namespace hl::math {
 struct ReLU {
   static constexpr const char* kName = "ReLU";
   static constexpr bool kDerivativeFromOutput = true;
-  HL_FUNCTION static auto value(auto x) { return rectified(x); }
+  HL_FUNCTION static auto value(const auto& x) { return rectified(x); }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return y > 0.0F ? 1.0F : 0.0F; }
 };
 
 struct Sigmoid {
   static constexpr const char* kName = "Sigmoid";
   static constexpr bool kDerivativeFromOutput = true;
-  HL_FUNCTION static auto value(auto x) { return logistic(x); }
+  HL_FUNCTION static auto value(const auto& x) { return logistic(x); }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return y * (1.0F - y); }
 };
 
 struct Tanh {
   static constexpr const char* kName = "Tanh";
   static constexpr bool kDerivativeFromOutput = true;
-  HL_FUNCTION static auto value(auto x) { return hyperbolic_tangent(x); }
+  HL_FUNCTION static auto value(const auto& x) { return hyperbolic_tangent(x); }
   HL_FUNCTION static float derivative(float /*x*/, float y) { return 1.0F - y * y; }
 };
 
@@ -33,7 +33,7 @@ struct LeakyReLU {
   static constexpr bool kDerivativeFromOutput = true;
   static constexpr Setting kSettings[] = {{"the slope", Setting::NotNegative}};
   float slope;
-  [[nodiscard]] HL_FUNCTION auto value(auto x) const { return if_positive(x, x, slope * x); }
+  [[nodiscard]] HL_FUNCTION auto value(const auto& x) const { return if_positive(x, x, slope * x); }
   [[nodiscard]] HL_FUNCTION float derivative(float /*x*/, float y) const { return y > 0.0F ? 1.0F : slope; }
 };
 
@@ -42,7 +42,7 @@ struct ELU {
   static constexpr bool kDerivativeFromOutput = true;
   static constexpr Setting kSettings[] = {{"alpha", Setting::Positive}};
   float alpha;
-  [[nodiscard]] HL_FUNCTION auto value(auto x) const {
+  [[nodiscard]] HL_FUNCTION auto value(const auto& x) const {
     return if_positive(x, x, alpha * exponential_minus_one(x));
   }
   [[nodiscard]] HL_FUNCTION float derivative(float /*x*/, float y) const {
@@ -53,8 +53,10 @@ struct ELU {
 struct GELU {
   static constexpr const char* kName = "GELU";
   static constexpr bool kDerivativeFromOutput = false;
-  HL_FUNCTION static auto normal_below(auto x) { return 0.5F + 0.5F * error_function(0.70710678F * x); }
-  HL_FUNCTION static auto value(auto x) { return x * normal_below(x); }
+  HL_FUNCTION static auto normal_below(const auto& x) {
+    return 0.5F + 0.5F * error_function(0.70710678F * x);
+  }
+  HL_FUNCTION static auto value(const auto& x) { return x * normal_below(x); }
   HL_FUNCTION static float derivative(float x, float /*y*/) {
     return normal_below(x) + 0.39894228F * x * exponential(-0.5F * x * x);
   }
@@ -66,8 +68,8 @@ struct GELUTanh {
   static constexpr bool kDerivativeFromOutput = false;
   static constexpr float kLinear = 1.59576912F;
   static constexpr float kCubic = kLinear * 0.044715F;
-  HL_FUNCTION static auto gate(auto x) { return logistic(x * (kLinear + kCubic * x * x)); }
-  HL_FUNCTION static auto value(auto x) { return x * gate(x); }
+  HL_FUNCTION static auto gate(const auto& x) { return logistic(x * (kLinear + kCubic * x * x)); }
+  HL_FUNCTION static auto value(const auto& x) { return x * gate(x); }
   HL_FUNCTION static float derivative(float x, float /*y*/) {
     const float open = gate(x);
     return open + open * (1.0F - open) * x * (kLinear + 3.0F * kCubic * at_most(x * x, 1e4F));
@@ -77,7 +79,7 @@ struct GELUTanh {
 struct SiLU {
   static constexpr const char* kName = "SiLU";
   static constexpr bool kDerivativeFromOutput = false;
-  HL_FUNCTION static auto value(auto x) { return x * logistic(x); }
+  HL_FUNCTION static auto value(const auto& x) { return x * logistic(x); }
   HL_FUNCTION static float derivative(float x, float /*y*/) {
     const float open = logistic(x);
     return open + open * (1.0F - open) * x;
@@ -89,7 +91,7 @@ struct Softplus {
   static constexpr bool kDerivativeFromOutput = false;
   static constexpr Setting kSettings[] = {{"beta", Setting::Positive}};
   float beta;
-  [[nodiscard]] HL_FUNCTION auto value(auto x) const {
+  [[nodiscard]] HL_FUNCTION auto value(const auto& x) const {
     return rectified(x) + log_of_one_plus(exponential(-magnitude(beta * x))) * reciprocal(beta);
   }
   [[nodiscard]] HL_FUNCTION float derivative(float x, float /*y*/) const { return logistic(beta * x); }
@@ -99,12 +101,12 @@ struct Mish {
   static constexpr const char* kName = "Mish";
   static constexpr bool kDerivativeFromOutput = false;
   /// tanh(softplus(x)), with one exponential.
-  HL_FUNCTION static auto gate(auto x) {
+  HL_FUNCTION static auto gate(const auto& x) {
     const auto e = exponential(at_most(x, 20.0F));
     const auto product = e * (e + 2.0F);
     return product * reciprocal(product + 2.0F);
   }
-  HL_FUNCTION static auto value(auto x) { return x * gate(x); }
+  HL_FUNCTION static auto value(const auto& x) { return x * gate(x); }
   HL_FUNCTION static float derivative(float x, float /*y*/) {
     const float open = gate(x);
     return open + at_most(x, 20.0F) * (1.0F - open * open) * logistic(x);
@@ -116,7 +118,7 @@ struct Sine {
   static constexpr bool kDerivativeFromOutput = false;
   static constexpr Setting kSettings[] = {{"the frequency", Setting::Positive}};
   float frequency;
-  [[nodiscard]] HL_FUNCTION auto value(auto x) const { return sine_of_turns(x * (frequency / kTurn)); }
+  [[nodiscard]] HL_FUNCTION auto value(const auto& x) const { return sine_of_turns(x * (frequency / kTurn)); }
   [[nodiscard]] HL_FUNCTION float derivative(float x, float /*y*/) const {
     return frequency * sine_of_turns(x * (frequency / kTurn), /*cosine=*/true);
   }
