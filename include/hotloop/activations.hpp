@@ -26,7 +26,7 @@ class Activation : public detail::BuiltIn {
 
   [[nodiscard]] std::string name() const final;
   [[nodiscard]] LayerDescription description() const final;
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const final;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const final;
 
  protected:
   /// One of the library's.

@@ -36,7 +36,8 @@ struct CheckOptions {
 std::string check_layer(const AnyLayer& layer, const CheckOptions& options = {});
 
 struct RunOptions {
-  /// fp32, in the layer's order. By default its initializers draw them from `seed`.
+  /// fp32, in the layer's order. By default its initializers draw them from `seed`, and a model gives
+  /// its own.
   std::vector<Tensor> parameters{};
   bool training = true;
   std::uint64_t seed = 0;

@@ -26,7 +26,7 @@ class Embedding final : public detail::BuiltIn {
   [[nodiscard]] std::int64_t output_width(std::int64_t input_width) const override;
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
   [[nodiscard]] bool wants_exact_input() const override { return true; }
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t inputs_;
@@ -45,7 +45,7 @@ class FourierFeatures final : public detail::BuiltIn {
   [[nodiscard]] std::int64_t output_width(std::int64_t /*input_width*/) const override { return 2 * count_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
   [[nodiscard]] bool wants_exact_input() const override { return true; }
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t inputs_;

@@ -17,7 +17,7 @@
 namespace hl {
 
 class Sequential;
-namespace graph {
+namespace detail::graph {
 struct Graph;
 }
 

@@ -32,7 +32,7 @@ class Linear final : public detail::BuiltIn {
   [[nodiscard]] std::optional<std::int64_t> input_width() const override { return inputs_; }
   [[nodiscard]] std::int64_t output_width(std::int64_t /*input_width*/) const override { return outputs_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t inputs_;
@@ -50,7 +50,7 @@ class Dropout final : public detail::BuiltIn {
 
   [[nodiscard]] std::string name() const override;
   [[nodiscard]] LayerDescription description() const override;
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   double rate_;
@@ -92,7 +92,7 @@ class Residual final : public detail::Container {
   explicit Residual(std::vector<AnyLayer> layers);
 
   [[nodiscard]] AnyLayer around(std::vector<AnyLayer> layers) const override;
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 };
 
 }  // namespace hl

@@ -17,7 +17,7 @@ class RowLayer : public BuiltIn {
   [[nodiscard]] LayerDescription description() const override;
   [[nodiscard]] std::optional<std::int64_t> input_width() const override;
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  protected:
   explicit RowLayer(const RowMath& function);
@@ -62,7 +62,7 @@ class BatchNorm final : public detail::BuiltIn {
   [[nodiscard]] std::optional<std::int64_t> input_width() const override { return width_; }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
   [[nodiscard]] std::int64_t fewest_rows() const override { return 2; }
-  std::size_t lower(graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
+  std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 
  private:
   std::int64_t width_;

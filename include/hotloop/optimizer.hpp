@@ -22,6 +22,7 @@ struct OptimizerParts {
   std::map<std::string, double> settings;  ///< With "lr" and "weight_decay".
   std::shared_ptr<const Function> function{};
   std::shared_ptr<const TensorOptimizer> on_tensors{};
+  std::vector<std::string> except{};
 
   static OptimizerParts of(Optimizer optimizer);
   static OptimizerParts of(std::shared_ptr<const TensorOptimizer> optimizer);
@@ -79,9 +80,10 @@ struct ParameterUpdate {
 /// A rule that looks at a whole parameter at once.
 class TensorOptimizer {
  public:
-  /// `rest` updates the parameters that this one does not take, and its rate and decay serve both. It cannot
-  /// be a TensorOptimizer itself.
-  explicit TensorOptimizer(AnyOptimizer rest = {}) : rest_(std::move(rest)) {}
+  /// `rest` updates the parameters that this one does not take, and those named in `except` as in
+  /// TrainerOptions::frozen. Its rate and decay serve both. It cannot be a TensorOptimizer itself.
+  explicit TensorOptimizer(AnyOptimizer rest = {}, std::vector<std::string> except = {})
+      : rest_(std::move(rest)), except_(std::move(except)) {}
   virtual ~TensorOptimizer() = default;
 
   /// A checkpoint fits only an optimizer of the same name.
@@ -98,6 +100,7 @@ class TensorOptimizer {
  private:
   friend struct detail::OptimizerParts;
   AnyOptimizer rest_;
+  std::vector<std::string> except_;
 };
 
 struct MuonOptions {
@@ -120,7 +123,9 @@ class Muon final : public TensorOptimizer {
   explicit Muon(MuonOptions options = {});
 
   [[nodiscard]] std::string name() const override { return "Muon"; }
-  [[nodiscard]] bool takes(const std::string& name, const Shape& shape) const override;
+  [[nodiscard]] bool takes(const std::string& /*name*/, const Shape& shape) const override {
+    return shape.size() == 2;
+  }
   [[nodiscard]] std::vector<Shape> state(const Shape& shape) const override { return {shape}; }
   void update(const ParameterUpdate& parameter) const override;
 

@@ -28,7 +28,8 @@ struct Parameter {
 /// first use draws them from seed 0 on Device::automatic().
 ///
 /// Models nest, as in Sequential{encoder, decoder}. The whole shares the parameters of its parts, and draws
-/// only those that they do not have yet.
+/// only those that they do not have yet. A file holds up to 8 levels. A model inside a Layer of your own
+/// shares nothing: it only lends its layers.
 class Sequential {
  public:
   /// Throws ShapeError, naming the layers, if their widths do not meet.

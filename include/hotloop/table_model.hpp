@@ -44,6 +44,9 @@ class TableModel {
   TableModel(Encoder encoder, Sequential network);
   /// Likewise. Throws ValueError unless there are 1 to 1,000 members.
   TableModel(Encoder encoder, std::vector<Sequential> members);
+  /// `{a, b}` is an ensemble, and not one network that nests the two.
+  TableModel(Encoder encoder, std::initializer_list<Sequential> members)
+      : TableModel(std::move(encoder), std::vector(members)) {}
 
   /// The file is a model file, as of `save_model`, that also holds the encoder.
   [[nodiscard]] static TableModel load(const std::filesystem::path& path);

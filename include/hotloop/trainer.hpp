@@ -152,7 +152,8 @@ class Trainer {
   Tensor backward(const Tensor& inputs, const Tensor& targets, const BackwardOptions& options = {});
   Tensor backward(const Dataset& rows, const BackwardOptions& options = {});
   /// The gradient of each parameter that is trained, by name. These are fp32 views that stay valid as long as
-  /// the trainer, and writing to them changes what `apply` does.
+  /// the trainer, and writing to them changes what `apply` does. After a write with no `backward`, call
+  /// `apply` or `clear_gradients` before any other training.
   [[nodiscard]] std::map<std::string, Tensor> gradients();
   /// Queues an update by `scale` times the gradients, and clears them. After n passes, 1 / n gives their
   /// mean. Clipping follows the scaling. A gradient that is not finite is a NonFiniteLoss.
@@ -189,8 +190,9 @@ class Trainer {
   /// A new model with the moving average of the weights. Throws ValueError without `average_decay`.
   [[nodiscard]] Sequential average();
 
-  /// Takes the optimizer's state and the counts of steps and epochs from a trainer of the same layers and
-  /// kind of optimizer, and begins an epoch. Unlike a checkpoint, it lets the batch and the schedule differ.
+  /// Takes the optimizer's state and the counts of steps and epochs from a trainer of the same layers, frozen
+  /// parameters and kind of optimizer, and begins an epoch. Unlike a checkpoint, it lets the batch and the
+  /// schedule differ.
   void continue_from(Trainer& former);
   /// Goes on with another executor. If that cannot serve, throws and keeps the present one.
   void set_executor(Executor executor);

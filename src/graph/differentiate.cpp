@@ -4,7 +4,7 @@
 
 #include "hotloop/error.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 Reverse::Reverse(Graph& graph, const Values& wanted)
     : graph_(graph),
@@ -84,4 +84,4 @@ Values differentiate(Graph& graph, Value result, Value seed, const Values& wante
   return gradients;
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

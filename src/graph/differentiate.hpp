@@ -3,7 +3,7 @@
 
 #include "graph/graph.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 /// Adds the nodes that take `seed`, the gradient of `result`, back to the `wanted` values. Returns a gradient
 /// for each of those; that of a parameter is fp32.
@@ -38,4 +38,4 @@ class Reverse {
   Node node_{};
 };
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -1,21 +1,10 @@
 #include "graph/frame.hpp"
 
 #include <algorithm>
-#include <stdexcept>
-#include <typeinfo>
 
-#include "hotloop/error.hpp"
 #include "tensor/text.hpp"
 
-namespace hl::graph {
-namespace {
-
-template <class... Kinds>
-void throw_if_one_of(const std::exception& error, const std::string& message) {
-  ((typeid(error) == typeid(Kinds) ? throw Kinds(message) : void()), ...);
-}
-
-}  // namespace
+namespace hl::detail::graph {
 
 void Frame::bind_parameters(const Graph& graph, const std::vector<Tensor>& parameters,
                             const std::vector<Tensor>& in_fp32) {
@@ -37,16 +26,13 @@ void run(const Node& node, const Frame& frame) {
   if (std::ranges::none_of(node.outputs, [&](Value value) { return frame.tensors[value].defined(); })) return;
   try {
     std::visit([&](const auto& kind) { kind.run(Call(node, frame)); }, node.operation);
-  } catch (const std::exception& error) {
-    std::string message = error.what();
+  } catch (const std::exception&) {
+    std::string place;
     for (const Origin* origin = node.origin.get(); origin != nullptr; origin = origin->outer.get()) {
-      message = text("layer ", origin->position, ", ", origin->layer->name(), ", ",
-                     node.is_backward ? "backward" : "forward", ": ", message);
+      place = text("layer ", origin->position, ", ", origin->layer->name(), ", ",
+                   node.is_backward ? "backward" : "forward", ": ", place);
     }
-    throw_if_one_of<Error, ShapeError, TypeError, DeviceError, ValueError, DataError, OutOfMemory,
-                    std::runtime_error, std::logic_error, std::invalid_argument, std::out_of_range>(error,
-                                                                                                    message);
-    throw;
+    rethrow_after(place);
   }
 }
 
@@ -54,4 +40,4 @@ void run(std::span<const Node> nodes, const Frame& frame) {
   for (const Node& node : nodes) run(node, frame);
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -5,7 +5,7 @@
 
 #include "graph/graph.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 struct Frame {
   Frame() = default;
@@ -56,8 +56,7 @@ class Call {
 };
 
 /// What a node throws gets "layer 2, NAME, forward: " before its message, for each layer that it is part of.
-/// An exception of a class that the user defined passes unchanged.
 void run(const Node& node, const Frame& frame);
 void run(std::span<const Node> nodes, const Frame& frame);
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -2,7 +2,7 @@
 
 #include "tensor/text.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 std::string Origin::path() const { return outer ? text(outer->path(), ".", position) : text(position); }
 
@@ -36,4 +36,4 @@ std::vector<int> Graph::uses() const {
   return counts;
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

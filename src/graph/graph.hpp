@@ -8,7 +8,7 @@
 
 #include "graph/nodes.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 /// A place in Graph::types. 0 is an input that is left out, or an output that nobody wants.
 using Value = std::size_t;
@@ -68,4 +68,4 @@ struct Graph {
   [[nodiscard]] std::vector<int> uses() const;
 };
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

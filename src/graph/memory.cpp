@@ -15,7 +15,7 @@ Tensor lasting_zeros(Shape shape, DType dtype, Device device) {
   return zeros;
 }
 
-namespace graph {
+namespace detail::graph {
 namespace {
 
 /// Hands out offsets: each is the first gap that is large enough.
@@ -43,55 +43,52 @@ class Arena {
   std::int64_t bytes_ = 0;
 };
 
-struct Lifetime {
-  std::size_t birth;  ///< The first node that uses the value, and the last.
-  std::size_t death;
-  bool is_fed;  ///< The caller writes it before the first node.
-  Shape shape;
-  DType dtype;
-  std::int64_t offset = 0;
+/// What the plan knows of a value that needs memory.
+struct Block {
+  Shape shape{};
+  DType dtype = DType::F32;
+  std::int64_t offset = -1;  ///< Negative until it is placed.
+  std::size_t last_use = 0;  ///< The number of the node.
 };
-
-std::map<Value, Lifetime> lifetimes(const Graph& graph, const Frame& frame, const MemoryOptions& options) {
-  std::map<Value, Lifetime> result;
-  const auto touch = [&](Value value, std::size_t now, bool reads) {
-    if (value == 0 || frame.tensors[value].defined()) return;
-    Type type = graph.types[value];
-    std::ranges::replace(type.shape, kRows, options.rows);
-    result
-        .try_emplace(value, Lifetime{now, now, reads, type.shape, type.dtype.value_or(options.compute_type)})
-        .first->second.death = now;
-  };
-  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-    for (const Value value : graph.nodes[i].inputs) touch(value, i, /*reads=*/true);
-    for (const Value value : graph.nodes[i].outputs) touch(value, i, /*reads=*/false);
-  }
-  for (const Value value : options.results) touch(value, graph.nodes.size(), /*reads=*/true);
-  return result;
-}
 
 }  // namespace
 
 void allocate(const Graph& graph, Frame& frame, const MemoryOptions& options) {
-  std::map<Value, Lifetime> values = lifetimes(graph, frame, options);
-  std::vector<std::vector<Lifetime*>> born(graph.nodes.size() + 1);
-  std::vector<std::vector<Lifetime*>> dying(born.size());
-  for (auto& [value, own] : values) {
-    born[own.birth].push_back(&own);
-    if (options.reuses) dying[own.death].push_back(&own);
+  std::vector<Block> blocks(graph.types.size());
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const Value value : graph.nodes[i].inputs) blocks[value].last_use = i;
+    for (const Value value : graph.nodes[i].outputs) blocks[value].last_use = i;
   }
+  for (const Value value : options.results) blocks[value].last_use = graph.nodes.size();
+
   Arena arena;
-  for (std::size_t now = 0; now < born.size(); ++now) {
-    for (Lifetime* own : born[now])
-      own->offset = arena.take(checked_count("Trainer", own->shape) * size_of(own->dtype), own->is_fed);
-    for (const Lifetime* own : dying[now]) arena.release(own->offset);
+  const auto place = [&](Value value, bool is_fed) {
+    Block& own = blocks[value];
+    if (value == 0 || own.offset >= 0 || frame.tensors[value].defined()) return;
+    own.shape = graph.types[value].shape;
+    std::ranges::replace(own.shape, kRows, options.rows);
+    own.dtype = graph.types[value].dtype.value_or(options.compute_type);
+    own.offset = arena.take(checked_count("Trainer", own.shape) * size_of(own.dtype), is_fed);
+  };
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    for (const Value value : node.inputs) place(value, /*is_fed=*/true);
+    for (const Value value : node.outputs) place(value, /*is_fed=*/false);
+    for (const Values* used : {&node.inputs, &node.outputs}) {
+      for (const Value value : *used) {
+        if (options.reuses && blocks[value].last_use == i) arena.release(blocks[value].offset);
+      }
+    }
   }
 
   frame.memory = (options.lasts ? lasting_zeros : Tensor::empty)({arena.bytes()}, DType::U8, options.device);
-  for (const auto& [value, own] : values)
-    frame.tensors[value] =
-        Tensor::wrap(frame.memory.data<std::uint8_t>() + own.offset, own.shape, own.dtype, options.device);
+  for (Value value = 1; value < blocks.size(); ++value) {
+    Block& own = blocks[value];
+    if (own.offset < 0) continue;
+    frame.tensors[value] = Tensor::wrap(frame.memory.data<std::uint8_t>() + own.offset, std::move(own.shape),
+                                        own.dtype, options.device);
+  }
 }
 
-}  // namespace graph
+}  // namespace detail::graph
 }  // namespace hl

@@ -3,7 +3,7 @@
 
 #include "graph/frame.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 struct MemoryOptions {
   std::int64_t rows;
@@ -20,7 +20,7 @@ struct MemoryOptions {
 /// the start, for the caller to fill.
 void allocate(const Graph& graph, Frame& frame, const MemoryOptions& options);
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph
 
 namespace hl {
 

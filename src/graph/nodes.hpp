@@ -13,7 +13,7 @@
 #include "hotloop/input_layers.hpp"
 #include "kernels/catalog.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 /// As the first extent of a shape: the rows of the batch.
 constexpr std::int64_t kRows = -1;
@@ -164,4 +164,9 @@ using Operation =
                  RowFunction, Gradient<RowFunction>, BatchNormalize, Gradient<BatchNormalize>, Lookup,
                  Gradient<Lookup>, Fourier, Gradient<Fourier>, Opaque, Gradient<Opaque>, Loss, LossHead>;
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph
+
+namespace hl {
+// The public headers name the graph, and so keep it out of users' way.
+namespace graph = detail::graph;
+}  // namespace hl

@@ -4,7 +4,7 @@
 
 #include "kernels/jobs.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 /// Offers `merge(maker, node)` each node with the maker of its first input. Those that it takes are removed.
@@ -105,4 +105,4 @@ void delay_weight_gradients(Graph& graph) {
   }
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -4,7 +4,7 @@
 
 #include "graph/graph.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 /// The graph's output in fp32, so that a loss loses nothing. A last Product writes that type itself.
 [[nodiscard]] Value widened_output(Graph& graph, DType compute_type);
@@ -20,4 +20,4 @@ void reuse_upstream_gradients(Graph& graph);
 /// Makes each weight's gradient after the weight's last use, so that it can be applied at once.
 void delay_weight_gradients(Graph& graph);
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -80,14 +80,19 @@ void ModelStorage::hold(const Tensor& flat) {
 }
 
 void ModelStorage::place(Device device, std::uint64_t seed) {
-  const bool is_there = values.defined() && values.device() == device;
-  if (is_there && !has_strays()) return;
+  if (values.defined() && values.device() == device && !has_strays()) return;
   const Tensor target = buffer_on(device);
-  if (!is_there) values.defined() ? target.copy_from(values) : draw_into(target, seed);
-  for (const Part& part : parts_) {
-    if (part.model->values.defined()) stretch_of(part, target).copy_from(part.model->values);
-  }
-  hold(target);
+  if (!values.defined()) draw_into(target, seed);
+  move_into(target);
+}
+
+void ModelStorage::move_into(const Tensor& flat) {
+  const auto fetch = [](const Tensor& to, const Tensor& from) {
+    if (from.defined() && from.raw_data() != to.raw_data()) to.copy_from(from);
+  };
+  fetch(flat, values);
+  for (const Part& part : parts_) fetch(stretch_of(part, flat), part.model->values);
+  hold(flat);
 }
 
 const Tensor& ModelStorage::current() {

@@ -38,6 +38,8 @@ struct detail::ModelStorage {
 
   /// Moves the parameters to `device`, and draws from `seed` those that there are none of yet.
   void place(Device device, std::uint64_t seed);
+  /// Moves those that there are into a flat buffer, which becomes the model's.
+  void move_into(const Tensor& flat);
   /// The flat parameters, wherever they are. If there are none yet, they are those of seed 0.
   const Tensor& current();
   /// Replaces the parameters, in place if there are any on that device.

@@ -1,6 +1,8 @@
 #include "layers/run_layer.hpp"
 
 #include "hotloop/check_layer.hpp"
+#include "layers/container.hpp"
+#include "layers/model_storage.hpp"
 #include "math/random.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
@@ -32,10 +34,13 @@ LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& out
     require_packed(operation, role, result, shape, type, device);
     return result;
   };
+  std::vector<Tensor> given = options.parameters;
+  const auto* model = dynamic_cast<const Nested*>(&*layer);
+  if (given.empty() && model != nullptr && model->source())
+    given = model->source()->views(model->source()->current());
   const std::vector<ParameterSpec> specs = layer->parameters();
-  if (!options.parameters.empty() && options.parameters.size() != specs.size())
-    throw ValueError(
-        text(operation, ": needs ", specs.size(), " parameters, but got ", options.parameters.size()));
+  if (!given.empty() && given.size() != specs.size())
+    throw ValueError(text(operation, ": needs ", specs.size(), " parameters, but got ", given.size()));
 
   const Tensor x = placed("input", input, input.shape(), layer->wants_exact_input() ? DType::F32 : dtype);
   LayerContext context{.precision = dtype == DType::F32 ? Precision::FP32 : Precision::BF16,
@@ -44,9 +49,9 @@ LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& out
                        .noise = {options.seed}};
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const Shape& shape = specs[i].shape;
-    const bool draws = options.parameters.empty();
+    const bool draws = given.empty();
     const Tensor exact = draws ? Tensor::zeros(shape, DType::F32, device)
-                               : placed(specs[i].name.c_str(), options.parameters[i], shape, DType::F32);
+                               : placed(specs[i].name.c_str(), given[i], shape, DType::F32);
     if (draws) specs[i].initialize(exact, math::derive_seed(options.seed, i));
     context.exact_parameters.push_back(exact);
     context.parameters.push_back(exact.to(dtype));

@@ -2,11 +2,21 @@
 
 #include <algorithm>
 #include <limits>
+#include <stdexcept>
+#include <typeinfo>
 
 #include "hotloop/error.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
+namespace {
+
+template <class... Kinds>
+void throw_if_one_of(const std::exception& error, const std::string& message) {
+  ((typeid(error) == typeid(Kinds) ? throw Kinds(message) : void()), ...);
+}
+
+}  // namespace
 
 void require_defined(std::string_view operation, const Tensor& tensor) {
   if (!tensor.defined()) throw ValueError(text(operation, ": the tensor is undefined"));
@@ -49,6 +59,17 @@ void require_packed(std::string_view operation, std::string_view role, const Ten
   if (tensor.shape() != shape) throw ShapeError(message(to_string(shape), to_string(tensor.shape())));
   if (!tensor.is_contiguous())
     throw ShapeError(message("contiguous", "strided " + to_string(tensor.strides())));
+}
+
+void rethrow_after(const std::string& prefix) {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    throw_if_one_of<Error, ShapeError, TypeError, DeviceError, ValueError, DataError, OutOfMemory,
+                    std::runtime_error, std::logic_error, std::invalid_argument, std::out_of_range>(
+        error, prefix + error.what());
+    throw;
+  }
 }
 
 void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,

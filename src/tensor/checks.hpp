@@ -19,6 +19,10 @@ void require_alike(std::string_view operation, const Tensor& a, const Tensor& b)
 void require_packed(std::string_view operation, std::string_view role, const Tensor& tensor,
                     const Shape& shape, DType dtype, Device device);
 
+/// Within a `catch`: throws the same again, with `prefix` before its message. An exception of a class that
+/// the user defined passes unchanged.
+[[noreturn]] void rethrow_after(const std::string& prefix);
+
 /// Throws ValueError: "OWNER: SETTING must be RULE, but is VALUE".
 void require_setting(bool holds, std::string_view owner, std::string_view setting, std::string_view rule,
                      double value);

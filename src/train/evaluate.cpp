@@ -95,27 +95,37 @@ graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model, cons
   return frame;
 }
 
-void run_forward(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
-                 Noise noise, const Dataset& rows, const Tensor& outputs) {
-  const DType compute_type = rounded.defined() ? rounded.dtype() : DType::F32;
-  graph::Graph graph = model.graph;
-  graph.output = graph::widened_output(graph, compute_type);
-  graph::fuse_relus(graph);
-  graph::Frame frame = frame_on(graph, model, weights, rounded);
-  frame.precision = precision;
-  frame.noise = noise;
-  const std::int64_t piece =
-      std::min(rows.rows(), math::ceil_div(kPieceElements, std::ranges::max(model.widths)));
+ForwardPass::ForwardPass(const ModelStorage& model, const Tensor& weights, const Tensor& rounded,
+                         Precision precision, Noise noise)
+    : compute_type_(rounded.defined() ? rounded.dtype() : DType::F32),
+      most_rows_(math::ceil_div(kPieceElements, std::ranges::max(model.widths))),
+      graph_(model.graph) {
+  graph_.output = graph::widened_output(graph_, compute_type_);
+  graph::fuse_relus(graph_);
+  frame_ = frame_on(graph_, model, weights, rounded);
+  frame_.precision = precision;
+  frame_.noise = noise;
+}
+
+void ForwardPass::run(const Dataset& rows, const Tensor& outputs) {
+  const auto release = [](ForwardPass* pass) {
+    pass->frame_.memory = pass->frame_.tensors[pass->graph_.input] = {};
+    for (const graph::Node& node : pass->graph_.nodes) {
+      for (const graph::Value value : node.outputs) pass->frame_.tensors[value] = {};
+    }
+  };
+  const std::unique_ptr<ForwardPass, decltype(release)> on_leaving(this, release);
+  const std::int64_t piece = std::min(rows.rows(), most_rows_);
   graph::allocate(
-      graph, frame,
-      {.rows = piece, .compute_type = compute_type, .device = outputs.device(), .results = {graph.output}});
+      graph_, frame_,
+      {.rows = piece, .compute_type = compute_type_, .device = outputs.device(), .results = {graph_.output}});
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     const std::int64_t count = std::min(piece, rows.rows() - begin);
-    if (count < piece) frame = frame.first_rows(graph, count);
+    if (count < piece) frame_ = frame_.first_rows(graph_, count);
     ops::gather({rows.inputs.slice(0, begin, begin + count), {}, rows.input_scale}, ops::lone_batch(count),
-                nullptr, {frame.tensors[graph.input]});
-    graph::run(graph.nodes, frame);
-    ops::copy(frame.tensors[graph.output], outputs.slice(0, begin, begin + count));
+                nullptr, {frame_.tensors[graph_.input]});
+    graph::run(graph_.nodes, frame_);
+    ops::copy(frame_.tensors[graph_.output], outputs.slice(0, begin, begin + count));
   }
 }
 
@@ -125,7 +135,7 @@ Tensor Sequential::operator()(const Tensor& inputs, float input_scale) const {
   const Tensor& weights = storage_->current();
   rows.inputs = rows.inputs.to(weights.device());
   Tensor outputs = Tensor::empty({rows.rows(), output_width()}, DType::F32, weights.device());
-  if (rows.rows() > 0) run_forward(*storage_, weights, {}, Precision::FP32, {}, rows, outputs);
+  if (rows.rows() > 0) ForwardPass(*storage_, weights, {}, Precision::FP32, {}).run(rows, outputs);
   return outputs;
 }
 

@@ -9,10 +9,21 @@ namespace hl {
 [[nodiscard]] graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model,
                                     const Tensor& weights, const Tensor& rounded = {});
 
-/// Fills the packed fp32 `outputs` in evaluation mode, from rows on their device. It computes in the type of
-/// `rounded`, if that is defined.
-void run_forward(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
-                 Noise noise, const Dataset& rows, const Tensor& outputs);
+/// The model in evaluation mode, node by node. It computes in the type of `rounded`, if that is defined.
+class ForwardPass {
+ public:
+  ForwardPass(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
+              Noise noise);
+
+  /// Fills the packed fp32 `outputs` from rows on their device.
+  void run(const Dataset& rows, const Tensor& outputs);
+
+ private:
+  DType compute_type_;
+  std::int64_t most_rows_;  ///< At a time.
+  graph::Graph graph_;
+  graph::Frame frame_;  ///< Between runs, it holds the parameters alone.
+};
 
 [[nodiscard]] Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);
 [[nodiscard]] Metrics evaluate(const TrainingState& state, AnyExecutor& executor, const Dataset& rows);

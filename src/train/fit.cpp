@@ -106,6 +106,7 @@ FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dat
     result.epochs.push_back(epoch);
     has_run_out = validator.has_run_out(epoch);
     if (options.on_epoch) options.on_epoch(epoch);
+    state.recall_model();  // The callback may have used another model that shares some of it.
   };
   if (awaits_validation) {
     end_epoch(now.position.epoch - 1);
@@ -143,6 +144,7 @@ FitResult fit(TrainingState& state, AnyExecutor& executor, Pace& pace, const Dat
         options.on_progress && (result.steps == total || seconds_since(reported) >= kSecondsBetweenLooks / 2);
     if (reports) {
       options.on_progress({result.steps, total, now.last_loss});
+      state.recall_model();
       reported = Clock::now();
     }
     for (std::int64_t epoch = from.epoch; epoch < now.position.epoch; ++epoch) end_epoch(epoch);

@@ -4,7 +4,7 @@
 
 #include "hotloop/optimizer.hpp"
 #include "hotloop/tensor_math.hpp"
-#include "train/settings.hpp"
+#include "tensor/checks.hpp"
 
 namespace hl {
 namespace {
@@ -28,17 +28,13 @@ Tensor orthogonalized(const Tensor& matrix, int iterations) {
 }  // namespace
 
 Muon::Muon(MuonOptions options)
-    : TensorOptimizer(AdamW{.lr = options.lr, .weight_decay = options.weight_decay}),
+    : TensorOptimizer(AdamW{.lr = options.lr, .weight_decay = options.weight_decay}, options.except),
       options_(std::move(options)) {
   checked_setting("Muon", {"lr", math::Setting::NotNegative}, options_.lr);
   checked_setting("Muon", {"weight_decay", math::Setting::NotNegative}, options_.weight_decay);
   checked_setting("Muon", {"momentum", math::Setting::Fraction}, options_.momentum);
   require_setting(options_.iterations >= 1 && options_.iterations < 100, "Muon", "iterations", "from 1 to 99",
                   options_.iterations);
-}
-
-bool Muon::takes(const std::string& name, const Shape& shape) const {
-  return shape.size() == 2 && !is_among(name, options_.except);
 }
 
 void Muon::update(const ParameterUpdate& parameter) const {

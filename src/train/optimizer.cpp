@@ -15,6 +15,7 @@ OptimizerParts OptimizerParts::of(std::shared_ptr<const TensorOptimizer> optimiz
   if (parts.on_tensors)
     throw ValueError(optimizer->name() +
                      ": the optimizer of the other parameters cannot be a TensorOptimizer");
+  parts.except = optimizer->except_;
   parts.on_tensors = std::move(optimizer);
   return parts;
 }

@@ -127,6 +127,14 @@ std::int64_t steps_of(const Schedule& schedule) {
   return 1;
 }
 
+/// Whether one of `names`, as in TrainerOptions::frozen, covers the parameter.
+bool is_among(const std::string& parameter, const std::vector<std::string>& names) {
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return name.starts_with("*.") ? parameter.ends_with(name.substr(1))
+                                  : parameter == name || parameter.starts_with(name + ".");
+  });
+}
+
 void require_known(const std::string& subject, const std::vector<std::string>& names,
                    const ModelStorage& model) {
   for (const std::string& name : names) {
@@ -139,13 +147,15 @@ void require_known(const std::string& subject, const std::vector<std::string>& n
   }
 }
 
-math::Treatment treatment_of(const ParameterSpec& spec, const Settings& settings) {
+math::Treatment treatment_of(const ParameterSpec& spec, const Settings& settings,
+                             const std::vector<std::string>& except) {
   using math::Treatment;
   if (spec.role == Role::Tracked) return {Treatment::Tracked, 0};
   if (spec.role == Role::Fixed || is_among(spec.name, settings.frozen)) return {Treatment::None, 0};
   const auto group = std::ranges::find_if(
       settings.groups, [&](const ParameterGroup& own) { return is_among(spec.name, own.parameters); });
-  const bool is_whole = settings.tensor_rule && settings.tensor_rule->takes(spec.name, spec.shape);
+  const bool is_whole = settings.tensor_rule && !is_among(spec.name, except) &&
+                        settings.tensor_rule->takes(spec.name, spec.shape);
   return {is_whole ? Treatment::Whole : Treatment::Elementwise,
           static_cast<math::u8>(group == settings.groups.end() ? 0 : group - settings.groups.begin())};
 }
@@ -180,12 +190,15 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const detai
                        : checked_setting("Trainer", {"average_decay", math::Setting::Complement},
                                          options.average_decay)),
       frozen(options.frozen),
-      groups(groups_of(optimizer, options)) {
+      groups(groups_of(optimizer, options)),
+      set_lrs(groups.size()) {
   const ModelStorage& storage = ModelStorage::of(model);
   require_known("frozen", frozen, storage);
+  if (tensor_rule) require_known(tensor_rule->name() + "'s except", optimizer.except, storage);
   for (std::size_t i = 1; i < groups.size(); ++i)
     require_known(text("group ", i - 1), groups[i].parameters, storage);
-  for (const ModelStorage::Slot& slot : storage.slots) treatments.push_back(treatment_of(slot.spec, *this));
+  for (const ModelStorage::Slot& slot : storage.slots)
+    treatments.push_back(treatment_of(slot.spec, *this, optimizer.except));
   if (!frozen.empty() && std::ranges::none_of(treatments, &math::Treatment::is_trained))
     throw ValueError("Trainer: frozen leaves nothing to train");
   require_trainable_rows("Trainer: the batch", batch, model.layers());
@@ -200,13 +213,6 @@ std::map<std::string, double> settings_of(const detail::Named& named) {
   return settings;
 }
 
-bool is_among(const std::string& parameter, const std::vector<std::string>& names) {
-  return std::ranges::any_of(names, [&](const std::string& name) {
-    return name.starts_with("*.") ? parameter.ends_with(name.substr(1))
-                                  : parameter == name || parameter.starts_with(name + ".");
-  });
-}
-
 std::string Settings::optimizer_name() const {
   // The prefix keeps a user's "Adam" apart from ours.
   const std::string own = std::holds_alternative<Custom>(rule)        ? "Function:" + name_of(rule)
@@ -215,11 +221,13 @@ std::string Settings::optimizer_name() const {
   return tensor_rule ? text(tensor_rule->name(), " with ", own) : own;
 }
 
+double Settings::lr(std::size_t group) const {
+  return set_lrs[group].value_or(groups[group].lr.value_or(group == 0 ? 0.0 : lr(0)));
+}
+
 math::Group Settings::group(std::size_t index) const {
-  const auto either = [&](std::optional<double> ParameterGroup::* setting) {
-    return static_cast<float>((groups[index].*setting).value_or((groups[0].*setting).value_or(0.0)));
-  };
-  return {either(&ParameterGroup::lr), either(&ParameterGroup::weight_decay)};
+  return {static_cast<float>(lr(index)),
+          static_cast<float>(groups[index].weight_decay.value_or(groups[0].weight_decay.value_or(0.0)))};
 }
 
 std::uint64_t Settings::noise_seed() const { return math::derive_seed(seed, kNoisePurpose); }

@@ -32,10 +32,12 @@ struct Settings {
   std::vector<std::string> frozen;
   /// The optimizer's own, with a rate and a decay and no names; then the user's.
   std::vector<ParameterGroup> groups;
-  std::vector<math::Treatment> treatments;  ///< One for each of the model's slots.
+  std::vector<std::optional<double>> set_lrs;  ///< What Trainer::set_lr has given each of those.
+  std::vector<math::Treatment> treatments;     ///< One for each of the model's slots.
 
   /// Optimizers of one name can take up each other's state.
   [[nodiscard]] std::string optimizer_name() const;
+  [[nodiscard]] double lr(std::size_t group) const;
   /// With what it leaves unset filled in.
   [[nodiscard]] math::Group group(std::size_t index) const;
   /// Whether nothing can be updated until the whole gradient is known.
@@ -57,9 +59,6 @@ struct Settings {
 };
 
 [[nodiscard]] std::map<std::string, double> settings_of(const detail::Named& named);
-
-/// Whether one of `names`, as in TrainerOptions::frozen, covers the parameter.
-[[nodiscard]] bool is_among(const std::string& parameter, const std::vector<std::string>& names);
 
 /// Throws ValueError, naming the layer, if one cannot train on so few rows.
 void require_trainable_rows(std::string_view subject, std::int64_t rows, const std::vector<AnyLayer>& layers);

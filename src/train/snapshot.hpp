@@ -17,13 +17,12 @@ struct detail::Snapshot {
   void restore(Trainer& trainer) const;
 
   Sequential model;
-  Settings settings;
+  Settings settings;  ///< Of these, `restore` takes the rates that were set.
   math::StepState step_state;
   Tensor weights;
   Tensor slots;
   std::vector<std::vector<Tensor>> tensor_states;
   FitProgress progress;
-  bool has_set_lr;  ///< If so, `restore` takes the rates from `settings`.
 };
 
 }  // namespace hl

@@ -7,7 +7,6 @@
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 #include "kernels/scratch.hpp"
-#include "train/evaluate.hpp"
 
 namespace hl {
 namespace {
@@ -34,7 +33,8 @@ StepRunner::StepRunner(const TrainingState& state, bool branches)
       rounded_(flat_zeros_if(settings_.compute_type() == DType::BF16, state, DType::BF16)),
       gradients_(flat_zeros_if(state.model().count <= kSlabElements || settings_.needs_whole_gradient(),
                                state, DType::F32)),
-      updater_(state, rounded_) {
+      updater_(state, rounded_),
+      forward_(state.model(), state.weights(), rounded_, settings_.precision, state.noise()) {
   ops::prepare_matmul(settings_.device);
   prepare({}, settings_.rows_reserved());
 }
@@ -210,10 +210,6 @@ Tensor StepRunner::input_gradient(StepKind kind, const Dataset& batch) {
   rows::run_on_elements(result, rows::ScaleGradient{state_.step_state(), batch.input_scale,
                                                     rows::floats(unscaled), result.data<float>()});
   return result;
-}
-
-void StepRunner::predict(const Dataset& data, const Tensor& outputs) const {
-  run_forward(state_.model(), state_.weights(), rounded_, settings_.precision, state_.noise(), data, outputs);
 }
 
 }  // namespace hl

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hotloop/dataset.hpp"
+#include "train/evaluate.hpp"
 #include "train/update.hpp"
 
 namespace hl {
@@ -42,7 +43,7 @@ class StepRunner {
   /// Of the latest `run`; undefined unless the kind has one.
   [[nodiscard]] Tensor input_gradient(StepKind kind, const Dataset& batch);
 
-  void predict(const Dataset& data, const Tensor& outputs) const;
+  void predict(const Dataset& data, const Tensor& outputs) { forward_.run(data, outputs); }
 
  private:
   struct Plan {
@@ -74,6 +75,7 @@ class StepRunner {
   Tensor rounded_;    ///< The weights in bf16, if products read that.
   Tensor gradients_;  ///< Flat, like the weights; none for a large model.
   Updater updater_;
+  ForwardPass forward_;
 
   std::int64_t capacity_ = 0;
   bool is_small_ = false;

@@ -34,6 +34,7 @@ std::string layout_of(const Snapshot& own) {
   std::string layout = text(settings.optimizer_name(), " ", settings.slots());
   for (const ModelStorage::Slot& slot : ModelStorage::of(own.model).slots)
     layout += to_string(slot.spec.shape);
+  for (const math::Treatment treatment : settings.treatments) layout += text(int{treatment.kind});
   for (const std::vector<Tensor>& kept : own.tensor_states) {
     for (const Tensor& tensor : kept) layout += to_string(tensor.shape());
     layout += ";";
@@ -55,7 +56,8 @@ class Trainer::Impl {
           throw ValueError(text(operation, ": the stream is being captured into a graph"));
         trainer.last_call_->hold(stream_);
       }
-      if (trainer.fitting || !trainer.state.model_has_moved()) return;
+      if (trainer.fitting) trainer.state.recall_model();
+      if (!trainer.state.model_has_moved()) return;
       stream_.synchronize();
       const Tensor before = trainer.state.weights();
       trainer.state.reclaim_model();
@@ -191,7 +193,12 @@ void Trainer::step(const Dataset& rows) {
     impl_->backward(batch, /*input_gradient=*/false);
     impl_->apply(1.0F);
   } else {
-    impl_->chosen.executor->step(batch);
+    try {
+      impl_->chosen.executor->step(batch);
+    } catch (const std::exception&) {
+      ignoring_errors([&] { impl_->state.clear_gradients(); });  // An executor may have used them.
+      throw;
+    }
   }
   impl_->note_scale(batch);
 }
@@ -251,8 +258,7 @@ void Trainer::set_lr(double lr, std::optional<std::int64_t> group) {
 }
 
 double Trainer::lr(std::optional<std::int64_t> group) const {
-  const std::vector<ParameterGroup>& groups = impl_->state.settings().groups;
-  return groups[impl_->group_at("lr", group)].lr.value_or(groups[0].lr.value_or(0.0));
+  return impl_->state.settings().lr(impl_->group_at("lr", group));
 }
 
 double Trainer::last_loss() {
@@ -333,7 +339,8 @@ void Trainer::continue_from(Trainer& former) {
   Snapshot own = Snapshot::of(*this, "continue_from", /*replaced=*/true);
   if (layout_of(own) != layout_of(theirs))
     throw ValueError(
-        "continue_from: the trainers differ in their parameters, their kind of optimizer or average_decay");
+        "continue_from: the trainers differ in their parameters, what is frozen, their kind of optimizer or "
+        "average_decay");
   own.slots = theirs.slots;
   own.tensor_states = theirs.tensor_states;
   own.step_state.position = {theirs.step_state.position.step, theirs.step_state.position.epoch, 0};
@@ -348,8 +355,8 @@ Snapshot Snapshot::of(Trainer& trainer, std::string_view operation, bool replace
   TrainingState& state = trainer.impl_->state;
   const math::StepState now = state.read();
   if (!replaced) trainer.impl_->require_applied(operation);
-  return {state.handle(), state.settings(), now, state.weights(), state.slots(), state.tensor_states(),
-          state.progress, state.has_set_lr};
+  return {state.handle(), state.settings(),      now,           state.weights(),
+          state.slots(),  state.tensor_states(), state.progress};
 }
 
 void Snapshot::restore(Trainer& trainer) const {
@@ -366,9 +373,7 @@ void Snapshot::restore(Trainer& trainer) const {
     for (std::size_t s = 0; s < tensor_states[i].size(); ++s)
       state.tensor_states()[i][s].copy_from(tensor_states[i][s]);
   }
-  for (std::size_t i = 0; has_set_lr && i < settings.groups.size(); ++i) {
-    if (const std::optional<double> lr = settings.groups[i].lr) state.set_lr(i, *lr);
-  }
+  for (std::size_t i = 0; i < settings.set_lrs.size(); ++i) state.set_lr(i, settings.set_lrs[i]);
   state.clear_gradients();
   state.write(step_state);
 }

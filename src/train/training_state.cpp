@@ -70,11 +70,10 @@ void TrainingState::clear_gradients() {
   has_gradients = false;
 }
 
-void TrainingState::set_lr(std::size_t group, double lr) {
-  settings_.groups[group].lr = lr;
-  has_set_lr = true;
+void TrainingState::set_lr(std::size_t group, std::optional<double> lr) {
+  if (std::exchange(settings_.set_lrs[group], lr) == lr) return;
   for (std::size_t i = 0; i < settings_.groups.size(); ++i) {
-    if (i != group && settings_.groups[i].lr) continue;
+    if (i != group && group != 0) continue;  // Others may follow the optimizer's.
     Tensor::wrap(&step_state()->groups[i].lr, {}, DType::F32, settings_.device).fill(settings_.group(i).lr);
   }
 }

@@ -43,14 +43,13 @@ class TrainingState {
   [[nodiscard]] const Tensor& gradients() const;
   void clear_gradients();
   /// `group` is a place in Settings::groups.
-  void set_lr(std::size_t group, double lr);
+  void set_lr(std::size_t group, std::optional<double> lr);
 
   /// Overwrites the trained parameters in a flat buffer with their moving average. It needs a step done.
   void copy_average_to(const Tensor& flat) const;
 
   FitProgress progress;
   bool has_gradients = false;  ///< `backward` has run since the last update.
-  bool has_set_lr = false;
 
   /// Whether someone else has taken the model, or a part of it, elsewhere since `reclaim_model`.
   [[nodiscard]] bool model_has_moved() const {
@@ -58,6 +57,10 @@ class TrainingState {
   }
   /// Brings the model to the training device, which makes executors built before obsolete.
   void reclaim_model();
+  /// Brings it back to where the executor knows it, if it has moved.
+  void recall_model() const {
+    if (model_has_moved()) ModelStorage::of(model_).move_into(weights_);
+  }
 
   /// Waits for the current stream and copies the step state. Throws, and clears, a fault that it holds.
   math::StepState read();

@@ -1,21 +1,16 @@
 #include "train/update.hpp"
 
-#include <functional>
-
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 #include "kernels/scratch.hpp"
+#include "tensor/gpu.hpp"
+#include "tensor/text.hpp"
 
 namespace hl {
 namespace {
 
 constexpr std::int64_t kBlock = math::Treatment::kBlock;
 constexpr std::int64_t kTensorRuleScratchBytes = std::int64_t{4} << 20U;
-
-/// Such a rule may throw in any step, which then must change nothing.
-bool runs_on_host(const Settings& settings) {
-  return settings.tensor_rule && !settings.tensor_rule->can_be_replayed();
-}
 
 }  // namespace
 
@@ -85,62 +80,67 @@ void Updater::update_all(const Record& record, const Tensor& gradients) const {
   rows::FlatParameters all = flat(gradients, 0);
   all.collected = record.collected;
   rows::run(settings_.device, lengths_.numel(), kBlock, rows::SquaredLengths{all, lengths_.data<float>()});
-  const Tensor counts =
-      Tensor::wrap(state_.step_state(), {sizeof(math::StepState)}, DType::U8, settings_.device);
-  const Tensor before = runs_on_host(settings_) ? counts.clone() : Tensor();
-  ops::record(settings_.rule, settings_.schedule, record, lengths_);
-  try {
-    if (settings_.tensor_rule) follow_tensor_rule(gradients);
-  } catch (...) {
-    if (before.defined()) counts.copy_from(before);
-    throw;
+  if (settings_.tensor_rule) {
+    follow_tensor_rule(record, gradients);
+  } else {
+    ops::record(settings_.rule, settings_.schedule, record, lengths_);
   }
   ops::update(settings_.rule, all, settings_.device);
 }
 
 // The host cannot know whether the step has a fault, so the rule works on copies, which the device then takes
-// or leaves.
-void Updater::follow_tensor_rule(const Tensor& gradients) const {
+// or leaves. If the rule throws, the update is uncounted again; a recording is dropped as a whole.
+void Updater::follow_tensor_rule(const Record& record, const Tensor& gradients) const {
+  const Device device = settings_.device;
   const ScratchScope lend(scratch_);
   const math::StepState* step = state_.step_state();
-  const Tensor numbers = Tensor::empty({3 * std::ssize(settings_.groups)}, DType::F32, settings_.device);
-  rows::run(settings_.device, std::ssize(settings_.groups), 1,
-            rows::DescribeUpdate{step, numbers.data<float>()});
-  std::vector<std::function<void()>> commits;
+  const Tensor counts = Tensor::wrap(state_.step_state(), {sizeof(math::StepState)}, DType::U8, device);
+  const Tensor before =
+      device.is_cuda() && gpu::is_capturing(Stream::current(device)) ? Tensor() : counts.clone();
+  ops::record(settings_.rule, settings_.schedule, record, lengths_);
+  const Tensor numbers = Tensor::empty({3 * std::ssize(settings_.groups)}, DType::F32, device);
+  rows::run(device, std::ssize(settings_.groups), 1, rows::DescribeUpdate{step, numbers.data<float>()});
+
+  std::map<std::size_t, ParameterUpdate> copies;
   for (std::size_t i = 0; i < settings_.treatments.size(); ++i) {
     if (settings_.treatments[i].kind != math::Treatment::Whole) continue;
-    const ModelStorage::Slot& slot = state_.model().slots[i];
-    const auto number = [&](std::int64_t which) {
-      which += std::int64_t{3} * settings_.treatments[i].group;
-      return numbers.slice(0, which, which + 1).reshape({});
-    };
-    const std::vector<Tensor>& kept = state_.tensor_states()[i];
-    ParameterUpdate copy{slot.spec.name,
-                         slot.in(state_.weights()).clone(),
-                         Tensor::empty(slot.spec.shape, DType::F32, settings_.device),
-                         {},
-                         number(0),
-                         number(1),
-                         number(2)};
-    for (const Tensor& tensor : kept) copy.state.push_back(tensor.clone());
-    rows::run_on_elements(copy.gradient, rows::ScaleGradient{step, 1.0F, rows::floats(slot.in(gradients)),
-                                                             copy.gradient.data<float>()});
-    settings_.tensor_rule->update(copy);
-
-    const auto commit = [step, copy, &kept, own = flat(copy.gradient, slot.offset)] {
-      rows::run_on_elements(copy.weight,
-                            rows::Commit{step, copy.weight.data<float>(), own.weights, own.average});
-      for (std::size_t s = 0; s < kept.size(); ++s)
-        rows::run_on_elements(kept[s],
-                              rows::Commit{step, copy.state[s].data<float>(), kept[s].data<float>()});
-    };
-    if (runs_on_host(settings_)) {
-      commits.emplace_back(commit);
-    } else {
-      commit();
+    try {
+      settings_.tensor_rule->update(copies[i] = copy_for_rule(i, gradients, numbers));
+    } catch (const std::exception&) {
+      if (before.defined()) counts.copy_from(before);
+      rethrow_after(
+          text(settings_.tensor_rule->name(), ", updating '", state_.model().slots[i].spec.name, "': "));
     }
   }
-  for (const auto& commit : commits) commit();
+  for (const auto& [i, copy] : copies) {
+    const rows::FlatParameters own = flat(copy.gradient, state_.model().slots[i].offset);
+    rows::run_on_elements(copy.weight,
+                          rows::Commit{step, copy.weight.data<float>(), own.weights, own.average});
+    const std::vector<Tensor>& kept = state_.tensor_states()[i];
+    for (std::size_t s = 0; s < kept.size(); ++s)
+      rows::run_on_elements(kept[s], rows::Commit{step, copy.state[s].data<float>(), kept[s].data<float>()});
+  }
+}
+
+ParameterUpdate Updater::copy_for_rule(std::size_t index, const Tensor& gradients,
+                                       const Tensor& numbers) const {
+  const ModelStorage::Slot& slot = state_.model().slots[index];
+  const auto number = [&](std::int64_t which) {
+    which += std::int64_t{3} * settings_.treatments[index].group;
+    return numbers.slice(0, which, which + 1).reshape({});
+  };
+  ParameterUpdate copy{slot.spec.name,
+                       slot.in(state_.weights()).clone(),
+                       Tensor::empty(slot.spec.shape, DType::F32, settings_.device),
+                       {},
+                       number(0),
+                       number(1),
+                       number(2)};
+  for (const Tensor& kept : state_.tensor_states()[index]) copy.state.push_back(kept.clone());
+  rows::run_on_elements(copy.gradient,
+                        rows::ScaleGradient{state_.step_state(), 1.0F, rows::floats(slot.in(gradients)),
+                                            copy.gradient.data<float>()});
+  return copy;
 }
 
 }  // namespace hl

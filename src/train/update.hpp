@@ -35,7 +35,10 @@ class Updater {
   [[nodiscard]] Record record_of(Record::Kind kind, const math::Batching& batching) const;
   [[nodiscard]] rows::FlatParameters flat(const Tensor& gradients, std::int64_t offset) const;
   void update_all(const Record& record, const Tensor& gradients) const;
-  void follow_tensor_rule(const Tensor& gradients) const;
+  void follow_tensor_rule(const Record& record, const Tensor& gradients) const;
+  /// `numbers` are those of rows::DescribeUpdate.
+  [[nodiscard]] ParameterUpdate copy_for_rule(std::size_t index, const Tensor& gradients,
+                                              const Tensor& numbers) const;
 
   const TrainingState& state_;
   const Settings& settings_;

@@ -89,6 +89,7 @@ TEST_P(Checkpoint, KeepsSetRatesAndTheCountOfPassesInANestedModel) {
   EXPECT_EQ(values_of(load_model(path, device())), values_of(whole));
 
   Trainer second(resumed, MSE(), SGD(), own);
+  second.set_lr(7.0, 0);
   load_checkpoint(second, path);
   EXPECT_EQ(second.lr(0), 0.03);
   for (Trainer* trainer : {&first, &second}) trainer->step(rows);
@@ -97,6 +98,9 @@ TEST_P(Checkpoint, KeepsSetRatesAndTheCountOfPassesInANestedModel) {
   EXPECT_ERROR(DataError, load_checkpoint(ungrouped, path), "2 groups");
   Trainer other(make(), MSE(), Muon(), own);
   EXPECT_ERROR(DataError, load_checkpoint(other, path), "optimizer", "Muon");
+  save_checkpoint(other, path);
+  Trainer fewer(make(), MSE(), Muon({.except = {"1"}}), own);
+  EXPECT_ERROR(DataError, load_checkpoint(fewer, path), "1.weight");
 }
 
 TEST_P(CheckpointOfAnyModel, KeepsNoiseStatisticsAndTheAverage) {

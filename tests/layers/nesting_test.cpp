@@ -61,6 +61,23 @@ TEST_P(NestingTest, APartKeepsWhatItLearnedWhereverItIsNested) {
   }
 }
 
+TEST_P(NestingTest, ACallbackMayUseAnotherModelThatSharesAPart) {
+  const Tensor x = Tensor::normal({40, 3}, 1, device());
+  const auto trained = [&](bool of_whole, bool looks) {
+    const Sequential part{Linear(3, 8), Tanh(), Linear(8, 3)};
+    const Sequential own = of_whole ? Sequential{part, Linear(3, 3)} : part;
+    const Sequential other{part, Sigmoid()};
+    const auto look = [&](const auto& /*news*/) {
+      EXPECT_TRUE(!looks || near(download(other(x)), download(sigmoid(part(x))), tolerance(Precision::FP32)));
+    };
+    Trainer(own, MSE(), Adam(), options(16))
+        .fit({x, x}, {.epochs = 3, .on_epoch = look, .on_progress = look});
+    return parameters_of(own);
+  };
+  for (const bool of_whole : {false, true})
+    EXPECT_TRUE(equal(trained(of_whole, true), trained(of_whole, false)));
+}
+
 TEST(Nesting, CopiesShareAndClonesDoNot) {
   const Sequential part{Linear(2, 2)};
   part.initialize(0, Device::cpu());
@@ -98,6 +115,10 @@ TEST_P(NestingTest, RunLayerGivesBothPasses) {
   EXPECT_TRUE(near(download(run.input_gradient), expected.input, limit));
   EXPECT_TRUE(
       near({download(run.gradients.at(0)), download(run.gradients.at(1))}, expected.parameters, limit));
+
+  const Sequential model{Linear(5, 5), Tanh()};
+  model.initialize(9, device());
+  EXPECT_TRUE(near(download(run_layer(model, put(x), put(x)).output), download(model(put(x))), limit));
 
   const Tensor weight = put(identity(5));
   EXPECT_TRUE(

@@ -106,6 +106,24 @@ TEST_P(OwnOptimizerTest, AFaultyStepLeavesARuleOnTensorsAlone) {
   EXPECT_TRUE(equal(parameters_of(upset), parameters_of(sound)));
 }
 
+TEST_P(OwnOptimizerTest, ARuleThatThrowsIsNamedAndChangesNothing) {
+  struct Picky : MatrixMomentum {
+    using MatrixMomentum::MatrixMomentum;
+    void update(const ParameterUpdate& own) const override {
+      if (own.name == "2.weight") throw ShapeError("too narrow");
+      MatrixMomentum::update(own);
+    }
+  };
+  const Problem problem = make_problem(chain({13, 37, 5}, Kind::Tanh), MSE(), 20);
+  const Sequential model = problem.model(device());
+  const Arrays start = parameters_of(model);
+  Trainer trainer(model, MSE(), Picky(kHalfMomentum), options(32));
+  EXPECT_ERROR(ShapeError, trainer.step(problem.dataset(device())), "MatrixMomentum", "'2.weight'",
+               "too narrow");
+  EXPECT_EQ(trainer.steps(), 0);
+  EXPECT_TRUE(equal(parameters_of(model), start));
+}
+
 TEST_P(OwnOptimizerTest, EachGroupHasItsRateAndDecay) {
   const Problem problem = make_problem(chain({13, 37, 24, 5}, Kind::Tanh), MSE(), 30);
   TrainerOptions own = options(32, StepDecay{.every = 1, .gamma = 0.5});
@@ -227,7 +245,11 @@ TEST(OwnOptimizer, RefusesWhatMakesNoSense) {
   EXPECT_ERROR(ValueError, Muon({.momentum = 1.0}), "Muon", "momentum");
   EXPECT_ERROR(ValueError, make(SGD()).set_lr(-1), "set_lr", "lr");
   EXPECT_ERROR(ValueError, make(SGD()).set_lr(1, 0), "set_lr", "group 0");
+  EXPECT_ERROR(ValueError, make(Muon({.except = {"0.wieght"}})), "Muon", "except", "'0.wieght'");
   Trainer former = make(Adam());
+  EXPECT_ERROR(ValueError,
+               Trainer({Linear(2, 2)}, MSE(), Adam(), {.frozen = {"0.bias"}}).continue_from(former),
+               "frozen");
   EXPECT_ERROR(ValueError, make(RMSprop()).continue_from(former), "continue_from", "optimizer");
 }
 

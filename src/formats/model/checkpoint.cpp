@@ -1,5 +1,6 @@
 #include "formats/model/checkpoint.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "formats/model/members.hpp"
@@ -14,15 +15,21 @@ namespace {
 constexpr const char* kSection = "training";
 
 /// What gives the saved numbers their meaning. Every random number follows from the seed and the position.
-Json conditions_of(const Settings& settings) {
-  return {{"optimizer", settings.optimizer_name()},
-          {"schedule", name_of(settings.schedule)},
-          {"schedule_steps", settings.schedule_steps},
-          {"warmup", settings.warmup},
-          {"batch", settings.batch},
-          {"seed", settings.seed},
-          {"average_decay", settings.average_rate > 0.0F ? "on" : "off"},
-          {"frozen", std::set(settings.frozen.begin(), settings.frozen.end())}};
+Json conditions_of(const Snapshot& own) {
+  const Settings& settings = own.settings;
+  Json conditions{{"optimizer", settings.optimizer_name()},
+                  {"schedule", name_of(settings.schedule)},
+                  {"schedule_steps", settings.schedule_steps},
+                  {"warmup", settings.warmup},
+                  {"batch", settings.batch},
+                  {"seed", settings.seed},
+                  {"average_decay", settings.average_rate > 0.0F ? "on" : "off"},
+                  {"frozen", std::set(settings.frozen.begin(), settings.frozen.end())}};
+  for (std::size_t i = 0; i < settings.treatments.size(); ++i) {
+    if (settings.treatments[i].kind == math::Treatment::Whole)
+      conditions["taken_whole"].push_back(ModelStorage::of(own.model).slots[i].spec.name);
+  }
+  return conditions;
 }
 
 std::string slot_prefix(const Settings& settings, std::int64_t slot) {
@@ -42,10 +49,10 @@ void for_tensor_states(AnySnapshot& own, Body body) {
   }
 }
 
-/// The optimizer's, then each group's; null for a group that has none of its own.
+/// The optimizer's, then each group's; null where none was set.
 Json rates_of(const Settings& settings) {
   Json rates = Json::array();
-  for (const ParameterGroup& group : settings.groups) rates.push_back(group.lr ? Json(*group.lr) : Json());
+  for (const std::optional<double>& lr : settings.set_lrs) rates.push_back(lr ? Json(*lr) : Json());
   return rates;
 }
 
@@ -58,7 +65,7 @@ void read_rates(const Archive& archive, const Json& rates, Settings& settings) {
   for (std::size_t i = 0; i < rates.size(); ++i) {
     if (rates[i].is_null()) continue;
     checked_setting("set_lr", {"lr", math::Setting::NotNegative}, number_in(rates[i]));
-    settings.groups[i].lr = number_in(rates[i]);
+    settings.set_lrs[i] = number_in(rates[i]);
   }
 }
 
@@ -76,8 +83,10 @@ void require_fit(const Archive& archive, const Json& saved, const Snapshot& own)
   const Json own_layers = layers_of(own.model);
   require_same("number of layers", list_in(layers).size(), own_layers.size());
   for (std::size_t i = 0; i < layers.size(); ++i) require_same(text("layer ", i), layers[i], own_layers[i]);
-  const Json conditions = conditions_of(own.settings);
+  const Json conditions = conditions_of(own);
   for (const auto& [name, ours] : conditions.items()) require_same(name, saved.at(name), ours);
+  if (!conditions.contains("taken_whole"))
+    require_same("taken_whole", saved.value("taken_whole", Json()), Json());
 }
 
 void read_position(const Json& saved, std::int64_t batch, math::StepState& state) {
@@ -120,7 +129,7 @@ bool is_checkpoint(const Archive& archive) { return archive.has(kSection); }
 void put_training(Archive& archive, Trainer& trainer) {
   const Snapshot own = Snapshot::of(trainer, "save_checkpoint");
   const math::StepState& state = own.step_state;
-  Json saved = conditions_of(own.settings);
+  Json saved = conditions_of(own);
   saved.update({{"step", state.position.step},
                 {"epoch", state.position.epoch},
                 {"next_batch", state.position.batch},
@@ -130,7 +139,8 @@ void put_training(Archive& archive, Trainer& trainer) {
                 {"epoch_rows", state.epoch_rows},
                 {"epoch_loss_sum", json_of(state.epoch_loss_sum)}});
   if (state.passes != state.position.step) saved["passes"] = state.passes;
-  if (own.has_set_lr) saved["lr"] = rates_of(own.settings);
+  if (std::ranges::any_of(own.settings.set_lrs, &std::optional<double>::has_value))
+    saved["lr"] = rates_of(own.settings);
   if (own.progress.goal >= 0) saved["goal"] = own.progress.goal;
   if (own.progress.best) {
     saved["best"] = json_of(*own.progress.best);
@@ -153,8 +163,8 @@ void get_training(const Archive& archive, Trainer& trainer) {
   blaming(archive.path(), [&] {
     require_fit(archive, saved, own);
     read_position(saved, own.settings.batch, own.step_state);
-    own.has_set_lr = saved.contains("lr");
-    if (own.has_set_lr) read_rates(archive, saved["lr"], own.settings);
+    std::ranges::fill(own.settings.set_lrs, std::nullopt);
+    if (saved.contains("lr")) read_rates(archive, saved["lr"], own.settings);
     if (saved.contains("goal")) own.progress.goal = count_in(saved["goal"]);
     if (saved.contains("best")) own.progress.best = epoch_in(saved["best"]);
   });

@@ -4,7 +4,7 @@
 #include "kernels/rows/work.hpp"
 #include "tensor/text.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 enum BatchOutput : std::uint8_t { Terms = 1, Mean, Variance, GainGradient, BiasGradient };
@@ -67,4 +67,4 @@ void BatchNormalize::run_gradient(const Call& call) const {
   track(RunningVariance, columns.variance, training ? count / (count - 1.0) : 1.0);  // Unbiased.
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -2,7 +2,7 @@
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 /// The way back applies the same mask to the gradient.
@@ -29,4 +29,4 @@ void Dropout::run_gradient(const Call& call) const {
   drop(*this, call, /*draws=*/false, call.saved(1), call.upstream());
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

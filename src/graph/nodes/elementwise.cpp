@@ -2,7 +2,7 @@
 #include "graph/frame.hpp"
 #include "kernels/ops.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 Types Add::types(const Types& inputs) { return {inputs[0]}; }
 void Add::run(const Call& call) {
@@ -31,4 +31,4 @@ void ActivationGradient::run(const Call& call) const {
                            call.output(1));
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

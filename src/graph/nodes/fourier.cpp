@@ -1,7 +1,7 @@
 #include "graph/frame.hpp"
 #include "kernels/rows/work.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 math::Fourier fourier_of(const Call& call) {
@@ -26,4 +26,4 @@ void Fourier::run_gradient(const Call& call) {
                                   rows::floats(call.upstream()), rows::floats(call.output(0))});
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

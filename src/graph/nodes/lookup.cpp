@@ -2,7 +2,7 @@
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 // On a GPU, a warp takes each bucket of a table's gradient.
@@ -74,4 +74,4 @@ void Lookup::run_gradient(const Call& call) const {
   }
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -1,7 +1,7 @@
 #include "graph/frame.hpp"
 #include "kernels/ops.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 Types Loss::types(const Types& inputs) const {
   Types result{{{kRows}, DType::F32}, {inputs[0].shape}};
@@ -19,4 +19,4 @@ void LossHead::run(const Call& call) const {
             call.output(Loss::RowLosses), call.output(Loss::Slopes), call.output(2));
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

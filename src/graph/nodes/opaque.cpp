@@ -1,6 +1,6 @@
 #include "graph/frame.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 /// For a node whose first `inputs` inputs are x and the parameters.
@@ -39,4 +39,4 @@ void Opaque::run_gradient(const Call& call) const {
   layer->backward(context, call.input(0), call.saved(0), call.upstream(), call.output(0));
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

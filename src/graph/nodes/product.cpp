@@ -2,7 +2,7 @@
 #include "graph/frame.hpp"
 #include "kernels/ops.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 
 Types Product::types(const Types& inputs) const {
   return {{{inputs[0].shape[transposes_a ? 1 : 0], inputs[1].shape[transposes_b ? 0 : 1]}}};
@@ -31,4 +31,4 @@ void Product::reverse(Reverse& rule) const {
 Types ColumnSums::types(const Types& inputs) { return {{{inputs[0].shape[1]}, DType::F32}}; }
 void ColumnSums::run(const Call& call) { ops::reduce(Reduction::Sum, call.input(0), 0, call.output(0)); }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

@@ -2,7 +2,7 @@
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 
-namespace hl::graph {
+namespace hl::detail::graph {
 namespace {
 
 enum RowOutput : std::uint8_t { RowValues = 1, RowStats, RowProducts };
@@ -49,4 +49,4 @@ void RowFunction::run_gradient(const Call& call) const {
   if (of_bias.defined()) ops::reduce(Reduction::Sum, call.upstream(), 0, of_bias);
 }
 
-}  // namespace hl::graph
+}  // namespace hl::detail::graph

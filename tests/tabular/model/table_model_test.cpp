@@ -113,6 +113,9 @@ TEST(TableModelTest, SettingsThatMakeNoSenseAreNamed) {
   EXPECT_ERROR(ValueError, train_table(table, {.target = "side", .patience = 2, .validation = 0}, run),
                "--patience");
   EXPECT_ERROR(ShapeError, TableModel(Encoder::fit(table, {.target = "side"}), {Linear(99, 2)}), "99");
+  const Sequential too_wide{Linear(99, 2)};  // As one nested network, the two would not meet.
+  EXPECT_ERROR(ShapeError, TableModel(Encoder::fit(table, {.target = "side"}), {too_wide, too_wide}),
+               "encoder");
 }
 
 HOTLOOP_FUNCTION(
