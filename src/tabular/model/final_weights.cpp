@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hotloop/tensor_math.hpp"
 #include "layers/model_storage.hpp"
 #include "tabular/model/settings.hpp"
 
@@ -37,19 +38,37 @@ double ratio_without_outliers(const Sequential& network, Trainer& trainer, const
   return sums.last / sums.best;
 }
 
-/// The lowest loss may be luck, and then the average that has trained longest is the better bet.
-bool prefers_last_average(const TableTraining& training, Trainer& trainer, const Dataset& validation) {
-  if (chosen(training.settings.average_decay) == 0.0) return false;
-  if (training.best_epoch == 0) return true;
+/// The weights halfway from the best epoch's to the last average, if their loss is at most `limit`.
+std::optional<Sequential> halfway_within(double limit, const Sequential& network, Trainer& trainer,
+                                         const Dataset& validation) {
+  const Tensor weights = ModelStorage::of(network).values;
+  const Sequential best = network.clone();
+  weights.copy_from((weights + ModelStorage::of(trainer.average()).values) / 2);
+  const Sequential halfway = network.clone();
+  const double loss = trainer.evaluate(validation).loss;
+  weights.copy_from(ModelStorage::of(best).values);
+  Stream::current(trainer.device()).synchronize();
+  return loss <= limit ? std::optional(halfway) : std::nullopt;
+}
+
+/// The lowest loss may be luck, and then weights that have trained longer are the better bet.
+std::optional<Sequential> later_weights(const TableTraining& training, Trainer& trainer,
+                                        const Dataset& validation) {
+  if (chosen(training.settings.average_decay) == 0.0) return std::nullopt;
+  if (training.best_epoch == 0) return trainer.average();
   const double best = validation_loss_at(training.epochs, training.best_epoch);
   const double last = validation_loss_at(training.epochs, training.epochs.back().number);
   // BatchNorm's statistics are not averaged, and are now those of the best epoch.
-  if (std::isinf(best) || training.settings.norm == "batch") return false;
+  if (std::isinf(best) || training.settings.norm == "batch") return std::nullopt;
   const double luck = 1 / std::sqrt(static_cast<double>(validation.rows()));
-  if (validation.rows() < 500 && last <= best * (1 + luck)) return true;
+  const bool has_few_rows = validation.rows() < 500;
+  if (has_few_rows && last <= best * (1 + luck)) return trainer.average();
   // A classifier's few large losses are its overconfidence, and so must count.
-  return training.settings.loss == "mse" && last > best &&
-         ratio_without_outliers(training.model.network(), trainer, validation) < 1 - luck;
+  if (training.settings.loss != "mse" || !(last > best)) return std::nullopt;
+  const Sequential& network = training.model.network();
+  if (ratio_without_outliers(network, trainer, validation) < 1 - luck) return trainer.average();
+  // Without this step between them, rounding could decide between two models that are far apart.
+  return has_few_rows ? halfway_within(best * (1 + luck), network, trainer, validation) : std::nullopt;
 }
 
 }  // namespace
@@ -60,8 +79,8 @@ void choose_final_weights(TableTraining& training, Unfinished& run, const Datase
     ModelStorage::of(training.model.network()).values.copy_from(earlier->weights);
     training.best_epoch = earlier->epoch;
   }
-  if (prefers_last_average(training, run.trainer, validation)) {
-    training.model = {training.model.encoder(), run.trainer.average()};
+  if (const std::optional<Sequential> later = later_weights(training, run.trainer, validation)) {
+    training.model = {training.model.encoder(), *later};
     training.best_epoch = 0;
   }
 }
