@@ -30,22 +30,39 @@ template <class Result, class... Arguments>
   }
 }
 
+/// Says whether this thread runs the library's code without the GIL, and returns what was said before.
+bool set_working(bool working) noexcept;
+/// Has the end of the interpreter wait, for a while, until no thread does.
+void wait_for_working_threads_at_exit();
+
 class WithoutGil {
  public:
-  WithoutGil() : thread_(PyEval_SaveThread()) {}
-  ~WithoutGil() { or_park(PyEval_RestoreThread, thread_); }
+  WithoutGil() {
+    set_working(true);
+    thread_ = PyEval_SaveThread();
+  }
+  ~WithoutGil() {
+    set_working(false);
+    or_park(PyEval_RestoreThread, thread_);
+  }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
 
  private:
-  PyThreadState* thread_;
+  PyThreadState* thread_ = nullptr;
 };
 
 /// For the thread that released it, inside a WithoutGil.
 class WithGil {
  public:
-  explicit WithGil(PyThreadState* thread) { or_park(PyEval_RestoreThread, thread); }
-  ~WithGil() { PyEval_SaveThread(); }
+  explicit WithGil(PyThreadState* thread) {
+    set_working(false);
+    or_park(PyEval_RestoreThread, thread);
+  }
+  ~WithGil() {
+    set_working(true);
+    PyEval_SaveThread();
+  }
   WithGil(const WithGil&) = delete;
   WithGil& operator=(const WithGil&) = delete;
 };
@@ -53,15 +70,19 @@ class WithGil {
 /// For code that the library calls, perhaps on a thread that Python has never seen.
 class WithGilOnAnyThread {
  public:
-  WithGilOnAnyThread() {
+  WithGilOnAnyThread() : was_working_(set_working(false)) {
     while (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) pause();
     state_ = or_park(PyGILState_Ensure);
   }
-  ~WithGilOnAnyThread() { or_park(PyGILState_Release, state_); }
+  ~WithGilOnAnyThread() {
+    set_working(was_working_);
+    or_park(PyGILState_Release, state_);
+  }
   WithGilOnAnyThread(const WithGilOnAnyThread&) = delete;
   WithGilOnAnyThread& operator=(const WithGilOnAnyThread&) = delete;
 
  private:
+  bool was_working_;
   PyGILState_STATE state_;
 };
 

@@ -40,6 +40,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void bind(nb::module_& module) {
   // Daemon threads and other libraries' caches may hold our objects when the interpreter ends.
   nb::set_leak_warnings(false);
+  wait_for_working_threads_at_exit();
   nb::register_exception_translator(translate);
   module.attr("version") = HOTLOOP_VERSION;
   module.def("gpu_count", &Device::gpu_count, Released());

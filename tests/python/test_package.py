@@ -1,5 +1,6 @@
 import dataclasses
 import inspect
+import os
 import pickle
 
 import hotloop as hl
@@ -89,3 +90,19 @@ DAEMON = """
 )
 def test_the_process_exits_cleanly_while_a_daemon_thread_works(call, device):
     run_python(DAEMON, device, call)
+
+
+EXITS_DURING_A_READ = """
+    import subprocess, sys, threading
+    import hotloop as hl
+    threading.Thread(target=hl.train_table, args=(sys.argv[1],), kwargs={"target": "y"}, daemon=True).start()
+    # This returns once the thread has opened the pipe. The writer lives on only if the thread still reads.
+    with open(sys.argv[1], "w") as pipe:
+        subprocess.Popen(["sh", "-c", 'sleep 0.5; echo x,y && touch "$0"', sys.argv[2]], stdout=pipe)
+"""
+
+
+def test_the_exit_waits_for_a_daemon_threads_call(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    run_python(EXITS_DURING_A_READ, tmp_path / "pipe", tmp_path / "done")
+    assert (tmp_path / "done").exists()
