@@ -37,7 +37,7 @@ target_compile_features(hotloop PUBLIC cxx_std_20)
 target_include_directories(hotloop PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 # Each level sees the headers of those before it, and no others.
-foreach(level IN ITEMS math tensor kernels graph layers fused train formats)
+foreach(level IN ITEMS math tensor kernels graph operations layers fused train formats)
   add_subdirectory(src/${level})
 endforeach()
 if(HOTLOOP_TABULAR)

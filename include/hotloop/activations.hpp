@@ -23,6 +23,10 @@ class Activation : public detail::BuiltIn {
 
   /// Applies the function to an fp32 or bf16 tensor of any shape.
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
+  template <std::same_as<Var> Symbolic>
+  [[nodiscard]] Symbolic operator()(const Symbolic& x) const {
+    return detail::apply_layer(*this, x);
+  }
 
   [[nodiscard]] std::string name() const final;
   [[nodiscard]] LayerDescription description() const final;

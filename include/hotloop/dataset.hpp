@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "hotloop/tensor.hpp"
 
@@ -18,13 +19,17 @@ struct Dataset {
   float input_scale = 1.0F;
   /// None, or [rows] of numbers from 0 up. A batch's loss is then the weighted mean of its rows' losses.
   Tensor weights{};
+  /// An Objective's function gets the inputs, then the targets, then these: as many as it takes, of any type.
+  std::vector<Tensor> extras{};
 
   [[nodiscard]] std::int64_t rows() const { return inputs.size(0); }
   [[nodiscard]] Dataset to(Device device) const {
     const auto moved = [device](const Tensor& tensor) {
       return tensor.defined() ? tensor.to(device) : tensor;
     };
-    return {inputs.to(device), moved(targets), input_scale, moved(weights)};
+    Dataset result{inputs.to(device), moved(targets), input_scale, moved(weights), extras};
+    for (Tensor& extra : result.extras) extra = moved(extra);
+    return result;
   }
 };
 

@@ -30,7 +30,7 @@ template <class T>
 
 /// How a model's matrix products round. Sums, weights and optimizer state are always fp32.
 enum class Precision : std::uint8_t {
-  Auto,  ///< BF16 on a GPU that has it, otherwise FP32.
+  Auto,  ///< BF16 on a GPU that has it, or TF32 for a model that takes derivatives. Otherwise FP32.
   FP32,
   TF32,  ///< fp32 storage; tensor cores may round operands to 10 bits of mantissa. FP32 where none can.
   BF16,  ///< Operands and activations are bf16. The CPU emulates it, slowly.

@@ -16,7 +16,9 @@
 
 namespace hl {
 
+class Module;
 class Sequential;
+class Var;
 namespace detail::graph {
 struct Graph;
 }
@@ -73,6 +75,9 @@ struct LayerDescription {
   std::string kind;
   std::vector<double> arguments{};
   std::vector<LayerDescription> layers{};
+  // A traced layer and its statements have these too. See docs/files.md.
+  std::string name{};
+  std::vector<std::int64_t> inputs{};
 
   bool operator==(const LayerDescription&) const = default;
 };
@@ -120,7 +125,7 @@ class BuiltIn : public Layer {
 
 }  // namespace detail
 
-/// Holds a layer of any class, or a whole model as one layer of another.
+/// Holds a layer of any class, a Module, or a whole model as one layer of another.
 class AnyLayer {
  public:
   template <std::derived_from<Layer> L>
@@ -128,6 +133,8 @@ class AnyLayer {
       : layer_(std::make_shared<const L>(std::move(layer))) {}
   template <std::same_as<Sequential> Model>
   AnyLayer(const Model& model) : AnyLayer(nested(model)) {}  // NOLINT(google-explicit-constructor)
+  template <std::derived_from<Module> M>
+  AnyLayer(const M& module) : AnyLayer(M::layer_of(module)) {}  // NOLINT(google-explicit-constructor)
 
   const Layer& operator*() const noexcept { return *layer_; }
   const Layer* operator->() const noexcept { return layer_.get(); }
@@ -137,6 +144,11 @@ class AnyLayer {
 
   std::shared_ptr<const Layer> layer_;
 };
+
+namespace detail {
+/// Module::layer, with a name of the trace's choosing.
+[[nodiscard]] Var apply_layer(const AnyLayer& layer, const Var& x);
+}  // namespace detail
 
 /// Lets a model file hold layers whose description has this kind. A later call replaces an earlier one; the
 /// kinds of the built-in layers are refused.

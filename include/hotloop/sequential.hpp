@@ -46,6 +46,11 @@ class Sequential {
   /// The outputs in evaluation mode, computed in fp32 where the parameters are. Trainer::predict is faster on
   /// many rows, and treats inputs and their scale in the same way.
   [[nodiscard]] Tensor operator()(const Tensor& inputs, float input_scale = 1.0F) const;
+  /// Makes the model a part of the Module or the Objective that is being traced. See Module::layer.
+  template <std::same_as<Var> Symbolic>
+  [[nodiscard]] Symbolic operator()(const Symbolic& x) const {
+    return detail::apply_layer(*this, x);
+  }
 
   /// False before first use.
   [[nodiscard]] bool has_parameters() const noexcept;

@@ -18,6 +18,7 @@
 
 namespace hl {
 
+class Objective;
 namespace detail {
 struct Snapshot;
 }
@@ -130,6 +131,9 @@ class Trainer {
   /// setting, or for an executor that cannot serve.
   Trainer(const Sequential& model, const Loss& loss, const AnyOptimizer& optimizer,
           const TrainerOptions& options = {});
+  /// Likewise for all the models of an objective. They give their outputs themselves: `predict`, `forward`
+  /// and `input_gradient` throw ValueError.
+  Trainer(const Objective& objective, const AnyOptimizer& optimizer, const TrainerOptions& options = {});
   ~Trainer();
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
@@ -189,6 +193,8 @@ class Trainer {
   [[nodiscard]] Tensor forward(const Tensor& inputs);
   /// A new model with the moving average of the weights. Throws ValueError without `average_decay`.
   [[nodiscard]] Sequential average();
+  /// The same for a model that is a part of what is trained.
+  [[nodiscard]] Sequential average(const Sequential& part);
 
   /// Takes the optimizer's state and the counts of steps and epochs from a trainer of the same layers, frozen
   /// parameters and kind of optimizer, and begins an epoch. Unlike a checkpoint, it lets the batch and the

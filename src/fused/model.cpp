@@ -1,5 +1,6 @@
 #include "fused/model.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <ranges>
@@ -43,17 +44,23 @@ class Matcher {
   }
 
   std::string match() {
+    if (storage_.is_objective) return "an objective has no fused form";
     if (graph_.width(graph_.input) > kWidestEnd)
       return text("the model has more than ", kWidestEnd, " inputs");
     network_.widths[0] = static_cast<int>(graph_.width(graph_.input));
     graph::Value current = graph_.input;
+    const std::vector<int> uses = graph_.uses();
     for (const graph::Node& node : graph_.nodes) {
+      if (node.inputs.empty() || node.is_frozen()) return about(node, "has no fused form");
+      if (std::ranges::any_of(node.inputs,
+                              [&](graph::Value value) { return slots_.contains(value) && uses[value] > 1; }))
+        return about(node, "shares a parameter");
       const std::vector<const graph::Node*>& joins = joins_[current];
       if (network_.op_count + std::ssize(joins) + 1 > kMaxOps || network_.vectors + 2 > kMaxVectors)
         return "the model has too many layers";
       for (const graph::Node* join : joins) {
         if (network_.layers == 0) return about(*join, "comes before the first Linear");
-        forks_[join] = network_.op_count;
+        forks_.emplace_back(join, network_.op_count);
         model_.add(Op::Fork);
       }
       if (node.inputs[node.as<graph::Add>() != nullptr ? 1 : 0] != current)
@@ -72,6 +79,7 @@ class Matcher {
  private:
   template <class... Parts>
   static std::string about(const graph::Node& node, const Parts&... parts) {
+    if (!node.origin) return "the model has no Linear";
     return text("layer ", node.origin->path(), ", ", node.origin->layer->name(), ", ", parts...);
   }
 
@@ -129,7 +137,9 @@ class Matcher {
   }
 
   std::string add(const graph::Add& /*add*/, const graph::Node& node) {
-    model_.add(Op::Join, {}, 0, forks_.at(&node));
+    if (forks_.back().first != &node) return about(node, "has a skip that crosses another");
+    model_.add(Op::Join, {}, 0, forks_.back().second);
+    forks_.pop_back();
     return "";
   }
 
@@ -153,7 +163,7 @@ class Matcher {
   std::map<graph::Value, std::size_t> slots_;
   /// The sums that a value skips ahead to, the outermost first.
   std::map<graph::Value, std::vector<const graph::Node*>> joins_;
-  std::map<const graph::Node*, int> forks_;
+  std::vector<std::pair<const graph::Node*, int>> forks_;  ///< The sums still to come, and their forks.
   graph::Values vectors_;
 };
 

@@ -16,8 +16,10 @@ Frame Frame::first_rows(const Graph& graph, std::int64_t rows) const {
   Frame cut = *this;
   for (Value value = 1; value < tensors.size(); ++value) {
     const Shape& shape = graph.types[value].shape;
-    if (tensors[value].defined() && !shape.empty() && shape[0] == kRows)
-      cut.tensors[value] = tensors[value].slice(0, 0, rows);
+    const Tensor& whole = tensors[value];
+    if (whole.defined() && std::ranges::count(shape, kRows) > 0)
+      cut.tensors[value] =
+          Tensor::wrap(whole.raw_data(), with_rows(shape, rows), whole.dtype(), whole.device());
   }
   return cut;
 }

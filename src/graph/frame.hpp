@@ -16,13 +16,14 @@ struct Frame {
   std::vector<Tensor> exact;  ///< The parameters in fp32, where `tensors` may have them rounded.
   Precision precision = Precision::FP32;
   bool training = false;
+  bool generates_kernels = true;  ///< Compiling does not pay for a graph that runs once.
   Noise noise{};
   Tensor memory;  ///< What `allocate` made, which some of the tensors view.
 
   /// `exact` may be empty.
   void bind_parameters(const Graph& graph, const std::vector<Tensor>& parameters,
                        const std::vector<Tensor>& in_fp32);
-  /// The same tensors, cut to a smaller batch.
+  /// Views of the same memory, for a smaller batch.
   [[nodiscard]] Frame first_rows(const Graph& graph, std::int64_t rows) const;
 };
 
@@ -35,11 +36,12 @@ class Call {
   [[nodiscard]] const Frame& frame() const { return frame_; }
   [[nodiscard]] const Tensor& input(std::size_t i) const { return frame_.tensors[at(node_.inputs, i)]; }
   [[nodiscard]] const Tensor& output(std::size_t i) const { return frame_.tensors[at(node_.outputs, i)]; }
-  /// An input that is a parameter, in fp32.
+  /// An input, in fp32 if it is a parameter.
   [[nodiscard]] const Tensor& exact(std::size_t i) const {
     const Tensor& own = frame_.exact[at(node_.inputs, i)];
     return own.defined() ? own : input(i);
   }
+  [[nodiscard]] bool training() const { return frame_.training && !node_.is_frozen(); }
   [[nodiscard]] Noise noise() const {
     return {seed_of(node_.origin.get(), frame_.noise.seed), frame_.noise.step};
   }
@@ -54,6 +56,11 @@ class Call {
   const Node& node_;
   const Frame& frame_;
 };
+
+/// A packed tensor as [rows, its last axis].
+[[nodiscard]] inline Tensor as_matrix(const Tensor& tensor) {
+  return tensor.rank() == 2 ? tensor : tensor.reshape({-1, tensor.rank() > 0 ? tensor.size(-1) : 1});
+}
 
 /// What a node throws gets "layer 2, NAME, forward: " before its message, for each layer that it is part of.
 void run(const Node& node, const Frame& frame);

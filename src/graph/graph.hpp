@@ -14,11 +14,13 @@ namespace hl::detail::graph {
 using Value = std::size_t;
 using Values = std::vector<Value>;
 
-/// The layer that a node comes from. It serves messages and seeds alone.
+/// The layer that a node comes from, for messages and seeds.
 struct Origin {
   const Layer* layer;
   std::size_t position;
   std::shared_ptr<const Origin> outer;
+  /// Its nodes run as in evaluation, and give the parameters no gradient.
+  bool is_frozen = outer && outer->is_frozen;
 
   /// As in "2.0".
   [[nodiscard]] std::string path() const;
@@ -34,6 +36,9 @@ struct Node {
   std::shared_ptr<const Origin> origin{};
   bool is_backward = false;
 
+  [[nodiscard]] bool is_frozen() const { return origin && origin->is_frozen; }
+  /// Whether its result has the elements of its input, in the same order.
+  [[nodiscard]] bool may_share_memory() const { return as<Reshape>() != nullptr || as<Convert>() != nullptr; }
   /// Null if it is of another kind.
   template <class Kind>
   [[nodiscard]] const Kind* as() const {
@@ -45,27 +50,31 @@ struct Graph {
   Types types{Type{}};
   std::vector<Node> nodes;
   Value input = 0;
-  Values parameters;  ///< In the order in which the layers declare them.
+  Values more_inputs;  ///< An objective's.
+  Values parameters;   ///< In the order in which the layers declare them.
+  Values tracked;      ///< The parameters whose next value stands for their gradient.
   Value output = 0;
+  bool is_traced = false;  ///< Otherwise it is a chain, perhaps with skips, that reads each parameter once.
+  bool has_derivatives = false;          ///< Some of the model's own values are derivatives of others.
   std::shared_ptr<const Origin> origin;  ///< Of the nodes that are added next.
 
   /// A value that no node makes yet.
   Value declare(Type type);
 
   /// Adds a node, and returns its result.
-  template <class Kind>
-  Value apply(Kind kind, Values inputs) {
-    Values outputs;
-    for (Type& type : kind.types(types_of(inputs))) outputs.push_back(declare(std::move(type)));
-    nodes.push_back({std::move(kind), std::move(inputs), std::move(outputs), origin});
-    return nodes.back().outputs[0];
-  }
+  Value apply(Operation operation, Values inputs);
 
+  /// The first and any more.
+  [[nodiscard]] Values inputs() const;
   [[nodiscard]] Types types_of(const Values& values) const;
-  /// Of a value that has a row for each of the batch; otherwise 0.
+  /// The elements in each row of a value that has one for each of the batch; otherwise 0.
   [[nodiscard]] std::int64_t width(Value value) const;
   /// For each value, how often a node reads it. Being the output counts once.
   [[nodiscard]] std::vector<int> uses() const;
+  /// For each value, whether it is one of `results` or goes into one.
+  [[nodiscard]] std::vector<bool> leading_to(const Values& results) const;
+  /// For each value, whether it is one of `sources` or comes from one.
+  [[nodiscard]] std::vector<bool> following(const Values& sources) const;
 };
 
 }  // namespace hl::detail::graph

@@ -13,6 +13,7 @@ struct MemoryOptions {
   bool reuses = true;
   /// The memory serves many calls, on any stream.
   bool lasts = false;
+  Values fed{};      ///< These get memory even if no node reads them.
   Values results{};  ///< These are read after the last node.
 };
 

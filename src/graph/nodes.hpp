@@ -1,41 +1,34 @@
-// The kinds of node. Each has a file in nodes/ with
+// The kinds of node: here those of the built-in layers, and in primitives.hpp the rest. A kind has, in
+// nodes/,
 //   types:    its shape rule, from the types of its inputs to those of its outputs;
 //   run:      the work that it queues;
-//   reverse:  its derivative rule, which emits further nodes. A kind that has a kernel for its whole way back
-//             has `run_gradient` instead, and its rule is to emit a Gradient of itself.
+//   forward:  what the tangent of one input adds to that of the result;
+//   reverse:  what the result's gradient adds to that of one input.
+// The last two emit further nodes, and give an empty Term for nothing. A kind that has a kernel for its whole
+// way back has `run_gradient` instead, and its rule is to emit a Gradient of itself. If it can also `expand`
+// into primitives, derivatives that stand in a model go through those.
 // The first output is the result. Any others are working memory, which the way back finds as it was left.
 #pragma once
 
-#include <optional>
 #include <variant>
-#include <vector>
 
+#include "graph/primitives.hpp"
 #include "hotloop/input_layers.hpp"
-#include "kernels/catalog.hpp"
 
 namespace hl::detail::graph {
 
-/// As the first extent of a shape: the rows of the batch.
-constexpr std::int64_t kRows = -1;
-
-struct Type {
-  Shape shape{};
-  std::optional<DType> dtype{};  ///< None for the type that the pass computes in.
-};
-using Types = std::vector<Type>;
-
-class Call;
-class Reverse;
-
-/// a times b, each perhaps transposed, plus an optional bias for each column.
+/// a times b, each perhaps transposed, plus an optional bias for each column. All axes but the last count as
+/// an operand's rows.
 struct Product {
   bool transposes_a = false;
   bool transposes_b = false;
   bool relu = false;  ///< Set by fuse_relus, once the graph has been differentiated.
 
+  bool operator==(const Product&) const = default;
   [[nodiscard]] Types types(const Types& inputs) const;
   void run(const Call& call) const;
-  void reverse(Reverse& rule) const;
+  static Term forward(const Site& site, std::size_t input, const Term& tangent);
+  [[nodiscard]] Term reverse(const Site& site, std::size_t input, const Term& upstream) const;
 };
 
 struct ColumnSums {
@@ -43,16 +36,13 @@ struct ColumnSums {
   static void run(const Call& call);
 };
 
+/// Of two values of one shape and type.
 struct Add {
+  bool operator==(const Add&) const = default;
   static Types types(const Types& inputs);
   static void run(const Call& call);
-  static void reverse(Reverse& rule);
-};
-
-/// To fp32.
-struct Widen {
-  static Types types(const Types& inputs);
-  static void run(const Call& call);
+  static Term forward(const Site& site, std::size_t input, const Term& tangent);
+  static Term reverse(const Site& site, std::size_t input, const Term& upstream);
 };
 
 struct Activate {
@@ -60,13 +50,15 @@ struct Activate {
 
   static Types types(const Types& inputs);
   void run(const Call& call) const;
-  void reverse(Reverse& rule) const;
+  [[nodiscard]] Term forward(const Site& site, std::size_t input, const Term& tangent) const;
+  [[nodiscard]] Term reverse(const Site& site, std::size_t input, const Term& upstream) const;
 };
 
 /// From x, y and y's gradient to x's gradient, and perhaps its column sums.
 struct ActivationGradient {
   AnyActivation function;
 
+  static Types types(const Types& inputs);
   void run(const Call& call) const;
 };
 
@@ -77,6 +69,7 @@ struct Dropout {
   static Types types(const Types& inputs);
   void run(const Call& call) const;
   void run_gradient(const Call& call) const;
+  [[nodiscard]] Term expand(const Site& site) const;
 };
 
 /// A function of each whole row of x, then an optional gain and an optional bias for each column.
@@ -86,6 +79,8 @@ struct RowFunction {
   static Types types(const Types& inputs);
   void run(const Call& call) const;
   void run_gradient(const Call& call) const;
+  /// It works along the last axis, whatever the shape.
+  [[nodiscard]] Term expand(const Site& site) const;
 };
 
 /// What stands for the gradient of a running statistic is its next value.
@@ -120,6 +115,7 @@ struct Fourier {
   static Types types(const Types& inputs);
   static void run(const Call& call);
   static void run_gradient(const Call& call);
+  static Term expand(const Site& site);
 };
 
 /// A layer with a forward and a backward of its own. The inputs are x and its parameters.
@@ -160,13 +156,10 @@ struct Gradient {
 };
 
 using Operation =
-    std::variant<Product, ColumnSums, Add, Widen, Activate, ActivationGradient, Dropout, Gradient<Dropout>,
+    std::variant<Product, ColumnSums, Add, Activate, ActivationGradient, Dropout, Gradient<Dropout>,
                  RowFunction, Gradient<RowFunction>, BatchNormalize, Gradient<BatchNormalize>, Lookup,
-                 Gradient<Lookup>, Fourier, Gradient<Fourier>, Opaque, Gradient<Opaque>, Loss, LossHead>;
+                 Gradient<Lookup>, Fourier, Gradient<Fourier>, Opaque, Gradient<Opaque>, Loss, LossHead,
+                 Constant, Training, Random, Elementwise, ElementwiseRun, Convert, Reshape, Transpose, Slice,
+                 Concat, Reduce, Gather, Scatter, BatchedProduct, Convolution, Pool>;
 
 }  // namespace hl::detail::graph
-
-namespace hl {
-// The public headers name the graph, and so keep it out of users' way.
-namespace graph = detail::graph;
-}  // namespace hl

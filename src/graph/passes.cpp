@@ -12,7 +12,7 @@ template <class Merge>
 void merge_into_makers(Graph& graph, Merge merge) {
   std::vector<Node*> makers(graph.types.size());
   for (Node& node : graph.nodes) {
-    Node* maker = makers[node.inputs[0]];
+    Node* maker = node.inputs.empty() ? nullptr : makers[node.inputs[0]];
     if (maker != nullptr && merge(*maker, node)) node.outputs.clear();
     if (!node.outputs.empty()) makers[node.outputs[0]] = &node;
   }
@@ -22,10 +22,23 @@ void merge_into_makers(Graph& graph, Merge merge) {
 }  // namespace
 
 Value widened_output(Graph& graph, DType compute_type) {
-  if (compute_type == DType::F32) return graph.output;
-  if (graph.nodes.back().as<Product>() == nullptr) return graph.apply(Widen{}, {graph.output});
+  if (graph.types[graph.output].dtype.value_or(compute_type) == DType::F32) return graph.output;
+  if (graph.nodes.back().as<Product>() == nullptr) return graph.apply(Convert{DType::F32}, {graph.output});
   graph.types[graph.output].dtype = DType::F32;
   return graph.output;
+}
+
+void widen_products(Graph& graph) {
+  std::vector<int> other_uses = graph.uses();
+  for (const Node& node : graph.nodes) {
+    if (node.as<Elementwise>() == nullptr && node.as<Reduce>() == nullptr && node.as<Convert>() == nullptr)
+      continue;
+    for (const Value value : node.inputs) --other_uses[value];
+  }
+  for (const Node& node : graph.nodes) {
+    if (node.as<Product>() != nullptr && !node.is_backward && other_uses[node.outputs[0]] == 0)
+      graph.types[node.outputs[0]].dtype = DType::F32;
+  }
 }
 
 void fuse_relus(Graph& graph) {
@@ -47,9 +60,12 @@ void fuse_head(Graph& graph) {
   const auto loss = std::ranges::find_if(nodes, [](const Node& node) { return node.as<Loss>() != nullptr; });
   const auto last = loss - 1;
   const std::optional<PlainLoss> function = narrowed_to<PlainLoss>(loss->as<Loss>()->function);
+  const auto* product = last->as<Product>();
+  if (product == nullptr || *product != Product{.transposes_b = true} || !function ||
+      loss->outputs.size() > Loss::RowWeights)
+    return;
   const Value hidden = last->inputs[0];
-  if (last->as<Product>() == nullptr || !function || loss->outputs.size() > Loss::RowWeights ||
-      !Head::serves(graph.width(hidden), graph.width(last->outputs[0])))
+  if (!Head::serves(graph.width(hidden), graph.width(last->outputs[0])) || graph.width(last->inputs[1]) != 0)
     return;
 
   const Value slopes = loss->outputs[Loss::Slopes];
@@ -83,9 +99,12 @@ void fuse_bias_gradients(Graph& graph) {
 
 void reuse_upstream_gradients(Graph& graph) {
   const std::vector<int> uses = graph.uses();
+  std::vector<bool> is_alone(graph.types.size());  // No other node reads its memory.
+  for (Value value = 0; value < is_alone.size(); ++value) is_alone[value] = uses[value] == 1;
   Values renamed(graph.types.size());
   for (Node& node : graph.nodes) {
-    const bool reuses = node.as<ActivationGradient>() != nullptr && uses[node.inputs[2]] == 1 &&
+    if (node.may_share_memory() && !is_alone[node.inputs[0]]) is_alone[node.outputs[0]] = false;
+    const bool reuses = node.as<ActivationGradient>() != nullptr && is_alone[node.inputs[2]] &&
                         uses[node.outputs[0]] > 0;  // One that no node reads is a result, known by its value.
     for (Value& value : node.inputs) value = renamed[value] != 0 ? renamed[value] : value;
     if (reuses) node.outputs[0] = renamed[node.outputs[0]] = node.inputs[2];
@@ -93,7 +112,7 @@ void reuse_upstream_gradients(Graph& graph) {
 }
 
 void delay_weight_gradients(Graph& graph) {
-  // Product::reverse emits the gradient of its second input just before that of its first.
+  // The gradient of a Product's second input comes just before that of its first.
   for (auto node = graph.nodes.begin(); graph.nodes.end() - node >= 2; ++node) {
     const auto is_backward_product = [](const Node& own) {
       return own.is_backward && own.as<Product>() != nullptr;

@@ -131,6 +131,14 @@ void gather(const Dataset& source, const math::Batching& batching, const math::S
                 beside_update, 1,     {gather_part(source.inputs, batch.inputs, source.input_scale)}};
   if (batch.targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, batch.targets, 1.0F);
   if (batch.weights.defined()) job.parts[job.part_count++] = gather_part(source.weights, batch.weights, 1.0F);
+  for (std::size_t i = 0; i < batch.extras.size(); ++i) {
+    if (job.part_count == std::ssize(job.parts)) {
+      run_on(batch.inputs.device(), job);
+      job.beside_update = false;
+      job.part_count = 0;
+    }
+    job.parts[job.part_count++] = gather_part(source.extras[i], batch.extras[i], 1.0F);
+  }
   run_on(batch.inputs.device(), job);
 }
 

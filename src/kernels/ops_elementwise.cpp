@@ -1,7 +1,8 @@
-// Turns strided, broadcast operands into walks of few axes.
+// The elementwise operations, as walks.
 #include <array>
 #include <vector>
 
+#include "kernels/axes.hpp"
 #include "kernels/custom/custom.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/ops.hpp"
@@ -9,46 +10,12 @@
 namespace hl::ops {
 namespace {
 
-/// One axis of the output and both inputs.
-struct Axis {
-  i64 extent;
-  std::array<i64, 3> strides;
-};
-
-/// 0 where the operand is broadcast along the axis, which counts from the innermost.
-i64 stride_of(const Tensor* tensor, int axis) {
-  if (tensor == nullptr || axis >= tensor->rank()) return 0;
-  const auto at = static_cast<std::size_t>(tensor->rank() - 1 - axis);
-  return tensor->shape()[at] == 1 ? 0 : tensor->strides()[at];
-}
-
-/// Innermost first, without axes of extent 1, and with neighbours merged where all operands allow it.
-std::vector<Axis> merged_axes(const std::array<const Tensor*, 3>& tensors) {
-  std::vector<Axis> axes;
-  for (int index = 0; index < tensors[0]->rank(); ++index) {
-    Axis axis{tensors[0]->size(-1 - index), {}};
-    if (axis.extent == 1) continue;
-    bool continues = !axes.empty();
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      axis.strides[i] = stride_of(tensors[i], index);
-      continues = continues && axis.strides[i] == axes.back().strides[i] * axes.back().extent;
-    }
-    if (continues) {
-      axes.back().extent *= axis.extent;
-    } else {
-      axes.push_back(axis);
-    }
-  }
-  if (axes.empty()) axes.push_back({1, {1, 0, 0}});
-  return axes;
-}
-
 /// Runs `job` over the operands: once, unless there are more axes than a Walk holds.
 template <class Job>
 void run_walks(Job job, const Tensor& output, const Operand& a, const Operand& b = 0.0) {
   if (output.numel() == 0) return;
   const std::array<const Tensor*, 3> tensors{&output, std::get_if<Tensor>(&a), std::get_if<Tensor>(&b)};
-  const std::vector<Axis> axes = merged_axes(tensors);
+  const std::vector<Axis<3>> axes = merged_axes(tensors);
 
   Walk& walk = job.walk;
   const std::array<Walk::Operand*, 3> operands{&walk.output, &walk.inputs[0], &walk.inputs[1]};

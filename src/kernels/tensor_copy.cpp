@@ -13,19 +13,6 @@
 namespace hl {
 namespace {
 
-/// Whether the address ranges meet. Interleaved views count, though they share no element.
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  const auto range = [](const Tensor& tensor) {
-    std::int64_t last = 0;
-    for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
-      last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    }
-    const auto begin = reinterpret_cast<std::intptr_t>(tensor.raw_data());
-    return std::pair(begin, begin + (last + 1) * size_of(tensor.dtype()));
-  };
-  return range(a).first < range(b).second && range(b).first < range(a).second;
-}
-
 /// Queues a copy between packed tensors of one size on two devices, and returns the stream that has it.
 Stream transfer(const Tensor& from, const Tensor& to) {
   Stream stream = Stream::current(to.device().is_cuda() ? to.device() : from.device());

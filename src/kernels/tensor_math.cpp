@@ -1,13 +1,15 @@
 // The public arithmetic: check the operands, allocate the result, run one operation.
 #include "hotloop/tensor_math.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
 
 #include "hotloop/error.hpp"
+#include "hotloop/operations.hpp"
+#include "kernels/formula/run.hpp"
 #include "kernels/ops.hpp"
-#include "kernels/rows/work.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -34,8 +36,7 @@ Tensor combine(AnyArithmetic operation, const Tensor& a, const Tensor& b) {
   return result;
 }
 
-/// The tensor for the result of an operation on `tensor` and `scalar`.
-Tensor result_with_scalar(AnyArithmetic operation, const Tensor& tensor, double scalar) {
+void require_supported(AnyArithmetic operation, const Tensor& tensor, double scalar) {
   require_supported(operation, tensor);
   if (!is_float(tensor.dtype())) {
     const bool bytes = tensor.dtype() == DType::U8;
@@ -45,17 +46,18 @@ Tensor result_with_scalar(AnyArithmetic operation, const Tensor& tensor, double 
           text(name_of(operation), ": ", to_string(tensor.dtype()), " cannot hold the scalar ", scalar));
     }
   }
-  return empty_like(tensor);
 }
 
 Tensor combine(AnyArithmetic operation, const Tensor& a, double b) {
-  Tensor result = result_with_scalar(operation, a, b);
+  require_supported(operation, a, b);
+  Tensor result = empty_like(a);
   ops::arithmetic(operation, a, b, result);
   return result;
 }
 
 Tensor combine(AnyArithmetic operation, double a, const Tensor& b) {
-  Tensor result = result_with_scalar(operation, b, a);
+  require_supported(operation, b, a);
+  Tensor result = empty_like(b);
   ops::arithmetic(operation, a, b, result);
   return result;
 }
@@ -109,15 +111,33 @@ Tensor operator*(double a, const Tensor& b) { return combine(math::Multiply{}, a
 Tensor operator/(double a, const Tensor& b) { return combine(math::Divide{}, a, b); }
 Tensor operator-(const Tensor& a) { return -0.0 - a; }
 
+void detail::update_in_place(const Tensor& x, char update, const std::variant<Tensor, double>& operand) {
+  const AnyArithmetic operation = update == '+'   ? AnyArithmetic(math::Add{})
+                                  : update == '-' ? AnyArithmetic(math::Subtract{})
+                                  : update == '*' ? AnyArithmetic(math::Multiply{})
+                                                  : AnyArithmetic(math::Divide{});
+  const auto* other = std::get_if<Tensor>(&operand);
+  if (other == nullptr) {
+    require_supported(operation, x, std::get<double>(operand));
+    return ops::arithmetic(operation, x, operand, x);
+  }
+  const std::string name = name_of(operation);
+  require_alike(name, x, *other);
+  require_supported(operation, x);
+  if (broadcast_shape(name, x.shape(), other->shape()) != x.shape())
+    throw ShapeError(
+        text(name, ": ", to_string(other->shape()), " does not broadcast to ", to_string(x.shape())));
+  ops::arithmetic(operation, x, may_overlap(x, *other) ? other->clone() : *other, x);
+}
+
 Tensor relu(const Tensor& x) { return activate("relu", math::ReLU{}, x); }
 Tensor sigmoid(const Tensor& x) { return activate("sigmoid", math::Sigmoid{}, x); }
 Tensor tanh(const Tensor& x) { return activate("tanh", math::Tanh{}, x); }
 
 Tensor sqrt(const Tensor& x) {
   require_float("sqrt", x);
-  const Tensor packed = x.contiguous();
   Tensor result = empty_like(x);
-  rows::run_on_elements(result, rows::SquareRoot{rows::floats(packed), rows::floats(result)});
+  formula::run(math::Step::SquareRoot, std::array<const Tensor*, 2>{&x, &result});
   return result;
 }
 

@@ -14,8 +14,9 @@ namespace {
 
 /// Both passes, with every gradient.
 struct Passes {
-  Passes(const Layer& layer, std::int64_t width)
-      : graph(graph_of(layer, width)), forward_nodes(graph.nodes.size()) {
+  Passes(const Layer& layer, std::int64_t width) : graph(graph_of(layer, width)) {
+    graph.output = graph::rounded({graph, graph.output}).value;
+    forward_nodes = graph.nodes.size();
     upstream = graph.declare(graph.types[graph.output]);
     graph::Values wanted = graph.parameters;
     wanted.push_back(graph.input);
@@ -31,8 +32,11 @@ struct Passes {
 
   [[nodiscard]] std::vector<ScratchSpec> scratch_specs() const {
     std::vector<ScratchSpec> specs;
-    for (const graph::Type& type : graph.types_of(scratch))
-      specs.push_back({type.shape[1], type.dtype, type.shape[0] == graph::kRows});
+    for (const graph::Type& type : graph.types_of(scratch)) {
+      const auto row_axes = std::ranges::count(type.shape, kRows);
+      if (row_axes > 1) throw ShapeError("a layer that pairs each row with every other runs only in a model");
+      specs.push_back({graph::count_of(type.shape), type.dtype, row_axes == 1});
+    }
     return specs;
   }
 
@@ -42,7 +46,9 @@ struct Passes {
     result.bind_parameters(graph, context.parameters, context.exact_parameters);
     result.tensors[graph.input] = input;
     result.tensors[graph.output] = output;
-    for (std::size_t i = 0; i < scratch.size(); ++i) result.tensors[scratch[i]] = context.scratch[i];
+    for (std::size_t i = 0; i < scratch.size(); ++i)
+      result.tensors[scratch[i]] =
+          context.scratch[i].reshape(graph::with_rows(graph.types[scratch[i]].shape, input.size(0)));
     result.precision = context.precision;
     result.training = context.training;
     result.noise = context.noise;
@@ -50,7 +56,7 @@ struct Passes {
   }
 
   graph::Graph graph;
-  std::size_t forward_nodes;
+  std::size_t forward_nodes = 0;
   graph::Value upstream = 0;
   graph::Values gradients;  ///< Of the parameters, then of the input.
   graph::Values scratch;

@@ -8,6 +8,7 @@
 #include "graph/memory.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "layers/run_layer.hpp"
+#include "layers/traced.hpp"
 #include "math/random.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/text.hpp"
@@ -16,6 +17,7 @@ namespace hl {
 namespace {
 
 using Values = std::vector<float>;
+constexpr std::int64_t kUsualWidth = 13;
 constexpr double kPoison = std::numeric_limits<double>::quiet_NaN();
 
 struct Named {
@@ -48,8 +50,9 @@ class Trial {
       copy.copy_from(values);
       return copy;
     };
-    const Tensor inputs =
-        options.inputs.defined() ? options.inputs : random({7, layer.input_width().value_or(13)}, 1.5F);
+    const Tensor inputs = options.inputs.defined()
+                              ? options.inputs
+                              : random({7, layer.input_width().value_or(kUsualWidth)}, 1.5F);
     const Shape output_shape{inputs.size(0), layer.output_width(inputs.size(1))};
     input_ = placed(inputs, layer.wants_exact_input() ? DType::F32 : dtype);
     upstream_ = placed(random(output_shape, 1.0F), dtype);
@@ -298,22 +301,25 @@ std::string check_layer(const AnyLayer& layer, const CheckOptions& options) {
     throw ShapeError(
         text("check_layer: the inputs must be [rows, width], but are ", to_string(options.inputs.shape())));
   }
+  const AnyLayer traced = bound(
+      {layer},
+      {options.inputs.defined() ? options.inputs.size(1) : layer->input_width().value_or(kUsualWidth)})[0];
   for (const bool training : {true, false}) {
     std::vector<Values> expected;
     if (options.cpu) {
-      const Trial trial(*layer, options, Device::cpu(), DType::F32, training);
+      const Trial trial(*traced, options, Device::cpu(), DType::F32, training);
       expected = check_writes(trial);
       check_differences(trial);
       check_fewer_results(trial);
-      if (options.bf16) check_bf16(*layer, options, Device::cpu(), training);
+      if (options.bf16) check_bf16(*traced, options, Device::cpu(), training);
     }
     if (!has_gpu) continue;
-    const Trial trial(*layer, options, device, DType::F32, training);
+    const Trial trial(*traced, options, device, DType::F32, training);
     check_writes(trial);
     options.cpu ? compare(trial, "GPU against CPU", trial.results, expected, 1e-4) : check_differences(trial);
     check_graph(trial, device);
     check_fewer_results(trial);
-    if (options.bf16 && gpu_has_bf16) check_bf16(*layer, options, device, training);
+    if (options.bf16 && gpu_has_bf16) check_bf16(*traced, options, device, training);
   }
   return text(layer->name(), " passed: results written, finite differences",
               options.bf16 && (options.cpu || gpu_has_bf16) ? ", bf16 against fp32" : "",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hotloop/error.hpp"
+#include "layers/traced.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -47,20 +48,22 @@ Residual::Residual(std::initializer_list<AnyLayer> layers) : Residual(Layers(lay
 
 Residual::Residual(Layers layers) : Container("Residual", std::move(layers)) {
   if (this->layers().empty()) throw ValueError("Residual: needs at least one layer");
-  const graph::Graph graph = graph_of(*this, input_width().value_or(1));
-  if (std::ranges::any_of(graph.nodes, &graph::Node::as<graph::Lookup>))
+  if (untraced_in(this->layers()) != nullptr) return;  // It is made again when they are traced.
+  if (dynamic_cast<const Embedding*>(&*this->layers().front()) != nullptr)
     throw ValueError("Residual: an Embedding must be a model's first layer");
-  const graph::Values& terms = graph.nodes.back().inputs;
-  if (graph.width(terms[0]) != graph.width(terms[1])) {
-    throw ShapeError(text(name(), ": the layers turn width ", graph.width(terms[0]), " into ",
-                          graph.width(terms[1]), ", which cannot be added to it"));
-  }
+  static_cast<void>(graph_of(*this, input_width().value_or(1)));
 }
 
 AnyLayer Residual::around(Layers layers) const { return Residual(std::move(layers)); }
 
 graph::Value Residual::lower(graph::Graph& graph, const graph::Values& inputs) const {
-  return graph.apply(graph::Add{}, {inputs[0], lower_chain(graph, title(), layers(), inputs)});
+  const graph::Term x(graph, inputs[0]);
+  const graph::Term y(graph, lower_chain(graph, title(), layers(), inputs));
+  if (x.shape() != y.shape()) {
+    throw ShapeError(text(name(), ": the layers turn width ", x.shape().back(), " into ", y.shape().back(),
+                          ", which cannot be added to it"));
+  }
+  return sum_of(x, y).value;
 }
 
 Nested::Nested(Layers layers, std::shared_ptr<detail::ModelStorage> source)

@@ -50,8 +50,8 @@ std::vector<ParameterSpec> Embedding::parameters() const {
 }
 
 graph::Value Embedding::lower(graph::Graph& graph, const graph::Values& inputs) const {
-  // Only a model's input is sure to hold its categories exactly.
-  if (inputs[0] != graph.input)
+  // A value that has been rounded may not hold its categories exactly.
+  if (graph.types[inputs[0]].dtype != DType::F32)
     throw ValueError(text("layer ", graph.origin->path(), ", ", name(), ", must be the first of its model"));
   return graph.apply(graph::Lookup{columns_}, inputs);
 }

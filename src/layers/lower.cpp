@@ -2,22 +2,29 @@
 
 #include <algorithm>
 
+#include "graph/passes.hpp"
 #include "hotloop/error.hpp"
+#include "layers/traced.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
-namespace {
 
-graph::Value lower_layer(graph::Graph& graph, const Layer& layer, const graph::Values& inputs) {
+graph::Value declare_parameter(graph::Graph& graph, const ParameterSpec& spec) {
+  const graph::Value value = graph.parameters.emplace_back(graph.declare({spec.shape}));
+  if (spec.role == Role::Tracked) graph.tracked.push_back(value);
+  return value;
+}
+
+graph::Value lower_layer(graph::Graph& graph, const Layer& layer, graph::Values inputs) {
+  if (!layer.wants_exact_input()) inputs[0] = graph::rounded({graph, inputs[0]}).value;
   const auto* built_in = dynamic_cast<const detail::BuiltIn*>(&layer);
   return built_in != nullptr ? built_in->lower(graph, inputs) : graph.apply(graph::Opaque{&layer}, inputs);
 }
 
-}  // namespace
-
 std::optional<std::int64_t> input_width_of(const Layers& layers) {
   for (const AnyLayer& layer : layers) {
     if (const std::optional<std::int64_t> width = layer->input_width()) return width;
+    if (dynamic_cast<const Untraced*>(&*layer) != nullptr) break;
   }
   return std::nullopt;
 }
@@ -33,9 +40,10 @@ graph::Graph graph_of(const Layer& layer, std::int64_t width) {
   graph.input = graph.declare({{graph::kRows, width}});
   if (layer.wants_exact_input()) graph.types[graph.input].dtype = DType::F32;
   graph::Values inputs{graph.input};
-  for (const ParameterSpec& spec : layer.parameters()) inputs.push_back(graph.declare({spec.shape}));
-  graph.parameters.assign(inputs.begin() + 1, inputs.end());
+  for (const ParameterSpec& spec : layer.parameters()) inputs.push_back(declare_parameter(graph, spec));
   graph.output = lower_layer(graph, layer, inputs);
+  if (graph.is_traced) graph::simplify(graph);
+  if (graph.nodes.empty()) graph.output = graph.apply(graph::Convert{}, {graph.output});
   return graph;
 }
 
@@ -48,7 +56,7 @@ graph::Value lower_chain(graph::Graph& graph, std::string_view owner, const Laye
   std::size_t giver = 0;  // The last layer that set the width.
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const Layer& layer = *layers[i];
-    const std::int64_t width = graph.width(x);
+    const std::int64_t width = graph.types[x].shape.back();
     graph::Values own{x};
     const auto count = std::ssize(layer.parameters());
     own.insert(own.end(), parameter, parameter + count);
@@ -63,7 +71,7 @@ graph::Value lower_chain(graph::Graph& graph, std::string_view owner, const Laye
       throw ValueError(text(owner, ": ", describe(i), ", has a width below 1"));
     graph.origin = std::make_shared<const graph::Origin>(graph::Origin{&layer, i, outer});
     x = lower_layer(graph, layer, own);
-    if (layer.input_width() || graph.width(x) != width) giver = i;
+    if (layer.input_width() || graph.types[x].shape.back() != width) giver = i;
   }
   graph.origin = outer;
   return x;

@@ -10,9 +10,13 @@ namespace hl {
 
 using Layers = std::vector<AnyLayer>;
 
-/// The width that the first layer with a need has, if there is one.
+/// The width that the first layer with a need has, if there is one before any Module.
 [[nodiscard]] std::optional<std::int64_t> input_width_of(const Layers& layers);
 [[nodiscard]] std::int64_t fewest_rows_of(const Layers& layers);
+
+graph::Value declare_parameter(graph::Graph& graph, const ParameterSpec& spec);
+/// Adds a layer's nodes. `inputs` are its input, of any float type, and then its parameters.
+graph::Value lower_layer(graph::Graph& graph, const Layer& layer, graph::Values inputs);
 
 /// The graph of one layer on inputs of that width. It points to the layer.
 [[nodiscard]] graph::Graph graph_of(const Layer& layer, std::int64_t width);

@@ -3,17 +3,25 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/differentiate.hpp"
 #include "hotloop/error.hpp"
-#include "layers/container.hpp"
+#include "layers/traced.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
 
 ModelStorage::ModelStorage(const Layers& chain) : layers(chain) {
+  if (const Untraced* waiting = untraced_in(chain)) {
+    const std::optional<std::int64_t> width = input_width_of(chain);
+    if (!width) waiting->refuse();
+    layers = bound(chain, {*width});
+  }
+  const auto* first = layers.empty() ? nullptr : dynamic_cast<const Traced*>(&*layers[0]);
+  is_objective = first != nullptr && first->is_objective();
   std::size_t slot = 0;
-  find_parts(chain, /*leads=*/true, slot);
-  if (!parts_.empty()) layers = rebuilt(chain, std::identity());
+  find_parts(layers, [](std::size_t i) { return i == 0; }, slot);
+  if (!parts_.empty()) layers = rebuilt(layers, std::identity());
 
   const Nested whole(layers);
   graph = graph_of(whole, whole.input_width().value_or(0));
@@ -28,32 +36,40 @@ ModelStorage::ModelStorage(const Layers& chain) : layers(chain) {
       if (!names.insert(spec.name).second)
         throw ValueError(text(layers[i]->name(), ": two parameters are named '", spec.name, "'"));
       const std::int64_t size = checked_count(layers[i]->name(), spec.shape);
-      spec.name = text(i, ".", spec.name);
+      if (!is_objective) spec.name = text(i, ".", spec.name);
       slots.push_back({std::move(spec), count, size});
       count = checked_count("Sequential", {slots.back().end()});
     }
   }
+  if (!graph.is_traced) return;
+  const std::vector<bool> reached = graph::reached_parameters(graph);
+  for (std::size_t i = 0; i < slots.size(); ++i) slots[i].gets_gradient = reached[i];
 }
 
-void ModelStorage::find_parts(const Layers& chain, bool leads, std::size_t& slot) {
+void ModelStorage::find_parts(const Layers& chain, const std::function<bool(std::size_t)>& leads,
+                              std::size_t& slot) {
   const auto add = [&](const Part& part) {
     if (std::ranges::count(parts_, part.model, &Part::model) > 0)
       throw ValueError("Sequential: holds the same model twice; nest a clone() of it in one of the places");
     parts_.push_back(part);
   };
-  for (const AnyLayer& layer : chain) {
+  for (std::size_t i = 0; i < chain.size(); ++i) {
+    const AnyLayer& layer = chain[i];
     const auto* nested = dynamic_cast<const Nested*>(&*layer);
     if (nested != nullptr && nested->source()) {
       add({nested->source(), slot});
       for (const Part& inner : nested->source()->parts_) add({inner.model, slot + inner.first_slot});
-      if (leads) leader_ = nested->source().get();
+      if (leader_ == nullptr && leads(i)) leader_ = nested->source().get();
       slot += nested->source()->slots.size();
     } else if (const detail::Container* container = as_container(layer)) {
-      find_parts(container->layers(), /*leads=*/false, slot);
+      const auto* traced = dynamic_cast<const Traced*>(container);
+      find_parts(
+          container->layers(),
+          [&](std::size_t inner) { return traced != nullptr && leads(i) && traced->feeds(inner); }, slot);
+      slot += traced != nullptr ? traced->own_parameters() : 0;
     } else {
       slot += layer->parameters().size();
     }
-    leads = false;
   }
 }
 
@@ -67,6 +83,11 @@ std::vector<Tensor> ModelStorage::views(const Tensor& flat) const {
 Tensor ModelStorage::stretch_of(const Part& part, const Tensor& flat) const {
   const std::int64_t begin = part.first_slot < slots.size() ? slots[part.first_slot].offset : count;
   return flat.slice(0, begin, begin + part.model->count);
+}
+
+Tensor ModelStorage::stretch_of(const ModelStorage& model, const Tensor& flat) const {
+  const auto part = std::ranges::find(parts_, &model, [](const Part& own) { return own.model.get(); });
+  return part != parts_.end() ? stretch_of(*part, flat) : &model == this ? flat : Tensor();
 }
 
 Tensor ModelStorage::buffer_on(Device device) const {

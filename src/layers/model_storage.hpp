@@ -19,6 +19,7 @@ struct detail::ModelStorage {
     ParameterSpec spec;  ///< With its name in the model.
     std::int64_t offset;
     std::int64_t count;
+    bool gets_gradient = true;
 
     /// With its padding.
     [[nodiscard]] std::int64_t end() const {
@@ -35,6 +36,9 @@ struct detail::ModelStorage {
 
   /// All the parameters, as views of any flat buffer.
   [[nodiscard]] std::vector<Tensor> views(const Tensor& flat) const;
+
+  /// Those of itself or of a nested model, likewise. Undefined for another model.
+  [[nodiscard]] Tensor stretch_of(const ModelStorage& model, const Tensor& flat) const;
 
   /// Moves the parameters to `device`, and draws from `seed` those that there are none of yet.
   void place(Device device, std::uint64_t seed);
@@ -56,6 +60,7 @@ struct detail::ModelStorage {
   [[nodiscard]] float& input_scale();
 
   std::vector<AnyLayer> layers;  ///< Those of nested models no longer refer to their parameters.
+  bool is_objective = false;  ///< Its one layer is an Objective's function, and its output each row's loss.
   graph::Graph graph;
   std::vector<std::int64_t> widths;  ///< Of the input, then of each node's result.
   std::vector<Slot> slots;           ///< One for each of the graph's parameters.
@@ -68,8 +73,9 @@ struct detail::ModelStorage {
     std::size_t first_slot;
   };
 
-  /// `slot` counts the parameters of the layers so far.
-  void find_parts(const std::vector<AnyLayer>& chain, bool leads, std::size_t& slot);
+  /// `leads` says which of the layers take the model's input. `slot` counts the parameters so far.
+  void find_parts(const std::vector<AnyLayer>& chain, const std::function<bool(std::size_t)>& leads,
+                  std::size_t& slot);
   [[nodiscard]] Tensor stretch_of(const Part& part, const Tensor& flat) const;
   [[nodiscard]] Tensor buffer_on(Device device) const;
   void hold(const Tensor& flat);

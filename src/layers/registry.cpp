@@ -5,7 +5,7 @@
 
 #include "hotloop/error.hpp"
 #include "layers/activation.hpp"
-#include "layers/container.hpp"
+#include "layers/traced.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -62,6 +62,11 @@ AnyLayer container(const LayerDescription& own) {
   return L(layers);
 }
 
+AnyLayer objective(const LayerDescription& /*own*/) {
+  throw ValueError(
+      "it is the checkpoint of an objective, not a model: use load_checkpoint, and save each model apart");
+}
+
 template <class... Functions>
 std::map<std::string, Maker> makers_with(math::TypeList<Functions...> /*activations*/) {
   return {{Functions::kName, detail::ActivationMath::layer}...,
@@ -75,6 +80,8 @@ std::map<std::string, Maker> makers_with(math::TypeList<Functions...> /*activati
           {"RMSNorm", norm<RMSNorm>},
           {"Residual", container<Residual>},
           {Nested::kKind, container<Nested>},
+          {Traced::kKind, Traced::from},
+          {Traced::kObjectiveKind, objective},
           {"Softmax", plain<Softmax>}};
 }
 

@@ -1,4 +1,4 @@
-#include "graph/graph.hpp"
+#include "graph/term.hpp"
 #include "hotloop/norms.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
@@ -52,7 +52,9 @@ std::vector<ParameterSpec> RowLayer::parameters() const {
 }
 
 graph::Value RowLayer::lower(graph::Graph& graph, const graph::Values& inputs) const {
-  return graph.apply(graph::RowFunction{function_->math}, inputs);
+  const graph::RowFunction kind{function_->math};
+  if (graph::is_batch(graph.types[inputs[0]].shape)) return graph.apply(kind, inputs);
+  return kind.expand(graph::Site(graph, {kind, inputs, {}, graph.origin})).value;
 }
 
 }  // namespace hl

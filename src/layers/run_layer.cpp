@@ -1,8 +1,8 @@
 #include "layers/run_layer.hpp"
 
 #include "hotloop/check_layer.hpp"
-#include "layers/container.hpp"
 #include "layers/model_storage.hpp"
+#include "layers/traced.hpp"
 #include "math/random.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
@@ -27,6 +27,7 @@ LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& out
   if (input.rank() != 2 || input.size(1) != width)
     throw ShapeError(
         text(operation, ": the input must be [rows, ", width, "], but is ", to_string(input.shape())));
+  const AnyLayer traced = bound({layer}, {width})[0];
   const Device device = input.device();
   const DType dtype = input.dtype();
   const auto placed = [&](const char* role, const Tensor& tensor, const Shape& shape, DType type) {
@@ -35,16 +36,16 @@ LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& out
     return result;
   };
   std::vector<Tensor> given = options.parameters;
-  const auto* model = dynamic_cast<const Nested*>(&*layer);
+  const auto* model = dynamic_cast<const Nested*>(&*traced);
   if (given.empty() && model != nullptr && model->source())
     given = model->source()->views(model->source()->current());
-  const std::vector<ParameterSpec> specs = layer->parameters();
+  const std::vector<ParameterSpec> specs = traced->parameters();
   if (!given.empty() && given.size() != specs.size())
     throw ValueError(text(operation, ": needs ", specs.size(), " parameters, but got ", given.size()));
 
-  const Tensor x = placed("input", input, input.shape(), layer->wants_exact_input() ? DType::F32 : dtype);
+  const Tensor x = placed("input", input, input.shape(), traced->wants_exact_input() ? DType::F32 : dtype);
   LayerContext context{.precision = dtype == DType::F32 ? Precision::FP32 : Precision::BF16,
-                       .scratch = make_scratch(*layer, x, dtype),
+                       .scratch = make_scratch(*traced, x, dtype),
                        .training = options.training,
                        .noise = {options.seed}};
   for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -57,12 +58,12 @@ LayerRun run_layer(const AnyLayer& layer, const Tensor& input, const Tensor& out
     context.parameters.push_back(exact.to(dtype));
     context.gradients.push_back(Tensor::zeros(shape, DType::F32, device));
   }
-  const Shape output_shape{x.size(0), layer->output_width(width)};
+  const Shape output_shape{x.size(0), traced->output_width(width)};
   const Tensor upstream = placed("output gradient", output_gradient, output_shape, dtype);
   LayerRun run{Tensor::zeros(output_shape, dtype, device), Tensor::zeros(x.shape(), x.dtype(), device),
                context.exact_parameters, context.gradients};
-  layer->forward(context, x, run.output);
-  layer->backward(context, x, run.output, upstream, run.input_gradient);
+  traced->forward(context, x, run.output);
+  traced->backward(context, x, run.output, upstream, run.input_gradient);
   return run;
 }
 

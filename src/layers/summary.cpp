@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "hotloop/sequential.hpp"
-#include "layers/container.hpp"
+#include "layers/traced.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/text.hpp"
 
@@ -24,7 +24,8 @@ struct Summary {
   void add(const std::vector<AnyLayer>& layers, const std::string& prefix, std::int64_t width) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
       const std::int64_t inputs = std::exchange(width, layers[i]->output_width(width));
-      if (const detail::Container* container = as_container(layers[i])) {
+      const detail::Container* container = as_container(layers[i]);
+      if (container != nullptr && dynamic_cast<const Traced*>(container) == nullptr) {
         lines.push_back({text(prefix, i), container->title(), text(width), ""});
         add(container->layers(), text(prefix, i, "."), inputs);
         continue;

@@ -1,6 +1,6 @@
-// Activations. `value` takes floats in the kernels, and symbols in the exporters; scalar.hpp has what it may
-// call. A NaN must pass through it, or a diverged model would go on reporting a finite loss. `derivative`
-// receives the input x and the output y. Kernels that keep only y need kDerivativeFromOutput.
+// Activations. They take floats in the kernels, and terms in the graph; scalar.hpp has what they may
+// call. A NaN must pass through `value`, or a diverged model would go on reporting a finite loss.
+// `derivative` receives the input x and the output y. Kernels that keep only y need kDerivativeFromOutput.
 #pragma once
 
 #include "math/settings.hpp"
@@ -11,21 +11,21 @@ struct ReLU {
   static constexpr const char* kName = "ReLU";
   static constexpr bool kDerivativeFromOutput = true;
   HL_FUNCTION static auto value(const auto& x) { return rectified(x); }
-  HL_FUNCTION static float derivative(float /*x*/, float y) { return y > 0.0F ? 1.0F : 0.0F; }
+  HL_FUNCTION static auto derivative(const auto& /*x*/, const auto& y) { return if_positive(y, 1.0F, 0.0F); }
 };
 
 struct Sigmoid {
   static constexpr const char* kName = "Sigmoid";
   static constexpr bool kDerivativeFromOutput = true;
   HL_FUNCTION static auto value(const auto& x) { return logistic(x); }
-  HL_FUNCTION static float derivative(float /*x*/, float y) { return y * (1.0F - y); }
+  HL_FUNCTION static auto derivative(const auto& /*x*/, const auto& y) { return y * (1.0F - y); }
 };
 
 struct Tanh {
   static constexpr const char* kName = "Tanh";
   static constexpr bool kDerivativeFromOutput = true;
   HL_FUNCTION static auto value(const auto& x) { return hyperbolic_tangent(x); }
-  HL_FUNCTION static float derivative(float /*x*/, float y) { return 1.0F - y * y; }
+  HL_FUNCTION static auto derivative(const auto& /*x*/, const auto& y) { return 1.0F - y * y; }
 };
 
 struct LeakyReLU {
@@ -34,7 +34,9 @@ struct LeakyReLU {
   static constexpr Setting kSettings[] = {{"the slope", Setting::NotNegative}};
   float slope;
   [[nodiscard]] HL_FUNCTION auto value(const auto& x) const { return if_positive(x, x, slope * x); }
-  [[nodiscard]] HL_FUNCTION float derivative(float /*x*/, float y) const { return y > 0.0F ? 1.0F : slope; }
+  [[nodiscard]] HL_FUNCTION auto derivative(const auto& /*x*/, const auto& y) const {
+    return if_positive(y, 1.0F, slope);
+  }
 };
 
 struct ELU {
@@ -45,8 +47,8 @@ struct ELU {
   [[nodiscard]] HL_FUNCTION auto value(const auto& x) const {
     return if_positive(x, x, alpha * exponential_minus_one(x));
   }
-  [[nodiscard]] HL_FUNCTION float derivative(float /*x*/, float y) const {
-    return y > 0.0F ? 1.0F : y + alpha;
+  [[nodiscard]] HL_FUNCTION auto derivative(const auto& /*x*/, const auto& y) const {
+    return if_positive(y, 1.0F, y + alpha);
   }
 };
 
@@ -57,7 +59,7 @@ struct GELU {
     return 0.5F + 0.5F * error_function(0.70710678F * x);
   }
   HL_FUNCTION static auto value(const auto& x) { return x * normal_below(x); }
-  HL_FUNCTION static float derivative(float x, float /*y*/) {
+  HL_FUNCTION static auto derivative(const auto& x, const auto& /*y*/) {
     return normal_below(x) + 0.39894228F * x * exponential(-0.5F * x * x);
   }
 };
@@ -70,8 +72,8 @@ struct GELUTanh {
   static constexpr float kCubic = kLinear * 0.044715F;
   HL_FUNCTION static auto gate(const auto& x) { return logistic(x * (kLinear + kCubic * x * x)); }
   HL_FUNCTION static auto value(const auto& x) { return x * gate(x); }
-  HL_FUNCTION static float derivative(float x, float /*y*/) {
-    const float open = gate(x);
+  HL_FUNCTION static auto derivative(const auto& x, const auto& /*y*/) {
+    const auto open = gate(x);
     return open + open * (1.0F - open) * x * (kLinear + 3.0F * kCubic * at_most(x * x, 1e4F));
   }
 };
@@ -80,8 +82,8 @@ struct SiLU {
   static constexpr const char* kName = "SiLU";
   static constexpr bool kDerivativeFromOutput = false;
   HL_FUNCTION static auto value(const auto& x) { return x * logistic(x); }
-  HL_FUNCTION static float derivative(float x, float /*y*/) {
-    const float open = logistic(x);
+  HL_FUNCTION static auto derivative(const auto& x, const auto& /*y*/) {
+    const auto open = logistic(x);
     return open + open * (1.0F - open) * x;
   }
 };
@@ -94,7 +96,9 @@ struct Softplus {
   [[nodiscard]] HL_FUNCTION auto value(const auto& x) const {
     return rectified(x) + log_of_one_plus(exponential(-magnitude(beta * x))) * reciprocal(beta);
   }
-  [[nodiscard]] HL_FUNCTION float derivative(float x, float /*y*/) const { return logistic(beta * x); }
+  [[nodiscard]] HL_FUNCTION auto derivative(const auto& x, const auto& /*y*/) const {
+    return logistic(beta * x);
+  }
 };
 
 struct Mish {
@@ -107,8 +111,8 @@ struct Mish {
     return product * reciprocal(product + 2.0F);
   }
   HL_FUNCTION static auto value(const auto& x) { return x * gate(x); }
-  HL_FUNCTION static float derivative(float x, float /*y*/) {
-    const float open = gate(x);
+  HL_FUNCTION static auto derivative(const auto& x, const auto& /*y*/) {
+    const auto open = gate(x);
     return open + at_most(x, 20.0F) * (1.0F - open * open) * logistic(x);
   }
 };
@@ -119,7 +123,7 @@ struct Sine {
   static constexpr Setting kSettings[] = {{"the frequency", Setting::Positive}};
   float frequency;
   [[nodiscard]] HL_FUNCTION auto value(const auto& x) const { return sine_of_turns(x * (frequency / kTurn)); }
-  [[nodiscard]] HL_FUNCTION float derivative(float x, float /*y*/) const {
+  [[nodiscard]] HL_FUNCTION auto derivative(const auto& x, const auto& /*y*/) const {
     return frequency * sine_of_turns(x * (frequency / kTurn), /*cosine=*/true);
   }
 };

@@ -138,7 +138,17 @@ struct GivenGradient {
   HL_FUNCTION static float derivative(float /*output*/, float target) { return target; }
 };
 
-using Losses = TypeList<CrossEntropy, MSE, SoftCrossEntropy, L1, Huber, BinaryCrossEntropy, GivenGradient>;
+/// The output is the loss itself.
+struct Objective {
+  static constexpr const char* kName = "Objective";
+  static constexpr bool kTakesLabels = false;
+
+  HL_FUNCTION static float value(float output, float /*target*/) { return output; }
+  HL_FUNCTION static float derivative(float /*output*/, float /*target*/) { return 1.0F; }
+};
+
+using Losses =
+    TypeList<CrossEntropy, MSE, SoftCrossEntropy, L1, Huber, BinaryCrossEntropy, GivenGradient, Objective>;
 
 /// Turns the derivative of a term into that of the batch's loss, had each row a weight of 1.
 template <class Loss>

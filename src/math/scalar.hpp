@@ -55,8 +55,8 @@ HL_FUNCTION float reciprocal(float x) {
 #endif
 }
 
-// With those two and the sine below, these are what an activation's `value` may call. The exporters have each
-// for symbols too.
+// With those two and the sine below, these are what an activation may call. graph/term.hpp has each for terms
+// too.
 HL_FUNCTION float rectified(float x) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));

@@ -112,6 +112,18 @@ std::size_t checked_axis(std::string_view operation, const Tensor& tensor, int a
   return static_cast<std::size_t>(axis < 0 ? axis + tensor.rank() : axis);
 }
 
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const auto range = [](const Tensor& tensor) {
+    std::int64_t last = 0;
+    for (std::size_t axis = 0; axis < tensor.shape().size(); ++axis) {
+      last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+    }
+    const auto begin = reinterpret_cast<std::intptr_t>(tensor.raw_data());
+    return std::pair(begin, begin + (last + 1) * size_of(tensor.dtype()));
+  };
+  return range(a).first < range(b).second && range(b).first < range(a).second;
+}
+
 Shape broadcast_shape(std::string_view operation, const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;

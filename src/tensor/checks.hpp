@@ -36,6 +36,8 @@ inline float positive_setting(std::string_view owner, const char* setting, doubl
 [[nodiscard]] std::int64_t checked_count(std::string_view operation, const Shape& shape);
 /// The axis as a number from 0.
 [[nodiscard]] std::size_t checked_axis(std::string_view operation, const Tensor& tensor, int axis);
+/// Whether the address ranges meet. Interleaved views count, though they share no element.
+[[nodiscard]] bool may_overlap(const Tensor& a, const Tensor& b);
 /// The shape to which both broadcast.
 [[nodiscard]] Shape broadcast_shape(std::string_view operation, const Shape& a, const Shape& b);
 

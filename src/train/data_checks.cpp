@@ -22,6 +22,15 @@ Tensor as_matrix(std::string_view operation, std::string_view role, const Tensor
   return tensor.rank() == 2 ? tensor : tensor.reshape({tensor.size(0), width});
 }
 
+/// The same, for a part that needs a row for each of the inputs.
+Tensor matching(std::string_view operation, std::string_view role, const Tensor& tensor, std::int64_t width,
+                std::string_view needed_by, const Tensor& inputs) {
+  Tensor matrix = as_matrix(operation, role, tensor, width, needed_by);
+  if (matrix.size(0) == inputs.size(0)) return matrix;
+  throw ShapeError(text(operation, ": inputs ", to_string(inputs.shape()), " and ", role, " ",
+                        to_string(tensor.shape()), " differ in their rows"));
+}
+
 template <class Holds>
 void require_each(std::string_view operation, const Tensor& matrix, const std::string& what,
                   const std::string& rule, Holds holds) {
@@ -32,11 +41,44 @@ void require_each(std::string_view operation, const Tensor& matrix, const std::s
                        ", which must be ", rule));
 }
 
+/// Views the parts that an objective takes after the inputs as matrices.
+void add_more_inputs(std::string_view operation, const Dataset& data, const graph::Graph& graph,
+                     Dataset& rows) {
+  std::vector<Tensor> parts = data.extras;
+  if (data.targets.defined() || !parts.empty()) parts.insert(parts.begin(), data.targets);
+  if (parts.size() != graph.more_inputs.size()) {
+    throw ValueError(text(operation, ": the objective takes ", 1 + graph.more_inputs.size(),
+                          " inputs, but the data set has ", 1 + parts.size(),
+                          ", counting its inputs, targets and extras"));
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::string role = i == 0 ? "targets" : text("extras[", i - 1, "]");
+    (i == 0 ? rows.targets : rows.extras.emplace_back()) =
+        matching(operation, role, parts[i], graph.width(graph.more_inputs[i]), "the objective", data.inputs);
+  }
+}
+
+void add_targets(std::string_view operation, const Dataset& data, const TrainingState& state, Dataset& rows) {
+  if (!data.extras.empty())
+    throw ValueError(text(operation, ": the data set has extras, which only an Objective takes"));
+  const AnyLoss& loss = state.settings().loss;
+  const bool labels = takes_labels(loss);
+  const bool takes_any = std::holds_alternative<math::BinaryCrossEntropy>(loss);
+  if (data.targets.defined() && is_float(data.targets.dtype()) == labels && !takes_any) {
+    throw TypeError(text(operation, ": ", name_of(loss), " needs ",
+                         labels ? "int32 or u8 labels" : "fp32 or bf16 targets", ", but got ",
+                         to_string(data.targets.dtype())));
+  }
+  rows.targets = matching(operation, "targets", data.targets, labels ? 1 : state.model().widths.back(),
+                          name_of(loss), data.inputs);
+}
+
 }  // namespace
 
 void check_categories(std::string_view operation, const Dataset& rows, const Sequential& model) {
-  const auto* lookup = ModelStorage::of(model).graph.nodes.front().as<graph::Lookup>();
-  if (lookup == nullptr) return;
+  const graph::Graph& graph = ModelStorage::of(model).graph;
+  const auto* lookup = graph.nodes.front().as<graph::Lookup>();
+  if (lookup == nullptr || graph.nodes.front().inputs[0] != graph.input) return;
   for (const CategoricalColumn& own : lookup->columns) {
     require_each(operation, rows.inputs.slice(1, own.column, own.column + 1),
                  text("in column ", own.column, " the category"),
@@ -62,32 +104,17 @@ Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float s
                        const Sequential& model) {
   if (!std::isfinite(scale))
     throw ValueError(text(operation, ": input_scale must be finite, but is ", scale));
-  const Tensor matrix = as_matrix(operation, "inputs", inputs, model.input_width(), "the model");
+  const Tensor matrix = as_matrix(operation, "inputs", inputs, model.input_width(),
+                                  ModelStorage::of(model).is_objective ? "the objective" : "the model");
   return {matrix, {}, scale_for(matrix, scale, model.input_scale())};
 }
 
 Dataset checked_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {
   Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state.handle());
-  const AnyLoss& loss = state.settings().loss;
-  const bool labels = takes_labels(loss);
-  const bool takes_any = std::holds_alternative<math::BinaryCrossEntropy>(loss);
-  if (data.targets.defined() && is_float(data.targets.dtype()) == labels && !takes_any) {
-    throw TypeError(text(operation, ": ", name_of(loss), " needs ",
-                         labels ? "int32 or u8 labels" : "fp32 or bf16 targets", ", but got ",
-                         to_string(data.targets.dtype())));
-  }
-  rows.targets =
-      as_matrix(operation, "targets", data.targets, labels ? 1 : state.model().widths.back(), name_of(loss));
-  if (rows.targets.size(0) != rows.rows()) {
-    throw ShapeError(text(operation, ": inputs ", to_string(data.inputs.shape()), " and targets ",
-                          to_string(data.targets.shape()), " differ in their rows"));
-  }
-  if (!data.weights.defined()) return rows;
-  rows.weights = as_matrix(operation, "weights", data.weights, 1, "a data set").to(DType::F32);
-  if (rows.weights.size(0) != rows.rows()) {
-    throw ShapeError(text(operation, ": inputs ", to_string(data.inputs.shape()), " and weights ",
-                          to_string(data.weights.shape()), " differ in their rows"));
-  }
+  state.model().is_objective ? add_more_inputs(operation, data, state.model().graph, rows)
+                             : add_targets(operation, data, state, rows);
+  if (data.weights.defined())
+    rows.weights = matching(operation, "weights", data.weights, 1, "a data set", data.inputs).to(DType::F32);
   return rows;
 }
 

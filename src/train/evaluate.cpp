@@ -9,6 +9,7 @@
 #include "graph/passes.hpp"
 #include "hotloop/poll.hpp"
 #include "hotloop/tensor_math.hpp"
+#include "kernels/dataset_parts.hpp"
 #include "kernels/ops.hpp"
 #include "train/data_checks.hpp"
 
@@ -25,11 +26,21 @@ constexpr std::int64_t kPieceElements = std::int64_t{1} << 24U;
 std::int64_t live_values(const ModelStorage& model) {
   std::int64_t most = 1;
   for (const graph::Node& node : model.graph.nodes) {
-    std::int64_t own = model.graph.width(node.inputs[0]) + model.graph.width(node.outputs[0]);
+    std::int64_t own =
+        model.graph.width(node.inputs.empty() ? 0 : node.inputs[0]) + model.graph.width(node.outputs[0]);
     for (const graph::Value value : node.outputs) own += model.graph.width(value);
     most = std::max(most, own);
   }
   return most;
+}
+
+/// Patches and other working memory count in a traced model, where they may dwarf the activations.
+std::int64_t rows_in_piece(const ModelStorage& model) {
+  constexpr std::int64_t kRowsThatPair = 1024;
+  const auto pairs_rows = [](const graph::Type& type) { return std::ranges::count(type.shape, kRows) > 1; };
+  if (std::ranges::any_of(model.graph.types, pairs_rows)) return kRowsThatPair;
+  return math::ceil_div(kPieceElements,
+                        model.graph.is_traced ? live_values(model) : std::ranges::max(model.widths));
 }
 
 /// As many of `rows` as take a slow device a fraction of a second. No timing decides, since the pieces may
@@ -55,8 +66,9 @@ struct RowLosses {
       : losses(Tensor::empty({rows.rows()}, DType::F32, outputs.device())) {
     if (rows.weights.defined() || weighs_rows(loss))
       weights = Tensor::empty({rows.rows()}, DType::F32, outputs.device());
+    const Tensor& targets = std::holds_alternative<math::Objective>(loss) ? outputs : rows.targets;
     ops::loss(loss, outputs,
-              rows.targets.to(outputs.device()).to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous(),
+              targets.to(outputs.device()).to(takes_labels(loss) ? DType::I32 : DType::F32).contiguous(),
               losses, gradient,
               rows.weights.defined() ? rows.weights.to(outputs.device()).contiguous() : Tensor(), weights);
   }
@@ -95,13 +107,23 @@ graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model, cons
   return frame;
 }
 
+Dataset inputs_in(const graph::Graph& graph, const graph::Frame& frame) {
+  Dataset batch{frame.tensors[graph.input]};
+  for (const graph::Value value : graph.more_inputs)
+    (batch.targets.defined() ? batch.extras.emplace_back() : batch.targets) = frame.tensors[value];
+  return batch;
+}
+
 ForwardPass::ForwardPass(const ModelStorage& model, const Tensor& weights, const Tensor& rounded,
-                         Precision precision, Noise noise)
+                         Precision precision, Noise noise, std::int64_t batch)
     : compute_type_(rounded.defined() ? rounded.dtype() : DType::F32),
-      most_rows_(math::ceil_div(kPieceElements, std::ranges::max(model.widths))),
+      most_rows_(batch > 0 ? batch : rows_in_piece(model)),
+      seed_(noise.seed),
       graph_(model.graph) {
   graph_.output = graph::widened_output(graph_, compute_type_);
+  graph::widen_products(graph_);
   graph::fuse_relus(graph_);
+  if (graph_.is_traced) graph::fuse_elementwise(graph_, {graph_.output}, compute_type_);
   frame_ = frame_on(graph_, model, weights, rounded);
   frame_.precision = precision;
   frame_.noise = noise;
@@ -109,21 +131,27 @@ ForwardPass::ForwardPass(const ModelStorage& model, const Tensor& weights, const
 
 void ForwardPass::run(const Dataset& rows, const Tensor& outputs) {
   const auto release = [](ForwardPass* pass) {
-    pass->frame_.memory = pass->frame_.tensors[pass->graph_.input] = {};
+    pass->frame_.memory = {};
+    for (const graph::Value value : pass->graph_.inputs()) pass->frame_.tensors[value] = {};
     for (const graph::Node& node : pass->graph_.nodes) {
       for (const graph::Value value : node.outputs) pass->frame_.tensors[value] = {};
     }
   };
   const std::unique_ptr<ForwardPass, decltype(release)> on_leaving(this, release);
   const std::int64_t piece = std::min(rows.rows(), most_rows_);
-  graph::allocate(
-      graph_, frame_,
-      {.rows = piece, .compute_type = compute_type_, .device = outputs.device(), .results = {graph_.output}});
+  graph::allocate(graph_, frame_,
+                  {.rows = piece,
+                   .compute_type = compute_type_,
+                   .device = outputs.device(),
+                   .fed = graph_.inputs(),
+                   .results = {graph_.output}});
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     const std::int64_t count = std::min(piece, rows.rows() - begin);
     if (count < piece) frame_ = frame_.first_rows(graph_, count);
-    ops::gather({rows.inputs.slice(0, begin, begin + count), {}, rows.input_scale}, ops::lone_batch(count),
-                nullptr, {frame_.tensors[graph_.input]});
+    ops::gather(rows_of(rows, begin, begin + count), ops::lone_batch(count), nullptr,
+                inputs_in(graph_, frame_));
+    frame_.noise.seed =
+        begin == 0 ? seed_ : math::derive_seed(seed_, begin);  // Noise follows the row in its piece.
     graph::run(graph_.nodes, frame_);
     ops::copy(frame_.tensors[graph_.output], outputs.slice(0, begin, begin + count));
   }
@@ -144,6 +172,7 @@ Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Data
       Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
   if (rows.rows() == 0) return outputs;
   executor.load_weights();
+  const Dataset read = state.model().is_objective ? rows : Dataset{rows.inputs, {}, rows.input_scale};
   const bool is_here = rows.inputs.device() == outputs.device();
   const std::int64_t piece =
       rows_between_polls(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
@@ -154,8 +183,7 @@ Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Data
       PollScope::poll();
     }
     const std::int64_t end = std::min(begin + piece, rows.rows());
-    executor.predict({rows.inputs.slice(0, begin, end).to(outputs.device()), {}, rows.input_scale},
-                     outputs.slice(0, begin, end));
+    executor.predict(rows_of(read, begin, end).to(outputs.device()), outputs.slice(0, begin, end));
   }
   return outputs;
 }

@@ -9,11 +9,15 @@ namespace hl {
 [[nodiscard]] graph::Frame frame_on(const graph::Graph& graph, const ModelStorage& model,
                                     const Tensor& weights, const Tensor& rounded = {});
 
+/// The frame's tensors for the graph's inputs, as the parts of a data set that feed them.
+[[nodiscard]] Dataset inputs_in(const graph::Graph& graph, const graph::Frame& frame);
+
 /// The model in evaluation mode, node by node. It computes in the type of `rounded`, if that is defined.
 class ForwardPass {
  public:
+  /// A `batch` above 0 is the most rows to take at a time.
   ForwardPass(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
-              Noise noise);
+              Noise noise, std::int64_t batch = 0);
 
   /// Fills the packed fp32 `outputs` from rows on their device.
   void run(const Dataset& rows, const Tensor& outputs);
@@ -21,6 +25,7 @@ class ForwardPass {
  private:
   DType compute_type_;
   std::int64_t most_rows_;  ///< At a time.
+  std::uint64_t seed_;
   graph::Graph graph_;
   graph::Frame frame_;  ///< Between runs, it holds the parameters alone.
 };

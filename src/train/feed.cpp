@@ -1,18 +1,17 @@
 #include "train/feed.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 
 #include "hotloop/error.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/dataset_parts.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
 namespace {
 
-constexpr std::array kParts{&Dataset::inputs, &Dataset::targets, &Dataset::weights};
 /// Enough for a transfer to reach full speed, and little enough to overlap well.
 constexpr std::int64_t kHalfBytes = std::int64_t{4} << 20U;
 
@@ -20,7 +19,9 @@ std::int64_t row_bytes(const Tensor& matrix) {
   return matrix.defined() ? matrix.size(1) * size_of(matrix.dtype()) : 0;
 }
 std::int64_t row_bytes(const Dataset& rows) {
-  return row_bytes(rows.inputs) + row_bytes(rows.targets) + row_bytes(rows.weights);
+  std::int64_t bytes = 0;
+  for (const Tensor* part : parts_of(rows)) bytes += row_bytes(*part);
+  return bytes;
 }
 
 }  // namespace
@@ -53,16 +54,15 @@ void Feed::start_streaming(const Dataset& rows, std::int64_t budget) {
     throw ValueError(text("fit: data_budget is ", budget, " bytes, but two batches take ", 2 * batch_bytes));
   batching_.window = 2 * static_cast<std::int64_t>(std::bit_floor(
                              std::max<std::uint64_t>(std::min(budget / 2, kHalfBytes) / batch_bytes, 1)));
-  on_device_.input_scale = rows.input_scale;
-  for (const auto part : kParts) {
-    const Tensor& matrix = rows.*part;
-    if (!matrix.defined()) continue;
-    const Shape shape{batching_.window * batching_.most_rows(), matrix.size(1)};
-    on_host_.*part =
-        matrix.strides()[1] == 1 ? matrix.to(Device::cpu()) : matrix.to(Device::cpu()).contiguous();
-    on_device_.*part = lasting_zeros(shape, matrix.dtype(), device_);
-    pinned_.*part = Tensor::pinned(shape, matrix.dtype());
-    (pinned_.*part).fill(0);
+  on_device_ = rows;
+  for (Tensor* part : parts_of(on_device_)) {
+    if (!part->defined()) continue;
+    const Shape shape{batching_.window * batching_.most_rows(), part->size(1)};
+    const Tensor on_host = part->to(Device::cpu());
+    *part = lasting_zeros(shape, part->dtype(), device_);
+    rings_.push_back({on_host.strides()[1] == 1 ? on_host : on_host.contiguous(),
+                      Tensor::pinned(shape, part->dtype()), *part});
+    rings_.back().pinned.fill(0);
   }
   transfers_.emplace(device_);
   for (int i = 0; i < 2; ++i) halves_.push_back({gpu::Event(device_), gpu::Event(device_)});
@@ -72,13 +72,12 @@ void Feed::deal(math::Position from, std::int64_t steps) const {
   math::Batching whole = batching_;
   whole.window = 0;
   const std::int64_t room = batching_.most_rows();
-  for (const auto part : kParts) {
-    const Tensor& matrix = on_host_.*part;
-    if (!matrix.defined()) continue;
+  for (const Ring& own : rings_) {
+    const Tensor& matrix = own.source;
     const std::int64_t bytes = row_bytes(matrix);
     const std::int64_t stride = matrix.strides()[0] * size_of(matrix.dtype());
     const auto* source = static_cast<const char*>(matrix.raw_data());
-    auto* ring = static_cast<char*>((pinned_.*part).raw_data());
+    auto* ring = static_cast<char*>(own.pinned.raw_data());
     cpu::parallel_rows(steps * room, bytes / 4 + 16, [&](math::i64 number) {
       const math::Position at = whole.advanced(from, number / room);
       const math::i64 row = number % room;
@@ -103,10 +102,8 @@ void Feed::train(AnyExecutor& executor, math::Position from, std::int64_t steps)
       const std::int64_t begin = batching_.source_row(from, 0);
       const std::int64_t end = begin + count * batching_.most_rows();
       half.trained.hold(*transfers_);
-      for (const auto part : kParts) {
-        if ((pinned_.*part).defined())
-          (on_device_.*part).slice(0, begin, end).copy_from_async((pinned_.*part).slice(0, begin, end));
-      }
+      for (const Ring& ring : rings_)
+        ring.on_device.slice(0, begin, end).copy_from_async(ring.pinned.slice(0, begin, end));
       half.copied.record(*transfers_);
     }
     half.copied.hold(training);

@@ -29,6 +29,11 @@ class Feed {
     gpu::Event trained;
   };
 
+  /// The way of one of the data set's matrices.
+  struct Ring {
+    Tensor source, pinned, on_device;
+  };
+
   void start_streaming(const Dataset& rows, std::int64_t budget);
   /// Fills the pinned ring's places for those steps.
   void deal(math::Position from, std::int64_t steps) const;
@@ -36,8 +41,7 @@ class Feed {
   Device device_;
   math::Batching batching_;
   Dataset on_device_;
-  Dataset on_host_;
-  Dataset pinned_;
+  std::vector<Ring> rings_;
   std::optional<Stream> transfers_;
   std::vector<Half> halves_;
 };

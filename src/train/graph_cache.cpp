@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/dataset_parts.hpp"
+
 namespace hl {
 
 StepGraphs::StepGraphs(Device device, std::int64_t longest, const std::function<void(std::int64_t)>& enqueue)
@@ -22,7 +24,7 @@ void StepGraphs::launch(std::int64_t steps) const {
 DataKey::DataKey(const Dataset& data, const math::Batching& batching)
     : words_{batching.rows, batching.window, batching.shuffled ? 1 : 0,
              math::bit_cast<math::i32>(data.input_scale)} {
-  for (const Tensor* matrix : {&data.inputs, &data.targets, &data.weights}) {
+  for (const Tensor* matrix : parts_of(data)) {
     if (!matrix->defined()) continue;
     words_.insert(words_.end(),
                   {reinterpret_cast<std::intptr_t>(matrix->raw_data()),

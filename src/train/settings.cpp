@@ -147,9 +147,11 @@ void require_known(const std::string& subject, const std::vector<std::string>& n
   }
 }
 
-math::Treatment treatment_of(const ParameterSpec& spec, const Settings& settings,
+math::Treatment treatment_of(const ModelStorage::Slot& slot, const Settings& settings,
                              const std::vector<std::string>& except) {
   using math::Treatment;
+  const ParameterSpec& spec = slot.spec;
+  if (!slot.gets_gradient) return {Treatment::None, 0};
   if (spec.role == Role::Tracked) return {Treatment::Tracked, 0};
   if (spec.role == Role::Fixed || is_among(spec.name, settings.frozen)) return {Treatment::None, 0};
   const auto group = std::ranges::find_if(
@@ -160,8 +162,10 @@ math::Treatment treatment_of(const ParameterSpec& spec, const Settings& settings
           static_cast<math::u8>(group == settings.groups.end() ? 0 : group - settings.groups.begin())};
 }
 
-Precision resolve(Precision wanted, Device device) {
+Precision resolve(Precision wanted, Device device, const ModelStorage& model) {
   const bool has_bf16 = device.is_cuda() && gpu::properties(device).architecture >= 80;
+  // Derivatives are differences, of which bf16 leaves too little.
+  if (wanted == Precision::Auto && model.graph.has_derivatives) wanted = Precision::TF32;
   if (wanted == Precision::Auto) return has_bf16 ? Precision::BF16 : Precision::FP32;
   if (wanted == Precision::BF16 && device.is_cuda() && !has_bf16) {
     throw ValueError(text("precision bf16 needs compute capability 8.0, which ", device.name(), " lacks"));
@@ -182,7 +186,7 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const detai
       batch(count_from(1, "Trainer", "batch", options.batch)),
       seed(options.seed),
       device(options.device),
-      precision(resolve(options.precision, options.device)),
+      precision(resolve(options.precision, options.device, ModelStorage::of(model))),
       warmup(count_from(0, "Trainer", "warmup", options.warmup)),
       clip_norm(non_negative("Trainer", "clip_norm", options.clip_norm)),
       average_rate(options.average_decay == 0.0
@@ -193,14 +197,17 @@ Settings::Settings(const Sequential& model, const Loss& chosen_loss, const detai
       groups(groups_of(optimizer, options)),
       set_lrs(groups.size()) {
   const ModelStorage& storage = ModelStorage::of(model);
+  if (storage.is_objective) loss = math::Objective{};
   require_known("frozen", frozen, storage);
   if (tensor_rule) require_known(tensor_rule->name() + "'s except", optimizer.except, storage);
   for (std::size_t i = 1; i < groups.size(); ++i)
     require_known(text("group ", i - 1), groups[i].parameters, storage);
   for (const ModelStorage::Slot& slot : storage.slots)
-    treatments.push_back(treatment_of(slot.spec, *this, optimizer.except));
-  if (!frozen.empty() && std::ranges::none_of(treatments, &math::Treatment::is_trained))
-    throw ValueError("Trainer: frozen leaves nothing to train");
+    treatments.push_back(treatment_of(slot, *this, optimizer.except));
+  if (std::ranges::none_of(treatments, &math::Treatment::is_trained)) {
+    if (!frozen.empty()) throw ValueError("Trainer: frozen leaves nothing to train");
+    if (storage.is_objective) throw ValueError("Trainer: the objective gives no parameter a gradient");
+  }
   require_trainable_rows("Trainer: the batch", batch, model.layers());
 }
 

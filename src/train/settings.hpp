@@ -9,7 +9,7 @@
 namespace hl {
 
 struct Settings {
-  /// Throws ValueError naming the setting that makes no sense.
+  /// Throws ValueError naming the setting that makes no sense. An objective is its own loss.
   Settings(const Sequential& model, const Loss& chosen_loss, const AnyOptimizer& optimizer,
            const TrainerOptions& options)
       : Settings(model, chosen_loss, detail::OptimizerParts::in(optimizer), options) {}

@@ -11,7 +11,7 @@
 namespace hl {
 namespace {
 
-/// A model with more parameters than this never holds a step's whole gradient: each part is applied as it is
+/// A chain with more parameters than this never holds a step's whole gradient: each part is applied as it is
 /// made.
 constexpr std::int64_t kSlabElements = std::int64_t{1} << 23U;
 /// Up to this many elements in the widest activation, one kernel leaves much of a GPU idle.
@@ -31,10 +31,12 @@ StepRunner::StepRunner(const TrainingState& state, bool branches)
       settings_(state.settings()),
       branches_(branches),
       rounded_(flat_zeros_if(settings_.compute_type() == DType::BF16, state, DType::BF16)),
-      gradients_(flat_zeros_if(state.model().count <= kSlabElements || settings_.needs_whole_gradient(),
+      gradients_(flat_zeros_if(state.model().count <= kSlabElements || settings_.needs_whole_gradient() ||
+                                   state.model().graph.is_traced,
                                state, DType::F32)),
       updater_(state, rounded_),
-      forward_(state.model(), state.weights(), rounded_, settings_.precision, state.noise()) {
+      forward_(state.model(), state.weights(), rounded_, settings_.precision, state.noise(),
+               state.model().is_objective ? settings_.batch : 0) {
   ops::prepare_matmul(settings_.device);
   prepare({}, settings_.rows_reserved());
 }
@@ -63,6 +65,7 @@ void StepRunner::prepare(StepKind kind, std::int64_t rows) {
                    .device = device,
                    .reuses = side_lanes_.empty(),
                    .lasts = true,
+                   .fed = made.graph.inputs(),
                    .results = {made.input_gradient}});
   plans_.emplace(kind, std::move(made));
   capacity_ = room;
@@ -73,13 +76,17 @@ StepRunner::Plan StepRunner::plan(StepKind kind) const {
   Plan plan{model.graph};
   graph::Graph& graph = plan.graph;
   const bool labels = takes_labels(settings_.loss);
-  plan.targets =
-      graph.declare({{graph::kRows, labels ? 1 : model.widths.back()}, labels ? DType::I32 : DType::F32});
-  graph::Values inputs{graph::widened_output(graph, settings_.compute_type()), plan.targets};
+  const std::optional<DType> slopes_type = graph.types[graph.output].dtype;
+  if (!model.is_objective)
+    plan.targets =
+        graph.declare({{graph::kRows, labels ? 1 : model.widths.back()}, labels ? DType::I32 : DType::F32});
+  const graph::Value outputs = graph::widened_output(graph, settings_.compute_type());
+  graph::Values inputs{outputs, model.is_objective ? outputs : plan.targets};
   if (kind.has_weights)
     inputs.push_back(plan.sample_weights = graph.declare({{graph::kRows, 1}, DType::F32}));
   plan.row_losses = graph.apply(graph::Loss{settings_.loss}, inputs);
   const graph::Values of_loss = graph.nodes.back().outputs;
+  graph.types[of_loss[graph::Loss::Slopes]].dtype = slopes_type;
   if (of_loss.size() > graph::Loss::RowWeights) plan.row_weights = of_loss[graph::Loss::RowWeights];
 
   graph::Values wanted;
@@ -94,9 +101,11 @@ StepRunner::Plan StepRunner::plan(StepKind kind) const {
       graph::differentiate(graph, graph.output, of_loss[graph::Loss::Slopes], wanted);
   if (kind.input_gradient) plan.input_gradient = gradients.back();
 
+  graph::widen_products(graph);
   graph::fuse_relus(graph);
   if (is_small_ && settings_.device.is_cuda() && rounded_.defined()) graph::fuse_head(graph);
   graph::fuse_bias_gradients(graph);
+  if (graph.is_traced) graph::fuse_elementwise(graph, gradients, settings_.compute_type());
   graph::reuse_upstream_gradients(graph);
   if (in_slabs()) graph::delay_weight_gradients(graph);
 
@@ -131,10 +140,12 @@ void StepRunner::load_weights() const {
 void StepRunner::gather(StepKind kind, const Dataset& data, const math::Batching& batching, std::int64_t rows,
                         bool after_update) {
   Plan& plan = plans_.at(kind);
-  const std::vector<Tensor>& tensors = plan.on(rows).tensors;
+  const graph::Frame& frame = plan.on(rows);
+  Dataset batch = inputs_in(plan.graph, frame);
+  if (plan.targets != 0) batch.targets = frame.tensors[plan.targets];
+  batch.weights = frame.tensors[plan.sample_weights];
   // A whole update is the step's last kernel and touches nothing of a batch, so the two may overlap.
-  ops::gather(data, batching, state_.step_state(),
-              {tensors[plan.graph.input], tensors[plan.targets], 1.0F, tensors[plan.sample_weights]},
+  ops::gather(data, batching, state_.step_state(), batch,
               after_update && gradients_.numel() > 0 && !in_slabs());
 }
 

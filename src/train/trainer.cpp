@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "hotloop/error.hpp"
+#include "hotloop/objective.hpp"
 #include "kernels/ops.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/gpu.hpp"
@@ -89,6 +90,11 @@ class Trainer::Impl {
     if (fitting) throw ValueError(text(operation, ": cannot be called from a callback of fit"));
   }
 
+  void require_model(std::string_view operation) const {
+    if (state.model().is_objective)
+      throw ValueError(text(operation, ": the trainer has an objective; this needs one of its models"));
+  }
+
   void require_applied(std::string_view operation) const {
     if (state.has_gradients)
       throw ValueError(text(operation, ": backward has left gradients; call apply or clear_gradients first"));
@@ -104,8 +110,9 @@ class Trainer::Impl {
     const Settings& settings = state.settings();
     Dataset batch = checked_rows(operation, rows, state);
     const Tensor& inputs = rows.inputs;
-    const Tensor& targets = rows.targets;
+    const Tensor& targets = rows.targets.defined() ? rows.targets : inputs;
     if (rows.weights.defined()) require_same_device(operation, inputs, rows.weights);
+    for (const Tensor& extra : rows.extras) require_same_device(operation, inputs, extra);
     if (inputs.device() != settings.device || targets.device() != settings.device) {
       throw DeviceError(text(operation, ": the trainer is on ", to_string(settings.device),
                              ", but the inputs are on ", to_string(inputs.device()), " and the targets on ",
@@ -147,6 +154,7 @@ class Trainer::Impl {
   }
 
   [[nodiscard]] Dataset verified_inputs(std::string_view operation, const Tensor& inputs, float scale) {
+    require_model(operation);
     if (state.alarm_raised()) state.read();
     Dataset rows = checked_inputs(operation, inputs, scale, state.handle());
     check_categories(operation, rows, state.handle());
@@ -167,6 +175,9 @@ class Trainer::Impl {
 Trainer::Trainer(const Sequential& model, const Loss& loss, const AnyOptimizer& optimizer,
                  const TrainerOptions& options)
     : impl_(std::make_unique<Impl>(model, Settings(model, loss, optimizer, options), options.executor)) {}
+
+Trainer::Trainer(const Objective& objective, const AnyOptimizer& optimizer, const TrainerOptions& options)
+    : Trainer(objective.model_, MSE{}, optimizer, options) {}
 
 Trainer::~Trainer() = default;
 Trainer::Trainer(Trainer&&) noexcept = default;
@@ -290,6 +301,7 @@ Tensor Trainer::predict(const Tensor& inputs, float input_scale) {
 
 Tensor Trainer::input_gradient(const Dataset& data) {
   const Impl::Call call(*impl_, "input_gradient");
+  impl_->require_model("input_gradient");
   impl_->state.read();
   KeptPass pass(impl_->state, verified_rows("input_gradient", data, impl_->state), /*training=*/false);
   return pass.input_gradient(pass.loss_gradient());
@@ -313,13 +325,22 @@ Tensor Trainer::forward(const Tensor& inputs) {
 }
 
 Sequential Trainer::average() {
+  impl_->require_model("average");
+  return average(impl_->state.handle());
+}
+
+Sequential Trainer::average(const Sequential& part) {
   const Impl::Call call(*impl_, "average");
   TrainingState& state = impl_->state;
   if (state.settings().average_rate == 0.0F)
     throw ValueError("average: the trainer was made without average_decay");
   const bool has_begun = state.read().position.step > 0;
-  Sequential copy = state.handle().clone();
-  if (has_begun) state.copy_average_to(ModelStorage::of(copy).values);
+  const Tensor all = state.weights().clone();
+  const Tensor own = state.model().stretch_of(ModelStorage::of(part), all);
+  if (!own.defined()) throw ValueError("average: that model is no part of what the trainer trains");
+  if (has_begun) state.copy_average_to(all);
+  Sequential copy = part.clone();
+  ModelStorage::of(copy).values.copy_from(own);
   Stream::current(device()).synchronize();
   return copy;
 }

@@ -18,6 +18,8 @@ constexpr const char* kInputScale = "input_scale";
 
 Json describe(const LayerDescription& description) {
   Json entry{{"kind", description.kind}};
+  if (!description.name.empty()) entry["name"] = description.name;
+  if (!description.inputs.empty()) entry["inputs"] = description.inputs;
   for (const double argument : description.arguments) entry["arguments"].push_back(json_of(argument));
   for (const LayerDescription& inner : description.layers) entry["layers"].push_back(describe(inner));
   return entry;
@@ -34,7 +36,11 @@ class DescriptionReader {
       if (entry.contains("arguments")) {
         for (const Json& argument : list_in(entry["arguments"])) own.arguments.push_back(number_in(argument));
       }
-      if (own.arguments.size() > kMaxArguments)
+      own.name = entry.value("name", "");
+      if (entry.contains("inputs")) {
+        for (const Json& input : list_in(entry["inputs"])) own.inputs.push_back(count_in(input));
+      }
+      if (own.arguments.size() + own.inputs.size() > kMaxArguments)
         throw ValueError(text(own.kind, ": more arguments than the limit of ", kMaxArguments));
       if (entry.contains("layers")) own.layers = read(entry["layers"], nesting + 1);
       descriptions.push_back(std::move(own));
@@ -117,7 +123,9 @@ void put_models(Archive& archive, const std::vector<Sequential>& models, const J
     Json member = members.empty() ? extras : Json::object();
     member["prefix"] = prefix;
     if (model.input_scale() != 1.0F) member[kInputScale] = model.input_scale();
-    require_loadable(model, member["layers"] = layers_of(model));
+    member["layers"] = layers_of(model);
+    // An objective's only has to be compared with that of the trainer which takes it up.
+    if (!ModelStorage::of(model).is_objective) require_loadable(model, member["layers"]);
     archive.put_flat(prefix, model, ModelStorage::of(model).current());
     members.push_back(std::move(member));
   }

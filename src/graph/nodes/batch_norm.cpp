@@ -7,10 +7,10 @@
 namespace hl::detail::graph {
 namespace {
 
-enum BatchOutput : std::uint8_t { Terms = 1, Mean, Variance, GainGradient, BiasGradient };
+enum BatchOutput : std::uint8_t { Summands = 1, Mean, Variance, GainGradient, BiasGradient };
 
 rows::Columns columns_of(const Call& call, const Tensor& mean, const Tensor& variance, double eps) {
-  const bool training = call.frame().training;
+  const bool training = call.training();
   return {(training ? mean : call.exact(BatchNormalize::RunningMean)).data<float>(),
           (training ? variance : call.exact(BatchNormalize::RunningVariance)).data<float>(),
           call.exact(BatchNormalize::Gain).data<float>(), static_cast<float>(eps)};
@@ -19,19 +19,19 @@ rows::Columns columns_of(const Call& call, const Tensor& mean, const Tensor& var
 }  // namespace
 
 Types BatchNormalize::types(const Types& inputs) {
-  const Type line{{1, inputs[X].shape[1]}, DType::F32};
+  const Type line{{1, batch_width(inputs[X].shape)}, DType::F32};
   return {inputs[X], {inputs[X].shape, DType::F32}, line, line, line, line};
 }
 
 void BatchNormalize::run(const Call& call) const {
   const Tensor& x = call.input(X);
-  if (call.frame().training) {
+  if (call.training()) {
     if (x.size(0) < 2)
       throw ShapeError(text("BatchNorm(", x.size(1), "): cannot train on ", x.size(0), " row; it needs 2"));
     ops::reduce(Reduction::Mean, x, 0, call.output(Mean));
     rows::run(x, rows::SquaredDeviations{call.output(Mean).data<float>(), rows::floats(x),
-                                         call.output(Terms).data<float>()});
-    ops::reduce(Reduction::Mean, call.output(Terms), 0, call.output(Variance));
+                                         call.output(Summands).data<float>()});
+    ops::reduce(Reduction::Mean, call.output(Summands), 0, call.output(Variance));
   }
   rows::run(x, rows::BatchNormForward{columns_of(call, call.output(Mean), call.output(Variance), eps),
                                       call.exact(Bias).data<float>(), rows::floats(x),
@@ -40,15 +40,15 @@ void BatchNormalize::run(const Call& call) const {
 
 void BatchNormalize::run_gradient(const Call& call) const {
   const Tensor& x = call.input(X);
-  const bool training = call.frame().training;
+  const bool training = call.training();
   const rows::Columns columns = columns_of(call, call.saved(Mean), call.saved(Variance), eps);
   const rows::Floats dy = rows::floats(call.upstream());
   const Tensor& of_gain = call.output(Gain).defined() ? call.output(Gain) : call.saved(GainGradient);
   const Tensor& of_bias = call.output(Bias).defined() ? call.output(Bias) : call.saved(BiasGradient);
   const auto count = static_cast<double>(x.size(0));
 
-  rows::run(x, rows::BatchNormProducts{columns, rows::floats(x), dy, call.saved(Terms).data<float>()});
-  ops::reduce(Reduction::Sum, call.saved(Terms), 0, of_gain);
+  rows::run(x, rows::BatchNormProducts{columns, rows::floats(x), dy, call.saved(Summands).data<float>()});
+  ops::reduce(Reduction::Sum, call.saved(Summands), 0, of_gain);
   ops::reduce(Reduction::Sum, call.upstream(), 0, of_bias);
   if (call.output(X).defined()) {
     rows::run(x, rows::BatchNormBackward{columns, of_gain.data<float>(), of_bias.data<float>(),

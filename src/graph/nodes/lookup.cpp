@@ -42,7 +42,7 @@ std::vector<Lookup::Stretch> Lookup::stretches(std::int64_t width) const {
 }
 
 Types Lookup::types(const Types& inputs) const {
-  const Stretch last = stretches(inputs[0].shape[1]).back();
+  const Stretch last = stretches(batch_width(inputs[0].shape)).back();
   return {{{kRows, last.to + last.outputs}}};
 }
 

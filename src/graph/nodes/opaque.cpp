@@ -5,8 +5,8 @@ namespace {
 
 /// For a node whose first `inputs` inputs are x and the parameters.
 LayerContext context_of(const Call& call, std::size_t inputs) {
-  const Frame& frame = call.frame();
-  LayerContext context{.precision = frame.precision, .training = frame.training, .noise = call.noise()};
+  LayerContext context{
+      .precision = call.frame().precision, .training = call.training(), .noise = call.noise()};
   for (std::size_t i = 1; i < inputs; ++i) {
     context.parameters.push_back(call.input(i));
     if (call.exact(i).dtype() == DType::F32) context.exact_parameters.push_back(call.exact(i));
@@ -17,7 +17,7 @@ LayerContext context_of(const Call& call, std::size_t inputs) {
 }  // namespace
 
 Types Opaque::types(const Types& inputs) const {
-  const std::int64_t width = inputs[0].shape[1];
+  const std::int64_t width = batch_width(inputs[0].shape);
   Types result{{{kRows, layer->output_width(width)}}};
   for (const ScratchSpec& spec : layer->scratch(width))
     result.push_back({{spec.per_row ? kRows : 1, spec.width}, spec.dtype});

@@ -1,4 +1,5 @@
 #include "graph/frame.hpp"
+#include "graph/term.hpp"
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 
@@ -47,6 +48,18 @@ void RowFunction::run_gradient(const Call& call) const {
       function);
   if (of_gain.defined()) ops::reduce(Reduction::Sum, call.saved(RowProducts), 0, of_gain);
   if (of_bias.defined()) ops::reduce(Reduction::Sum, call.upstream(), 0, of_bias);
+}
+
+Term RowFunction::expand(const Site& site) const {
+  Term x = site.input(0);
+  if (const auto* norm = std::get_if<math::Normalize>(&function)) {
+    if (norm->centres != 0.0F) x = x - reduced(Reduction::Mean, x, -1);
+    x = x / square_root(reduced(Reduction::Mean, x * x, -1) + norm->eps);
+  } else {
+    x = std::holds_alternative<math::Softmax>(function) ? softmax_of(x, -1) : log_softmax_of(x, -1);
+  }
+  if (site.input(1).is_value()) x = x * exact(site.input(1));
+  return site.input(2).is_value() ? x + exact(site.input(2)) : x;
 }
 
 }  // namespace hl::detail::graph

@@ -1,4 +1,4 @@
-// The work of Dropout, Embedding and FourierFeatures.
+// The work of noise, Dropout, Embedding and FourierFeatures.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,20 @@ struct UniformNoise {
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
     const math::StepNoise noise = source.now();
     group.for_columns(row, [&](i64 column, i64 at) { values[at] = noise.at(row, column); });
+  }
+};
+
+/// By Box and Muller's transform.
+struct NormalNoise {
+  NoiseSource source;
+  float* values;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const math::StepNoise noise = source.now();
+    group.for_columns(row, [&](i64 column, i64 at) {
+      values[at] = sqrtf(-2.0F * logf(1.0F - noise.at(row, 2 * column))) *
+                   math::sine_of_turns(noise.at(row, 2 * column + 1));
+    });
   }
 };
 

@@ -100,10 +100,4 @@ struct Commit {
   }
 };
 
-struct SquareRoot {
-  Floats x, y;
-
-  HL_FUNCTION void operator()(i64 at, const Group& /*group*/) const { y.set(at, sqrtf(x[at])); }
-};
-
 }  // namespace hl::rows

@@ -4,7 +4,10 @@
 #include <variant>
 
 #include "hotloop/tensor.hpp"
+#include "kernels/formula/formula.hpp"
 #include "kernels/rows/features.hpp"
+#include "kernels/rows/images.hpp"
+#include "kernels/rows/indexing.hpp"
 #include "kernels/rows/loss.hpp"
 #include "kernels/rows/norms.hpp"
 #include "kernels/rows/update.hpp"
@@ -16,7 +19,8 @@ std::variant<Loss<Losses>..., Forward<math::Normalize>, Forward<math::Softmax>, 
              Backward<math::Normalize>, Backward<math::Softmax>, Backward<math::LogSoftmax>,
              SquaredDeviations, BatchNormForward, BatchNormProducts, BatchNormBackward, Blend, UniformNoise,
              Dropout, LookUp, TableGradient, FourierForward, FourierBackward, Collect, SquaredLengths,
-             ScaleGradient, DescribeUpdate, Commit, SquareRoot>
+             ScaleGradient, DescribeUpdate, Commit, NormalNoise, Gather, Scatter, BatchedProduct, Unfold,
+             Fold, Pool, Unpool, formula::Interpret>
     any_work_with(math::TypeList<Losses...>);
 using AnyWork = decltype(any_work_with(math::Losses{}));
 

@@ -1,0 +1,53 @@
+// What a Trainer minimizes, as a function of any models and any data. docs/objectives.md has examples.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "hotloop/module.hpp"
+
+namespace hl {
+
+/// A handle to the models that the function calls. They keep their own parameters, which the objective names
+/// by the order of first call, as in "1.0.weight", or as Module::layer says. A parameter that gets no
+/// gradient is left alone.
+class Objective {
+ public:
+  /// Traces `loss` at once. It takes one [rows, width] Var for each of `widths`, singly or in a vector, and
+  /// these are fed from the parts of a Dataset in turn. The mean of what it returns is minimized: that is a
+  /// scalar, or has the rows as its first axis.
+  template <class Function>
+  Objective(const std::vector<std::int64_t>& widths, Function loss)
+      : model_(trace(widths, taking_vector<1>(std::move(loss), widths.size()))) {}
+
+  /// Of all its models. See Sequential::parameters.
+  [[nodiscard]] std::vector<Parameter> parameters() const { return model_.parameters(); }
+
+ private:
+  friend class Trainer;
+  using OfVector = std::function<Var(const std::vector<Var>&)>;
+  static constexpr std::size_t kMostSingles = 8;
+
+  static Sequential trace(const std::vector<std::int64_t>& widths, const OfVector& loss);
+  static void require_widths(std::size_t needed, std::size_t given);
+
+  /// Tries `kCount` arguments, then more.
+  template <std::size_t kCount, class Function>
+  static OfVector taking_vector(Function loss, std::size_t widths) {
+    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) -> OfVector {
+      if constexpr (std::is_invocable_v<Function&, decltype(static_cast<void>(kIndex), Var())...>) {
+        require_widths(kCount, widths);
+        return [loss](const std::vector<Var>& inputs) mutable { return loss(Var(inputs[kIndex])...); };
+      } else if constexpr (kCount < kMostSingles) {
+        return taking_vector<kCount + 1>(loss, widths);
+      } else {
+        return loss;
+      }
+    }(std::make_index_sequence<kCount>());
+  }
+
+  Sequential model_;
+};
+
+}  // namespace hl

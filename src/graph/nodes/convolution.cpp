@@ -1,0 +1,99 @@
+// A convolution unfolds its images into patches, so that it and both its gradients are one product each.
+#include "graph/frame.hpp"
+#include "graph/term.hpp"
+#include "kernels/ops.hpp"
+#include "kernels/rows/work.hpp"
+
+namespace hl::detail::graph {
+namespace {
+
+enum ConvolutionOutput : std::uint8_t { Patches = 1, ByStop };
+
+Shape images_of(const rows::Window& window, std::int64_t count) {
+  return {count, window.channels, window.down.pixels, window.across.pixels};
+}
+Shape stops_of(const rows::Window& window, std::int64_t count, std::int64_t channels) {
+  return {count, channels, window.down.stops(), window.across.stops()};
+}
+
+}  // namespace
+
+Types Convolution::types(const Types& inputs) const {
+  const std::int64_t count = inputs[0].shape[0];
+  return {{gives == Features ? stops_of(window, count, filters)
+           : gives == Images ? images_of(window, count)
+                             : Shape{filters, window.channels, window.down.taps, window.across.taps}},
+          {{count, window.stops(), window.channels * window.taps()}},
+          {{count, window.stops(), filters}}};
+}
+
+void Convolution::run(const Call& call) const {
+  const Tensor& result = call.output(0);
+  const Tensor& images = gives == Images ? result : call.input(0);
+  const Tensor weight = (gives == Weight ? result : call.input(1)).reshape({filters, -1});
+  const Tensor features = (gives == Features ? result : call.input(gives == Images ? 0 : 1))
+                              .reshape({-1, filters, window.stops()});
+  const Tensor patches = as_matrix(call.output(Patches));
+  const Tensor by_stop = as_matrix(call.output(ByStop));
+  const Precision precision = call.frame().precision;
+
+  if (gives != Images)
+    rows::run(result.device(), patches.size(0), window.channels,
+              rows::Unfold{window, rows::floats(images), rows::floats(patches)});
+  if (gives == Features) {
+    ops::matmul(patches, weight.transpose(), by_stop, {precision, call.input(2)});
+    return ops::copy(call.output(ByStop).transpose(), features);
+  }
+  ops::copy(features.transpose(), call.output(ByStop));
+  if (gives == Weight) return ops::matmul(by_stop.transpose(), patches, weight, {precision});
+  ops::matmul(by_stop, weight, patches, {precision});
+  rows::run(images.reshape({-1, window.pixels()}),
+            rows::Fold{window, rows::floats(images), rows::floats(patches)});
+}
+
+Term Convolution::forward(const Site& site, std::size_t input, const Term& tangent) const {
+  return input == 2 ? reshaped(tangent, {filters, 1, 1}) : site.again(input, tangent);
+}
+
+Term Convolution::reverse(const Site& site, std::size_t input, const Term& upstream) const {
+  if (input == 2) {
+    const Term by_image =
+        reduced(Reduction::Sum, reshaped(upstream, {upstream.shape()[0], filters, window.stops()}), 2);
+    return reshaped(by_image, {upstream.shape()[0], filters});
+  }
+  const auto of = [&](Gives wanted, const Term& a, const Term& b) {
+    return make(Convolution{window, filters, wanted}, {a, b});
+  };
+  const Term other = site.input(1 - input);
+  if (gives == Features) return input == 0 ? of(Images, upstream, other) : of(Weight, other, upstream);
+  if (gives == Images) return input == 0 ? of(Features, upstream, other) : of(Weight, upstream, other);
+  return of(input == 0 ? Images : Features, other, upstream);
+}
+
+Types Pool::types(const Types& inputs) const {
+  const std::int64_t count = inputs[0].shape[0];
+  return {
+      {is_transposed ? images_of(window, count) : stops_of(window, count, window.channels), inputs[0].dtype}};
+}
+
+void Pool::run(const Call& call) const {
+  const Tensor& result = call.output(0);
+  const rows::Floats guide = rows::floats(call.input(1));
+  const rows::Floats from = rows::floats(call.input(0));
+  is_transposed ? rows::run(result.reshape({-1, window.pixels()}),
+                            rows::Unpool{{window, guide, rows::floats(result), from}})
+                : rows::run(result.reshape({-1, window.stops()}),
+                            rows::Pool{{window, guide, from, rows::floats(result)}});
+}
+
+Term Pool::forward(const Site& site, std::size_t input, const Term& tangent) {
+  return input == 0 ? site.again(0, tangent) : Term();
+}
+
+Term Pool::reverse(const Site& site, std::size_t input, const Term& upstream) const {
+  if (input != 0) return {};
+  const Pool back{window, !is_transposed};
+  return site.input(1).is_value() ? make(back, {upstream, site.input(1)}) : make(back, {upstream});
+}
+
+}  // namespace hl::detail::graph

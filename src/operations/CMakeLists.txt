@@ -1,0 +1,2 @@
+hotloop_level(operations BELOW graph
+  SOURCES derivatives.cpp elementwise.cpp on_tensors.cpp operation.cpp products.cpp reductions.cpp shapes.cpp)
