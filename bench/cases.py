@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 DROPOUT = 0.1
+IMAGE_SIDE = 28
+CHANNELS = (1, 16, 32)  # each step is a padded 3x3 convolution, a ReLU and 2x2 max pooling
 LOSSES = ("mse", "cross-entropy")
 
 
@@ -20,6 +22,7 @@ class Case:
     inference: bool = False
     modern: bool = False  # LayerNorm, GELU and Dropout in place of each ReLU, and AdamW
     members: int = 0  # if not 0, a step is that of so many independent models
+    kind: str = ""  # "vae", whose middle width is the sample's; or "conv", with convolutions in front
 
     @property
     def heavy(self) -> bool:
@@ -43,6 +46,8 @@ WORKLOADS = {
         Case("sweep", "named", (32, 128, 128, 1), 256, members=256),
         _FIELD,
         Case("wide", "named", (1024, 4096, 4096, 4096, 1024), 8192),
+        Case("vae", "named", (784, 400, 20, 400, 784), 128, kind="vae"),
+        Case("conv", "named", (784, 128, 10), 256, "cross-entropy", kind="conv"),
         replace(_FIELD, name="field-inference", inference=True),
     )
 }

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from cases import DROPOUT, Case
+from cases import DROPOUT, IMAGE_SIDE, Case
 from problem import LEARNING_RATE, Problem
 from timing import Job
 
@@ -48,17 +48,44 @@ def batch_loss(model: Model, count: jax.Array, x: jax.Array, y: jax.Array) -> ja
     return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(outputs, y))
 
 
-def step(optimizer: Any, state: State, batch: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
+def vae_loss(model: Model, count: jax.Array, x: jax.Array, _y: jax.Array) -> jax.Array:
+    mean, log_variance = jnp.split(forward(model[0][:2], x), 2, 1)
+    z = mean + jnp.exp(0.5 * log_variance) * jax.random.normal(jax.random.key(count), mean.shape)
+    logits = forward(model[0][2:], z.astype(x.dtype))
+    divergence = 0.5 * jnp.sum(jnp.square(mean) + jnp.exp(log_variance) - 1 - log_variance)
+    return (jnp.sum(optax.sigmoid_binary_cross_entropy(logits, x.astype(jnp.float32))) + divergence) / len(x)
+
+
+def conv_loss(model: Model, count: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    """Channels come last, as tensor cores want them."""
+    x = x.reshape(-1, IMAGE_SIDE, IMAGE_SIDE, 1)
+    for weight, bias in model[0][:-2]:
+        x = jax.lax.conv_general_dilated(
+            x, weight.astype(x.dtype), (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        images, side, _, channels = x.shape
+        x = (
+            jax.nn.relu(x + bias.astype(x.dtype))
+            .reshape(images, side // 2, 2, side // 2, 2, channels)
+            .max((2, 4))
+        )
+    return batch_loss((model[0][-2:], []), count, x.reshape(len(x), -1), y)
+
+
+LOSSES = {"": batch_loss, "vae": vae_loss, "conv": conv_loss}
+
+
+def step(optimizer: Any, kind: str, state: State, batch: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
     model, moments, total = state
-    loss, gradients = jax.value_and_grad(batch_loss)(model, moments[0].count, *batch)
+    loss, gradients = jax.value_and_grad(LOSSES[kind])(model, moments[0].count, *batch)
     updates, moments = optimizer.update(gradients, moments, model)
     return (optax.apply_updates(model, updates), moments, total + loss), None
 
 
-def train(optimizer: Any, state: State, batches: tuple[jax.Array, jax.Array]) -> State:
+def train(optimizer: Any, kind: str, state: State, batches: tuple[jax.Array, jax.Array]) -> State:
     model, moments, total = state
     state, _ = jax.lax.scan(
-        partial(step, optimizer), (model, moments, jnp.zeros_like(total)), batches, unroll=True
+        partial(step, optimizer, kind), (model, moments, jnp.zeros_like(total)), batches, unroll=True
     )
     return state
 
@@ -93,7 +120,7 @@ class Peer:
         target_type = self.dtype if problem.targets.dtype.kind == "f" else jnp.int32
         batches = jax.device_put((problem.inputs.astype(self.dtype), problem.targets.astype(target_type)))
         start: Any = optimizer.init
-        run: Any = partial(train, optimizer)
+        run: Any = partial(train, optimizer, problem.kind)
         if problem.members:
             start, run = jax.vmap(start), jax.vmap(run, in_axes=(0, None))
         state = (model, jax.jit(start)(model), jax.device_put(np.zeros(problem.members or (), np.float32)))
@@ -136,7 +163,9 @@ class Peer:
     def _layers(problem: Problem, dtype: Any) -> Layers:
         return [
             (
-                jax.device_put(weight.swapaxes(-1, -2).astype(dtype, order="C")),
+                jax.device_put(
+                    (weight.T if problem.kind == "conv" else weight.swapaxes(-1, -2)).astype(dtype, order="C")
+                ),
                 jax.device_put(bias.astype(dtype)),
             )
             for weight, bias in problem.layers

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from cases import DROPOUT, Case
+from cases import DROPOUT, IMAGE_SIDE, Case
 from problem import LEARNING_RATE, Problem
 from timing import Job
 from torch import Tensor
@@ -45,6 +45,27 @@ def batch_loss(layers: Layers, norms: Layers, x: Tensor, y: Tensor) -> Tensor:
     if y.is_floating_point():
         return functional.mse_loss(outputs, y.float())
     return functional.cross_entropy(outputs, y)
+
+
+def vae_loss(layers: Layers, _norms: Layers, x: Tensor, _y: Tensor) -> Tensor:
+    mean, log_variance = forward(layers[:2], x).chunk(2, 1)
+    z = mean + (0.5 * log_variance).exp() * torch.randn_like(mean)
+    logits = forward(layers[2:], z.to(x.dtype))
+    divergence = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum()
+    return (
+        functional.binary_cross_entropy_with_logits(logits, x.float(), reduction="sum") + divergence
+    ) / len(x)
+
+
+def conv_loss(layers: Layers, norms: Layers, x: Tensor, y: Tensor) -> Tensor:
+    x = x.view(-1, 1, IMAGE_SIDE, IMAGE_SIDE)
+    for weight, bias in layers[:-2]:
+        filters = weight.to(x.dtype, memory_format=torch.channels_last)
+        x = functional.max_pool2d(functional.conv2d(x, filters, bias.to(x.dtype), padding=1).relu(), 2)
+    return batch_loss(layers[-2:], norms, x.flatten(1), y)
+
+
+LOSSES = {"": batch_loss, "vae": vae_loss, "conv": conv_loss}
 
 
 def members_loss(layers: Layers, _norms: Layers, x: Tensor, y: Tensor) -> Tensor:
@@ -95,7 +116,7 @@ class Peer:
         kind = torch.optim.AdamW if norms else torch.optim.Adam
         adam = kind(parameters, LEARNING_RATE, fused=True, capturable=self.cuda)
         inputs, targets = self._batches(problem.inputs), self._batches(problem.targets)
-        compiled_loss = self._compile(members_loss if problem.members else batch_loss)
+        compiled_loss = self._compile(members_loss if problem.members else LOSSES[problem.kind])
 
         def step(x: Tensor, y: Tensor) -> Tensor:
             # With no old gradient, backward hands over its buffer instead of adding to

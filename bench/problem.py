@@ -1,10 +1,11 @@
 """The initial weights and the learnable data that every peer starts from."""
 
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
-from cases import Case
+from cases import CHANNELS, IMAGE_SIDE, Case
 
 LEARNING_RATE = 1e-3
 _CHECKED_ROWS = 64
@@ -25,9 +26,17 @@ class Problem:
 
         self.members = case.members
         front = (case.members,) if case.members else ()
+        self.kind = case.kind
+        shapes: list[tuple[int, ...]] = [(outputs, inputs) for inputs, outputs in pairwise(case.widths)]
+        if case.kind == "vae":
+            shapes[1] = (2 * shapes[1][0], shapes[1][1])
+        if case.kind == "conv":
+            shapes[0] = (shapes[0][0], CHANNELS[-1] * (IMAGE_SIDE // 2 ** (len(CHANNELS) - 1)) ** 2)
+            shapes[:0] = [(filters, channels, 3, 3) for channels, filters in pairwise(CHANNELS)]
+        bounds = [prod(shape[1:]) ** -0.5 for shape in shapes]
         self.layers = [
-            (uniform(inputs**-0.5, *front, outputs, inputs), uniform(inputs**-0.5, *front, outputs))
-            for inputs, outputs in pairwise(case.widths)
+            (uniform(bound, *front, *shape), uniform(bound, *front, shape[0]))
+            for shape, bound in zip(shapes, bounds, strict=True)
         ]
         hidden = case.widths[1:-1] if case.modern else ()
         self.norms = [(np.ones(width, np.float32), np.zeros(width, np.float32)) for width in hidden]
@@ -37,6 +46,9 @@ class Problem:
         first, second = rng.integers(case.widths[0], size=(2, case.widths[-1]))
         scores = self.inputs.take(first, -1) - 0.5 * self.inputs.take(second, -1)
         self.targets = scores if case.loss == "mse" else scores.argmax(-1)
+        if case.kind == "vae":
+            self.inputs **= 4  # shades from 0 to 1, mostly dark
+            self.targets = self.targets[..., :0]
 
     def check_predictions(self, outputs: list[Any]) -> None:
         """Raises unless every batch's output matches an fp32 forward pass."""

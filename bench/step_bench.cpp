@@ -5,29 +5,14 @@
 #include <cmath>
 #include <hotloop/hotloop.hpp>
 #include <iostream>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "timing.hpp"
+#include "workloads.hpp"
 
 namespace {
 
-struct Workload {
-  std::vector<std::int64_t> widths;
-  std::int64_t batch;
-  std::string loss;
-  bool modern = false;       ///< LayerNorm, GELU and Dropout in place of each activation, and AdamW.
-  std::int64_t members = 0;  ///< If not 0, a step is that of so many models.
-};
-
-std::map<std::string, Workload> named_workloads() {
-  return {{"mnist", {{784, 256, 256, 10}, 256, "cross-entropy"}},
-          {"table", {{32, 128, 128, 1}, 256, "mse"}},
-          {"table-modern", {{32, 128, 128, 1}, 256, "mse", true}},
-          {"sweep", {{32, 128, 128, 1}, 256, "mse", false, 256}},
-          {"field", {{32, 64, 64, 64, 3}, 262144, "mse"}},
-          {"wide", {{1024, 4096, 4096, 4096, 1024}, 8192, "mse"}}};
-}
+using bench::Workload;
 
 struct Flags {
   std::string name;
@@ -47,63 +32,26 @@ struct Flags {
 
 /// Flags override the named workload.
 Workload workload_of(const Flags& flags) {
-  Workload result = flags.name.empty() ? Workload{{}, 256, "mse"} : named_workloads().at(flags.name);
+  Workload result = flags.name.empty() ? Workload{{}, 256, "mse"} : bench::named_workloads().at(flags.name);
   if (!flags.workload.widths.empty()) result.widths = flags.workload.widths;
   if (flags.workload.batch > 0) result.batch = flags.workload.batch;
   if (!flags.workload.loss.empty()) result.loss = flags.workload.loss;
   if (flags.workload.members > 0) result.members = flags.workload.members;
   if (result.members > 0 && (flags.inference || flags.data_budget > 0 || flags.calls != "fit"))
     throw hl::ValueError("--inference, --calls and --data-budget are for a single model");
+  if (flags.workload.traced) result.traced = true;
+  if (!result.kind.empty() &&
+      (!flags.workload.widths.empty() || !flags.workload.loss.empty() || result.traced))
+    throw hl::ValueError("--widths, --loss and --traced are for a chain of Linear layers");
+  if (result.kind == "vae" && (result.members > 0 || flags.inference))
+    throw hl::ValueError("--members and --inference need a model, and vae is an objective");
   if (result.widths.size() < 2) throw hl::ValueError("name a workload, or give at least two --widths");
   return result;
 }
 
-// The built-in SiLU as a user would write it, to time the one against the other.
-HOTLOOP_FUNCTION(
-    OwnSiLU, float value(float x)
-                 const { return x / (1.0F + std::exp(-x)); } float derivative(float x, float /*y*/) const {
-                   const float open = 1.0F / (1.0F + std::exp(-x));
-                   return open + open * (1.0F - open) * x;
-                 });
-
-hl::Sequential make_model(const Workload& workload, const std::string& activation) {
-  const std::vector<std::int64_t>& widths = workload.widths;
-  std::vector<hl::AnyLayer> layers;
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    if (i > 1 && workload.modern)
-      layers.insert(layers.end(), {hl::LayerNorm(widths[i - 1]), hl::GELU(), hl::Dropout(0.1)});
-    if (i > 1 && !workload.modern)
-      layers.push_back(activation == "OwnSiLU" ? hl::Activation(OwnSiLU{}) : hl::make_layer({activation}));
-    layers.emplace_back(hl::Linear(widths[i - 1], widths[i]));
-  }
-  return hl::Sequential(layers);
+std::int64_t bytes_of(const hl::Tensor& tensor) {
+  return !tensor.defined() ? 0 : tensor.numel() * hl::size_of(tensor.dtype());
 }
-
-/// Random inputs, with targets from a random linear map so that there is something to learn. It is made a
-/// batch at a time, to keep the making out of the peak memory.
-hl::Dataset make_data(const Workload& workload, hl::DType input_type, hl::Device device) {
-  const std::int64_t inputs = workload.widths.front();
-  const std::int64_t outputs = workload.widths.back();
-  const bool labels = workload.loss == "cross-entropy";
-  const std::int64_t batches =
-      std::clamp<std::int64_t>((std::int64_t{1} << 24U) / (workload.batch * inputs), 4, 64);
-  const std::int64_t rows = batches * workload.batch;
-  const hl::Dataset data{hl::Tensor::empty({rows, inputs}, input_type, device),
-                         labels ? hl::Tensor::empty({rows}, hl::DType::I32, device)
-                                : hl::Tensor::empty({rows, outputs}, hl::DType::F32, device)};
-  const hl::Tensor teacher =
-      hl::Tensor::normal({inputs, outputs}, 0, device) / std::sqrt(static_cast<double>(inputs));
-  for (std::int64_t begin = 0; begin < rows; begin += workload.batch) {
-    const hl::Tensor x =
-        hl::Tensor::uniform({workload.batch, inputs}, -1, 1, static_cast<std::uint64_t>(begin) + 1, device);
-    const hl::Tensor y = hl::matmul(x, teacher);
-    data.inputs.slice(0, begin, begin + workload.batch).copy_from(x);
-    data.targets.slice(0, begin, begin + workload.batch).copy_from(labels ? hl::argmax(y, 1) : y);
-  }
-  return data;
-}
-
-std::int64_t bytes_of(const hl::Tensor& tensor) { return tensor.numel() * hl::size_of(tensor.dtype()); }
 
 /// What was timed, and how it went.
 struct Timing {
@@ -124,10 +72,14 @@ struct Recipe {
   hl::TrainerOptions options;
 };
 
-Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset& data) {
+Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset& data,
+                    const Workload& workload) {
+  const bool is_vae = workload.kind == "vae";
   std::optional<hl::Trainer> made;
-  const double making =
-      bench::seconds_of([&] { made.emplace(recipe.model, recipe.loss, recipe.optimizer, recipe.options); });
+  const double making = bench::seconds_of([&] {
+    is_vae ? made.emplace(bench::vae_objective(workload), recipe.optimizer, recipe.options)
+           : made.emplace(recipe.model, recipe.loss, recipe.optimizer, recipe.options);
+  });
   hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
   const hl::FitResult first = trainer.fit(data, {.data_budget = flags.data_budget});
 
@@ -140,12 +92,14 @@ Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset&
     for (std::int64_t row = 0; row < passes * data.rows(); row += batch) {
       const std::int64_t begin = row % data.rows();
       const hl::Tensor inputs = data.inputs.slice(0, begin, begin + batch);
+      const hl::Tensor targets =
+          is_vae || flags.inference ? hl::Tensor() : data.targets.slice(0, begin, begin + batch);
       if (flags.inference) {
         static_cast<void>(trainer.predict(inputs));
       } else if (flags.calls == "step") {
-        trainer.step(inputs, data.targets.slice(0, begin, begin + batch));
+        trainer.step(inputs, targets);
       } else {
-        trainer.backward(inputs, data.targets.slice(0, begin, begin + batch));
+        trainer.backward(inputs, targets);
         trainer.apply();
       }
     }
@@ -195,10 +149,10 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const hl::Precision precision = hl::parse_precision(flags.precision);
   const bool bf16 =
       precision == hl::Precision::BF16 || (precision == hl::Precision::Auto && device.is_cuda());
-  const hl::Dataset data = make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32,
-                                     flags.data_budget > 0 ? hl::Device::cpu() : device);
+  const hl::Dataset data = bench::make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32,
+                                            flags.data_budget > 0 ? hl::Device::cpu() : device);
   const std::int64_t batches = data.rows() / workload.batch;
-  const Recipe recipe{make_model(workload, flags.activation),
+  const Recipe recipe{bench::make_model(workload, flags.activation),
                       workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
                       flags.muon        ? hl::AnyOptimizer(hl::Muon())
                       : workload.modern ? hl::Optimizer(hl::AdamW())
@@ -209,7 +163,7 @@ nlohmann::ordered_json measure(const Flags& flags) {
                        .precision = precision,
                        .clip_norm = flags.clip_norm}};
   const Timing timing = workload.members > 0 ? time_population(flags, recipe, data, workload.members)
-                                             : time_trainer(flags, recipe, data);
+                                             : time_trainer(flags, recipe, data, workload);
   if (!(timing.last_loss < timing.first_loss)) throw hl::Error("the loss did not fall");
 
   return {{"workload", flags.name.empty() ? "custom" : flags.name},
@@ -231,7 +185,7 @@ nlohmann::ordered_json measure(const Flags& flags) {
 int run(int argc, char** argv) {
   Flags flags;
   CLI::App app("Times a training step: biases, ReLU between layers, Adam, shuffled batches.");
-  app.add_option("workload", flags.name, "A named workload")->check(CLI::IsMember(named_workloads()));
+  app.add_option("workload", flags.name, "A named workload")->check(CLI::IsMember(bench::named_workloads()));
   app.add_option("--widths", flags.workload.widths, "As in 32,128,128,1")
       ->delimiter(',')
       ->check(CLI::PositiveNumber);
@@ -251,6 +205,7 @@ int run(int argc, char** argv) {
   app.add_option("--clip-norm", flags.clip_norm, "Clip the gradient to this length");
   app.add_option("--calls", flags.calls, "What makes the steps: fit, step, or backward and then apply")
       ->check(CLI::IsMember({"fit", "step", "backward"}));
+  app.add_flag("--traced", flags.workload.traced, "Write each Linear as a Module");
   app.add_flag("--muon", flags.muon, "Use Muon in place of Adam");
   app.add_flag("--inference", flags.inference, "Time predict instead");
   app.add_flag("--json", flags.json, "Print one JSON object");

@@ -1,4 +1,4 @@
-// Trains a 784-256-256-10 network to read handwritten digits.
+// Trains a network to read handwritten digits.
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
@@ -20,6 +20,19 @@ hl::Device start_device(const std::string& name) {
   return hl::Tensor::zeros({1}, hl::DType::F32, hl::Device::parse(name)).device();
 }
 
+hl::Sequential perceptron() {
+  return {hl::Linear(784, 256), hl::ReLU(), hl::Linear(256, 256), hl::ReLU(), hl::Linear(256, 10)};
+}
+
+hl::Sequential convolutional() {
+  // clang-format off
+  return {hl::Unflatten({1, 28, 28}),
+          hl::Conv2d(1, 16, 3, {.padding = 1}), hl::ReLU(), hl::MaxPool2d(2),
+          hl::Conv2d(16, 32, 3, {.padding = 1}), hl::ReLU(), hl::MaxPool2d(2),
+          hl::Flatten(), hl::Linear(32 * 7 * 7, 128), hl::ReLU(), hl::Linear(128, 10)};
+  // clang-format on
+}
+
 int train(const Arguments& arguments) {
   const hl::Executor executor = hl::parse_executor(arguments.executor);
   const hl::Precision precision = hl::parse_precision(arguments.precision);
@@ -32,8 +45,7 @@ int train(const Arguments& arguments) {
   const hl::Dataset train_set = digits.train.to(device);
   const hl::Dataset test_set = digits.test.to(device);
 
-  const hl::Sequential model{hl::Linear(784, 256), hl::ReLU(), hl::Linear(256, 256), hl::ReLU(),
-                             hl::Linear(256, 10)};
+  const hl::Sequential model = arguments.model == "conv" ? convolutional() : perceptron();
   hl::Trainer trainer(model, hl::CrossEntropy(), hl::Adam{.lr = 5e-3},
                       {.batch = arguments.batch,
                        .schedule = hl::Cosine{},

@@ -28,11 +28,13 @@ CLI::Validator at_least(Integer minimum) {
 
 Arguments parse_arguments(int argc, char** argv) {
   Arguments arguments;
-  CLI::App app("Trains a 784-256-256-10 network to read handwritten digits.", "mnist");
+  CLI::App app("Trains a network to read handwritten digits.", "mnist");
   app.option_defaults()->always_capture_default();
   app.add_option("--data", arguments.data, "A folder with the four IDX files of MNIST or Fashion-MNIST")
       ->type_name("DIR")
       ->check([](const std::string& text) { return text.empty() ? "the folder's name is empty" : ""; });
+  app.add_option("--model", arguments.model, "A 784-256-256-10 network, or one with two convolutions")
+      ->check(CLI::IsMember({"mlp", "conv"}));
   app.add_option("--device", arguments.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--executor", arguments.executor, "auto, eager, graph or fused");
   app.add_option("--precision", arguments.precision, "auto, fp32, tf32 or bf16");

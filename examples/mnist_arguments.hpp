@@ -6,6 +6,7 @@
 
 struct Arguments {
   std::string data;
+  std::string model = "mlp";
   std::string device = "auto";
   std::string executor = "auto";
   std::string precision = "auto";

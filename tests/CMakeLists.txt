@@ -3,7 +3,7 @@ include(GoogleTest)
 
 # The float64 reference, fixtures and assertions. They use the library through its public headers alone.
 add_library(hotloop_test_support STATIC
-  support/architecture.cpp support/array.cpp support/expect.cpp support/members.cpp support/problem.cpp support/reference.cpp
+  support/architecture.cpp support/array.cpp support/exact.cpp support/expect.cpp support/members.cpp support/problem.cpp support/reference.cpp
   support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
@@ -13,7 +13,7 @@ target_compile_options(hotloop_test_support PRIVATE -O1)
 set_target_properties(hotloop_test_support PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 hotloop_warnings(hotloop_test_support)
 
-set(core_tests fused graph kernels layers math support tensor train)
+set(core_tests fused graph kernels layers math operations support tensor train)
 list(TRANSFORM core_tests APPEND /*_test.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS ${core_tests})
 hotloop_test_program(hotloop-tests ${test_sources})
@@ -24,6 +24,8 @@ if(HOTLOOP_PROGRAMS)
   add_test(NAME example.glu COMMAND glu)
   add_test(NAME example.own_optimizer COMMAND own_optimizer)
   add_test(NAME example.snake COMMAND snake)
+  # This fails unless the pole stays up.
+  add_test(NAME example.cartpole COMMAND cartpole)
   # This fails unless its layer matches Eigen and both models learn the sample digits.
   add_test(NAME example.tutorial COMMAND tutorial)
   set_tests_properties(example.tutorial PROPERTIES
@@ -40,6 +42,11 @@ if(TARGET data_parallel)
     ENVIRONMENT "${open_mpi};OMP_NUM_THREADS=1" FAIL_REGULAR_EXPRESSION "Ranks: 1," TIMEOUT 120)
 endif()
 if(TARGET fit_image)
+  # These fail unless the solution is within 1 % of the exact one, and the loss on test digits falls to a third.
+  add_test(NAME example.poisson COMMAND poisson)
+  add_test(NAME example.vae COMMAND vae)
+  set_tests_properties(example.vae PROPERTIES
+    ENVIRONMENT "HOTLOOP_OFFLINE=1;MNIST_DIR=${PROJECT_SOURCE_DIR}/data/mnist-sample")
   # The second fits the picture that the first wrote. Both must reach 25 dB.
   add_test(NAME example.fit_image.fourier COMMAND fit_image --size 64 --width 64 --output fourier.png)
   add_test(NAME example.fit_image.siren COMMAND fit_image fourier.png --model siren --width 64 --output siren.png)

@@ -11,7 +11,7 @@ namespace hl {
 
 /// A handle to the models that the function calls. They keep their own parameters, which the objective names
 /// by the order of first call, as in "1.0.weight", or as Module::layer says. A parameter that gets no
-/// gradient is left alone.
+/// gradient is left alone. C++ leaves the order of the calls within one expression open.
 class Objective {
  public:
   /// Traces `loss` at once. It takes one [rows, width] Var for each of `widths`, singly or in a vector, and

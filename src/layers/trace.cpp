@@ -22,6 +22,15 @@ const ModelStorage* source_of(const AnyLayer& layer) {
   return nested != nullptr ? nested->source().get() : nullptr;
 }
 
+bool follows(const Program& program, std::int64_t later, std::int64_t earlier) {
+  std::vector<bool> does(program.statements.size());
+  does[earlier] = true;
+  for (std::int64_t i = earlier + 1; i <= later; ++i)
+    does[i] = std::ranges::any_of(program.statements[i].inputs,
+                                  [&](std::int64_t input) -> bool { return does[input]; });
+  return does[later];
+}
+
 }  // namespace
 
 Trace::Scope::Scope(graph::Graph& graph, std::optional<Supply> supply)
@@ -146,6 +155,10 @@ Var Trace::call(std::string_view operation, const std::vector<Operand>& operands
     statement.inputs.push_back(x.number_);
   }
   given.place = values_.size();
+  const Shape& inputs = statement.inputs;
+  if (operations::find(operation).is_derivative && inputs.size() == 2 &&
+      !follows(program_, inputs[0], inputs[1]))
+    throw ValueError(text(operation, ": the first operand was not computed from the second"));
   return record(std::move(statement), operations::build(operation, given));
 }
 

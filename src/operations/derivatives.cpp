@@ -8,12 +8,7 @@ namespace hl::operations {
 namespace {
 
 Definition of_y_by_x(Term (*derive)(const Given&)) {
-  const auto checked = [derive](const Given& given) {
-    if (!given[0].graph->following({given[1].value})[given[0].value])
-      throw ValueError("the first was not computed from the second");
-    return derive(given);
-  };
-  return {.build = checked, .fewest = 2, .needs_trace = true};
+  return {.build = derive, .fewest = 2, .needs_trace = true, .is_derivative = true};
 }
 
 std::int64_t columns_in(const Term& x) { return graph::batch_width(x.shape()); }

@@ -37,6 +37,8 @@ struct Definition {
   bool takes_integers = false;
   bool gives_fp32 = false;
   bool needs_trace = false;
+
+  bool is_derivative = false;  ///< Its first operand must have been computed from its second.
 };
 using Definitions = std::map<std::string, Definition, std::less<>>;
 

@@ -4,6 +4,7 @@
 #include "graph/differentiate.hpp"
 #include "graph/memory.hpp"
 #include "graph/passes.hpp"
+#include "graph/term.hpp"
 #include "support/test.hpp"
 
 namespace hl::test {
@@ -91,6 +92,18 @@ TEST(Passes, LeaveASmallChainWithFewNodes) {
   graph::Graph wide = training_graph({20, 32, 17});
   graph::fuse_head(wide);
   EXPECT_EQ(count_of<graph::LossHead>(wide), 0);
+}
+
+TEST(Passes, MakeOneNodeOfAnElementwiseRunAndItsGradient) {
+  graph::Graph graph;
+  const graph::Term x(graph, graph.declare({{kRows, 8}, DType::F32}));
+  const graph::Term y = graph::make(graph::Activate{math::GELU{}}, {exponential(0.5F * x) / (x * x + 1.0F)});
+  const graph::Values gradients =
+      graph::differentiate(graph, y.value, graph.declare(graph.types[y.value]), {x.value});
+  graph::fuse_elementwise(graph, {y.value, gradients[0]}, DType::F32);
+  ASSERT_EQ(graph.nodes.size(), 1U);
+  EXPECT_EQ(graph.nodes[0].inputs.size(), 2U);
+  EXPECT_EQ(graph.nodes[0].outputs, (graph::Values{y.value, gradients[0]}));
 }
 
 TEST(MemoryPlan, TheWayBackReusesWhatTheWayUpIsDoneWith) {

@@ -1,4 +1,5 @@
-hotloop_test_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp match_test.cpp)
+hotloop_test_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp formula_test.cpp
+  match_test.cpp)
 target_link_libraries(hotloop-jit-tests PRIVATE hotloop_fused_headers)
 
 # Without its cache the loader knows nothing of the toolkit's folder, as with pip's NVRTC.

@@ -1,7 +1,10 @@
 // What the fused planner makes of a model's graph. It needs no GPU.
 #include "fused/serves.hpp"
+#include "fused/source.hpp"
+#include "hotloop/image_layers.hpp"
 #include "hotloop/layers.hpp"
 #include "support/expect.hpp"
+#include "support/modules.hpp"
 
 namespace hl::test {
 namespace {
@@ -48,6 +51,48 @@ TEST(Match, TurnsNestedResidualsIntoForksAndJoins) {
   EXPECT_EQ(std::get<fused::SeededDropout>(model.functions[3]).seed,
             math::derive_seed(math::derive_seed(math::derive_seed(7, 1), 0), 1));
   EXPECT_FALSE(fused::stream_serves(model, true));
+}
+
+Var dense(const std::string& name, const Var& x, std::int64_t outputs) {
+  const Var weight = Module::parameter(name + ".weight", {outputs, x.width()});
+  return matmul(x, weight.transpose()) + Module::parameter(name + ".bias", {outputs});
+}
+
+TEST(Match, ATracedChainGetsTheProgramOfTheBuiltInOne) {
+  const auto program_of = [](const Sequential& model) {
+    fused::Model matched{.rule = math::Adam{}, .schedule = math::Cosine{}};
+    EXPECT_EQ(match_of(model, matched), "");
+    const fused::Hardware hopper{90, 132, 227 * 1024, true, 8};
+    const fused::Layout layout = fused::choose_layout(matched, true, 256, hopper)
+                                     .value();  // NOLINT(bugprone-unchecked-optional-access)
+    const fused::Sources sources =
+        fused::program_sources(matched, layout, {DType::BF16, true, DType::F32, false}, hopper);
+    return sources.pass + sources.rest;
+  };
+  const Sequential traced{Unflatten({4, 8}), Flatten(), Lambda(0, [](const Var& x) {
+                            const Var hidden = relu(dense("first", x, 128));
+                            return dense("last", gelu(dense("second", hidden, 128)) + hidden, 1);
+                          })};
+  EXPECT_EQ(program_of(traced),
+            program_of({Linear(32, 128), ReLU(), Residual{Linear(128, 128), GELU()}, Linear(128, 1)}));
+}
+
+TEST(Match, RefusesATracedModelThatIsNoChain) {
+  const auto obstacle = [](const std::function<Var(Var)>& middle) {
+    return obstacle_to({Linear(3, 8), Lambda(0, middle), Linear(8, 2)});
+  };
+  EXPECT_TRUE(mentions(obstacle([](const Var& x) { return dense("a", tanh(dense("a", x, 8)), 8); }),
+                       {"shares a parameter"}));
+  EXPECT_TRUE(
+      mentions(obstacle([](const Var& x) { return dense("a", x, 8) + dense("b", x, 8); }), {"one chain"}));
+  EXPECT_TRUE(mentions(obstacle([](const Var& x) { return 2 * x; }), {"no fused form"}));
+  EXPECT_TRUE(mentions(obstacle([](const Var& x) { return frozen({Linear(8, 8)}, x); }), {"no fused form"}));
+  EXPECT_TRUE(mentions(obstacle([](const Var& x) { return tanh(stop_gradient(x)); }), {"no fused form"}));
+  EXPECT_TRUE(mentions(obstacle([](const Var& x) {
+                         const Var first = dense("a", x, 8);
+                         return tanh(dense("b", first, 8) + x) + first;
+                       }),
+                       {"crosses"}));
 }
 
 TEST(Match, SaysWhatIsInTheWay) {

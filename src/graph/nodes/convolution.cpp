@@ -29,6 +29,7 @@ Types Convolution::types(const Types& inputs) const {
 
 void Convolution::run(const Call& call) const {
   const Tensor& result = call.output(0);
+  if (!result.defined()) return;
   const Tensor& images = gives == Images ? result : call.input(0);
   const Tensor weight = (gives == Weight ? result : call.input(1)).reshape({filters, -1});
   const Tensor features = (gives == Features ? result : call.input(gives == Images ? 0 : 1))
