@@ -23,6 +23,8 @@ class Objective {
 
   /// Of all its models. See Sequential::parameters.
   [[nodiscard]] std::vector<Parameter> parameters() const { return model_.parameters(); }
+  /// That of the model that takes its first input. See Sequential::input_scale.
+  [[nodiscard]] float input_scale() const noexcept { return model_.input_scale(); }
 
  private:
   friend class Trainer;
