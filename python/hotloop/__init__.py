@@ -1,9 +1,10 @@
 """Trains multi-layer perceptrons, fast, on a GPU or the CPU. docs/python.md is the manual."""
 
+import builtins as _builtins
 from typing import TYPE_CHECKING
 
 # Type checkers cannot read an `__all__` that is put together, so these imports say what is public: the names
-# that are repeated after `as`, and those in the `__all__` of _layers.py and _recipe.py.
+# that are repeated after `as`, and those in the `__all__` of a module that is imported whole.
 from hotloop import _core, _nvidia
 from hotloop import init as init
 from hotloop._arrays import Dataset as Dataset
@@ -11,10 +12,15 @@ from hotloop._arrays import Tensor as Tensor
 from hotloop._errors import DataError as DataError
 from hotloop._errors import DeviceError as DeviceError
 from hotloop._errors import NonFiniteLossError as NonFiniteLossError
+from hotloop._image_layers import *  # noqa: F403
 from hotloop._layers import *  # noqa: F403
 from hotloop._mnist import Mnist as Mnist
 from hotloop._mnist import load_mnist as load_mnist
 from hotloop._model import Sequential as Sequential
+from hotloop._module import Module as Module
+from hotloop._objective import Objective as Objective
+from hotloop._objective import frozen as frozen
+from hotloop._operations import *  # noqa: F403
 from hotloop._optimizer import AnyOptimizer as AnyOptimizer
 from hotloop._optimizer import Muon as Muon
 from hotloop._optimizer import ParameterUpdate as ParameterUpdate
@@ -34,6 +40,7 @@ from hotloop._trainer import FitResult as FitResult
 from hotloop._trainer import Metrics as Metrics
 from hotloop._trainer import ParameterGroup as ParameterGroup
 from hotloop._trainer import Trainer as Trainer
+from hotloop._var import Var as Var
 
 if TYPE_CHECKING:
     from hotloop._estimators import MLPClassifier as MLPClassifier
@@ -49,7 +56,9 @@ def gpu_count() -> int:
 
 if not TYPE_CHECKING:
     _ESTIMATORS = ("MLPClassifier", "MLPRegressor")
-    __all__ = sorted({*(name for name in globals() if name[0] != "_"), *_ESTIMATORS} - {"TYPE_CHECKING"})
+    _PUBLIC = sorted({*(name for name in globals() if name[0] != "_"), *_ESTIMATORS} - {"TYPE_CHECKING"})
+    # `from hotloop import *` leaves Python's own sum, max and the like alone.
+    __all__ = [name for name in _PUBLIC if not hasattr(_builtins, name)]
 
     def __getattr__(name: str) -> object:
         # The estimators import scikit-learn, if it is there, and that takes a second.
@@ -60,7 +69,7 @@ if not TYPE_CHECKING:
         return getattr(_estimators, name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*_PUBLIC, "__version__"]
 
     # Pickles name a class by its module, and the private modules may be renamed.
     for _name in __all__:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
 from hotloop import _core, _pickles
 from hotloop._cells import as_floats, require_unmasked
+from hotloop._checks import of_type
 from hotloop._doubts import narrowed, warn_if_unscaled, warn_of_conversion
+from hotloop._operators import Operators
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -32,12 +36,17 @@ INTEGERS = ("int32", "uint8")
 WEIGHT_EXPONENT = 24
 
 
-class Tensor:
+class Tensor(Operators):
     """An array in hotloop's memory: a prediction, or a view of a parameter or a gradient.
 
     `torch.from_dlpack`, `jax.numpy.from_dlpack` and `cupy.from_dlpack` share it without a copy.
     A pickled tensor comes back on the CPU; a deep copy stays on its device.
+
+    Operators with tensors and Python's numbers give a new tensor, and those with another library's array are
+    that library's. `+=` and its like overwrite the elements. `==` compares identity: see hotloop.equal.
     """
+
+    _is_comparison = False
 
     def __init__(self, native: _core.Tensor) -> None:
         if not isinstance(native, _core.Tensor):
@@ -73,7 +82,51 @@ class Tensor:
             values = narrowed(as_numpy(values))
         self._native.copy_from(borrow(values, FLOATS))
 
+    def _operate(self, name: str, *operands: Any) -> Any:
+        if not all(
+            isinstance(own, Tensor | int | float) and not isinstance(own, np.generic) for own in operands
+        ):
+            return NotImplemented
+        result = _core.call(name, [borrow_operand(own, name) for own in operands], ())
+        result._is_comparison = name in ("less", "less_equal")
+        return result
+
+    def _update(self, sign: str, other: Any) -> Any:
+        if isinstance(other, Operators) and not isinstance(other, Tensor):
+            return NotImplemented  # With a Var, the result is a Var.
+        _core.update(self._native, sign, borrow_operand(other, f"{sign}="))
+        return self
+
+    def __iadd__(self, other: Any) -> Any:
+        return self._update("+", other)
+
+    def __isub__(self, other: Any) -> Any:
+        return self._update("-", other)
+
+    def __imul__(self, other: Any) -> Any:
+        return self._update("*", other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._update("/", other)
+
+    def __ipow__(self, other: Any) -> Any:
+        if isinstance(other, Operators) and not isinstance(other, Tensor):
+            return NotImplemented
+        self.copy_from(_core.call("pow", [self._native, borrow_operand(other, "**=")], ()))
+        return self
+
+    def __float__(self) -> float:
+        if math.prod(self.shape) != 1:
+            raise TypeError(f"only a tensor of one element is a number, but the shape is {self.shape}")
+        return float(self.numpy().item())
+
+    def __bool__(self) -> bool:
+        """As for NumPy's arrays if it is a scalar or a comparison, and otherwise whether it has rows."""
+        return bool(self.numpy()) if self._is_comparison or not self.shape else len(self) > 0
+
     def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar tensor has no length")
         return self.shape[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,12 +179,17 @@ class Dataset:
     targets: Array | None = None
     """Class labels [rows] for CrossEntropy. Otherwise values: [rows, outputs], or [rows] for one output.
 
-    Only what computes the loss needs them.
+    Only what computes the loss needs them, and an Objective only if it takes a second input.
     """
     input_scale: float = 1.0
     """Multiplies the inputs as a batch is gathered, so that pixels can stay one byte each."""
     weights: Array | None = None
     """[rows] of numbers from 0 up. A batch's loss is then the weighted mean of its rows' losses."""
+    extras: Sequence[Array] = ()
+    """An Objective's function gets the inputs, then the targets, then these: as many as it takes."""
+
+    def __post_init__(self) -> None:
+        of_type(self.extras, list | tuple, "extras must be a list or a tuple of arrays")
 
 
 def stream_handle(stream: Any) -> int:
@@ -217,6 +275,18 @@ def borrow(values: Any, kept: tuple[str, ...], whole: str = "float32") -> object
             return array.__dlpack__(stream=stream)
 
 
+def borrow_operand(value: Any, operation: str) -> object:
+    """What _core.call takes for all but a Var."""
+    if isinstance(value, Tensor):
+        return value._native
+    if isinstance(value, Real):
+        return float(value)
+    if value is None or isinstance(value, str):
+        raise TypeError(f"{operation}: expected a Var, an array or a number, but got {value!r}")
+    require_unmasked(value, f"an operand of {operation}")
+    return borrow(value, ("float32",))
+
+
 def borrow_labels(values: Any) -> object:
     """Whole numbers serve in any type, unless the array is another library's: a look might wait for a GPU."""
     labels = as_numpy(values) if goes_through_numpy(values) else values
@@ -242,14 +312,14 @@ def borrow_weights(values: Any) -> object:
     return borrow(moderated(as_numpy(values)) if goes_through_numpy(values) else values, FLOATS)
 
 
-def as_dataset(data: Dataset | Array, targets: Array | None) -> Dataset:
+def as_dataset(data: Dataset | Array, targets: Array | None, needs_targets: bool = True) -> Dataset:
     if isinstance(data, Dataset):
         if targets is not None:
             raise TypeError("a Dataset has its own targets, so none may be given beside it")
-        if data.targets is None:
+        if data.targets is None and needs_targets:
             raise TypeError("the loss needs targets, but the Dataset has none")
         return data
-    if targets is None:
+    if targets is None and needs_targets:
         raise TypeError("give a Dataset, or both inputs and targets")
     return Dataset(data, targets)
 
@@ -274,16 +344,25 @@ def warn_of_conversions(data: Dataset, has_labels: bool) -> None:
     warn_of_conversion(data.inputs, "the inputs")
     if not has_labels:
         warn_of_conversion(data.targets, "the targets")
+    for index, extra in enumerate(data.extras):
+        warn_of_conversion(extra, f"extras[{index}]")
 
 
-def borrow_rows(data: Dataset, scale: float, has_labels: bool) -> _core.Rows:
+def borrow_rows(data: Dataset, scale: float, has_labels: bool, kept: tuple[str, ...] = FLOATS) -> _core.Rows:
+    """`kept` are the types in which targets that are not labels are read in place."""
     for name in ("inputs", "targets", "weights"):
         require_unmasked(getattr(data, name), f"the {name}")
+    for index, extra in enumerate(data.extras):
+        require_unmasked(extra, f"extras[{index}]")
+    targets = None
+    if data.targets is not None:
+        targets = borrow_labels(data.targets) if has_labels else borrow(data.targets, kept)
     return (
         borrow(data.inputs, FLOATS + INTEGERS),
-        borrow_labels(data.targets) if has_labels else borrow(data.targets, FLOATS),
+        targets,
         scale,
         None if data.weights is None else borrow_weights(data.weights),
+        tuple(borrow(extra, FLOATS + INTEGERS) for extra in data.extras),
     )
 
 
@@ -291,4 +370,4 @@ def borrow_inputs(inputs: Array, scale: float, output_gradient: Array | None = N
     require_unmasked(inputs, "the inputs")
     require_unmasked(output_gradient, "the output gradient")
     gradient = None if output_gradient is None else borrow(output_gradient, FLOATS)
-    return borrow(inputs, FLOATS + INTEGERS), gradient, scale, None
+    return borrow(inputs, FLOATS + INTEGERS), gradient, scale, None, ()

@@ -1,6 +1,7 @@
 """Refusals of arguments that the native module would misread, or refuse in its own terms."""
 
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,6 +15,11 @@ def of_type(value: T, kind: Any, rule: str) -> T:
 
 def string(value: str, name: str) -> str:
     return of_type(value, str, f"{name} must be a string")
+
+
+def listed(values: Any) -> Any:
+    """Lets one integer stand for a list of one."""
+    return [values] if isinstance(values, Integral) else values
 
 
 def require_strings(values: Any, name: str) -> None:

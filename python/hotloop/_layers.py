@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from hotloop import _core
+from hotloop._var import Var, of_var
 from hotloop.init import Initializer
 
 if TYPE_CHECKING:
     from hotloop._model import Sequential
+    from hotloop._module import Module
+
+    AnyLayer: TypeAlias = "Layer | Module | Sequential"
 
 __all__ = [
     "ELU", "GELU", "BatchNorm", "Dropout", "Embedding", "FourierFeatures", "GELUTanh", "Layer", "LayerNorm",
@@ -20,15 +24,33 @@ __all__ = [
 
 
 class Link:
-    """What a chain of layers may hold: a layer, or a whole model."""
+    """What a chain of layers may hold: a layer, a module, or a whole model."""
+
+    _has_weights = True  # Or may have.
 
     def _make(self) -> _core.Layer:
         raise NotImplementedError
 
+    def __call__(self, x: Var) -> Var:
+        """Makes it a part of the Module or the Objective that is being traced."""
+        name = type(self).__name__
+        if self._has_weights:
+            raise TypeError(
+                f"{name} describes a layer, and holds no parameters; put it into a Sequential and call that, "
+                "or in a Module use self.layer(name, layer, x)"
+            )
+        native = of_var(x, f"outside a Sequential, the input of {name}")._native
+        return _core.apply_layer("", self._make(), native)
+
 
 @dataclass(frozen=True)
 class Layer(Link):
-    """The base of all layers. New kinds are written in C++."""
+    """The base of the built-in layers. For your own, see Module.
+
+    One that has no parameters, such as an activation, can be called on a Var.
+    """
+
+    _has_weights = False
 
     def __post_init__(self) -> None:
         self._make()  # Refuses senseless arguments at once.
@@ -37,11 +59,10 @@ class Layer(Link):
         return _core.layer(type(self).__name__, astuple(self))
 
 
-def make_layers(layers: Iterable[Link]) -> list[_core.Layer]:
-    for layer in layers:
-        if not isinstance(layer, Link):
-            raise TypeError(f"expected a layer, such as hotloop.ReLU(), but got {layer!r}")
-    return [layer._make() for layer in layers]
+def make_layer(layer: object) -> _core.Layer:
+    if not isinstance(layer, Link):
+        raise TypeError(f"expected a layer, such as hotloop.ReLU(), but got {layer!r}")
+    return layer._make()
 
 
 @dataclass(frozen=True)
@@ -55,6 +76,8 @@ class Linear(Layer):
     weight_init: Initializer | None = None
     bias_init: Initializer | None = None
 
+    _has_weights = True
+
     def _make(self) -> _core.Layer:
         return _core.linear(self)
 
@@ -63,14 +86,16 @@ class Linear(Layer):
 class Residual(Layer):
     """input + layers(input)."""
 
-    layers: tuple[Layer | Sequential, ...]
+    layers: tuple[AnyLayer, ...]
 
-    def __init__(self, *layers: Layer | Sequential) -> None:
+    _has_weights = True
+
+    def __init__(self, *layers: AnyLayer) -> None:
         object.__setattr__(self, "layers", layers)
         self._make()
 
     def _make(self) -> _core.Layer:
-        return _core.residual(make_layers(self.layers))
+        return _core.residual([make_layer(layer) for layer in self.layers])
 
 
 @dataclass(frozen=True)
@@ -80,6 +105,8 @@ class Embedding(Layer):
     inputs: int
     columns: Sequence[tuple[int, int, int]]
     """For each: its index, its number of categories, and the width of its vectors."""
+
+    _has_weights = True
 
     def _make(self) -> _core.Layer:
         if any(len(column) != 3 for column in self.columns):
@@ -94,6 +121,8 @@ class FourierFeatures(Layer):
     inputs: int
     frequencies: int
     scale: float = 1.0
+
+    _has_weights = True
 
 
 @dataclass(frozen=True)
@@ -110,6 +139,8 @@ class LayerNorm(Layer):
     width: int
     eps: float = 1e-5
 
+    _has_weights = True
+
 
 @dataclass(frozen=True)
 class RMSNorm(Layer):
@@ -117,6 +148,8 @@ class RMSNorm(Layer):
 
     width: int
     eps: float = 2.0**-23
+
+    _has_weights = True
 
 
 @dataclass(frozen=True)
@@ -126,6 +159,8 @@ class BatchNorm(Layer):
     width: int
     eps: float = 1e-5
     momentum: float = 0.1
+
+    _has_weights = True
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
-from hotloop import _core, _files, _pickles
+from hotloop import _core, _files, _locks, _pickles
 from hotloop._arrays import Dataset, Tensor, borrow_inputs, inputs_and_scale, scale_for
 from hotloop._checks import of_type, string
 from hotloop._files import PathLike
-from hotloop._layers import Layer, Link, Residual, make_layers
-from hotloop._locks import AllOf
+from hotloop._layers import Link, Residual, make_layer
+from hotloop._module import Module
+from hotloop._var import Var
 
 if TYPE_CHECKING:
     from hotloop._arrays import Array
+    from hotloop._layers import AnyLayer
 
-    Chain: TypeAlias = tuple["Layer | Sequential", ...]
+    # None stands for a layer with a Module, of which the model has only the record.
+    Chain: TypeAlias = tuple["AnyLayer | None", ...]
 
 
 class Sequential(Link):
@@ -31,25 +34,32 @@ class Sequential(Link):
     only those that they do not have yet.
     """
 
-    def __init__(self, *layers: Layer | Sequential) -> None:
-        self._adopt(_core.Sequential(make_layers(layers)), layers)
+    def __init__(self, *layers: AnyLayer) -> None:
+        self._build(layers, ())
 
-    def _adopt(self, native: _core.Sequential, layers: Chain) -> None:
+    def _build(self, layers: Chain, records: Sequence[_core.Layer]) -> None:
+        with _locks.gathered() as locks:
+            made = [
+                records[i] if own is None and records else make_layer(own) for i, own in enumerate(layers)
+            ]
+            self._adopt(_core.Sequential(made), layers, locks)
+
+    def _adopt(self, native: _core.Sequential, layers: Chain, locks: list[threading.RLock]) -> None:
         self._native = native
         self._layers = layers  # Empty for a model from a file. They keep the initializers for a pickle.
         # Calls run without the GIL. The model's trainers share its lock, and so do the models that nest it.
-        self._locks: list[threading.RLock] = [threading.RLock()]
-        self._locks += (lock for part in models_in(layers) for lock in part._locks)
-        self._lock = self._locks[0] if len(self._locks) == 1 else AllOf(self._locks)
+        self._locks = locks
+        self._lock = _locks.all_of(locks)
 
     @classmethod
     def _of(cls, native: _core.Sequential, layers: Chain = ()) -> Sequential:
         """`native` has those layers, but does not share the parameters of the models among them."""
         model = cls.__new__(cls)
-        model._adopt(native, tuple(map(unshared, layers)))
+        model._adopt(native, tuple(map(unshared, without_modules(layers))), [threading.RLock()])
         return model
 
     def _make(self) -> _core.Layer:
+        _locks.share(self._locks)
         return self._native.as_layer()
 
     @classmethod
@@ -75,11 +85,18 @@ class Sequential(Link):
         """
         return self._native.input_scale
 
-    def __call__(self, inputs: Dataset | Array) -> Tensor:
+    @overload
+    def __call__(self, inputs: Var) -> Var: ...
+    @overload
+    def __call__(self, inputs: Dataset | Array) -> Tensor: ...
+    def __call__(self, inputs: Var | Dataset | Array) -> Var | Tensor:
         """The outputs in evaluation mode, computed in float32 where the parameters are.
 
         `Trainer.predict` is faster on many rows, and treats inputs and their scale in the same way.
+        Given a Var, the model becomes a part of the Module or the Objective that is being traced.
         """
+        if isinstance(inputs, Var):
+            return _core.apply_layer("", self._make(), inputs._native)
         rows, given = inputs_and_scale(inputs)
         with self._lock:
             return self._native.outputs(borrow_inputs(rows, scale_for(rows, given, self.input_scale)))
@@ -133,32 +150,44 @@ class Sequential(Link):
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             file = _files.to_bytes(self.save) if self._native.has_parameters else None
-        return _pickles.stamped(layers=self._layers, file=file)
+        return _pickles.stamped(
+            layers=self._layers if file is None else without_modules(self._layers), file=file
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _pickles.require_readable(state, self)
         layers, file = state["layers"], state["file"]
-        if not layers:
-            self._adopt(_files.from_bytes(lambda path: _core.load_model(path, "cpu"), file), ())
-            return
-        self._adopt(_core.Sequential(make_layers(layers)), layers)
+        records: Sequence[_core.Layer] = ()
+        if not layers or None in layers:
+            loaded = _files.from_bytes(lambda path: _core.load_model(path, "cpu"), file)
+            if not layers:
+                self._adopt(loaded, (), [threading.RLock()])
+                return
+            records = loaded.layers()
+        self._build(layers, records)
         if file is not None:
             self.initialize(0, device="cpu")
             _files.from_bytes(self.load_parameters, file)
 
 
-def models_in(layers: Chain) -> Iterator[Sequential]:
-    for layer in layers:
-        if isinstance(layer, Sequential):
-            yield layer
-        elif isinstance(layer, Residual):
-            yield from models_in(layer.layers)
+def has_module(layer: AnyLayer | None) -> bool:
+    """A nested model answers for its own."""
+    return (
+        any(map(has_module, layer.layers))
+        if isinstance(layer, Residual)
+        else isinstance(layer, Module | None)
+    )
 
 
-def unshared(layer: Layer | Sequential) -> Layer | Sequential:
+def without_modules(layers: Chain) -> Chain:
+    return tuple(None if has_module(layer) else layer for layer in layers)
+
+
+def unshared(layer: Any) -> Any:
     """The same description, with new models in place of nested ones."""
     if isinstance(layer, Sequential):
-        return Sequential(*map(unshared, layer._layers)) if layer._layers else layer.clone()
+        is_described = layer._layers and not any(map(has_module, layer._layers))
+        return Sequential(*map(unshared, layer._layers)) if is_described else layer.clone()
     return Residual(*map(unshared, layer.layers)) if isinstance(layer, Residual) else layer
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from hotloop._errors import DataError
 
 # Raise it with any change to a state, the estimators' private attributes included, and convert older ones.
-FORMAT = 2
+FORMAT = 3
 
 
 def stamped(**state: Any) -> dict[str, Any]:

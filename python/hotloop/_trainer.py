@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from hotloop import _core, _files, _pickles
 from hotloop._arrays import (
+    FLOATS,
+    INTEGERS,
     Dataset,
     Tensor,
     as_dataset,
@@ -24,6 +26,7 @@ from hotloop._doubts import column_names, warn
 from hotloop._errors import DeviceError
 from hotloop._files import PathLike
 from hotloop._model import Sequential, native_of
+from hotloop._objective import Objective
 from hotloop._optimizer import AnyOptimizer, require_outside_update
 from hotloop._recipe import CrossEntropy, Loss, Schedule
 
@@ -126,6 +129,9 @@ def named_stream(stream: object) -> int | None:
 class Trainer(Placed):
     """Trains, evaluates and runs a model. It shares the model's parameters, and moves them to `device`.
 
+    Trainer(objective, optimizer) does the same for all the models of an Objective. They give their outputs
+    themselves, so it has no `model`, and refuses `predict`, `forward` and `input_gradient`.
+
     Methods that take rows take a Dataset, or inputs and targets. Calls from several threads take turns.
     Unpickled where its GPU is absent, a trainer warns and runs on the CPU.
 
@@ -149,9 +155,9 @@ class Trainer(Placed):
 
     def __init__(
         self,
-        model: Sequential,
-        loss: Loss,
-        optimizer: AnyOptimizer,
+        model: Sequential | Objective,
+        loss: Loss | AnyOptimizer | None = None,
+        optimizer: AnyOptimizer | None = None,
         *,
         batch: int = 256,
         schedule: Schedule | None = None,
@@ -167,10 +173,19 @@ class Trainer(Placed):
     ) -> None:
         self._build(model, loss, optimizer, options_among(locals()))
 
-    def _build(self, model: Sequential, loss: Loss, optimizer: AnyOptimizer, options: dict[str, Any]) -> None:
-        native = native_of(model)
-        with model._lock:
-            self._native = _core.Trainer(native, loss, optimizer, options)
+    def _build(
+        self, model: Sequential | Objective, loss: Any, optimizer: Any, options: dict[str, Any]
+    ) -> None:
+        if isinstance(model, Objective):
+            if loss is not None and optimizer is not None:
+                raise TypeError("an Objective is its own loss: call Trainer(objective, optimizer)")
+            loss, optimizer = None, loss if optimizer is None else optimizer
+            with model._lock:
+                self._native = _core.Trainer(model._native, optimizer, options)
+        else:
+            native = native_of(model)
+            with model._lock:
+                self._native = _core.Trainer(native, loss, optimizer, options)
         # The native trainer only borrows a TensorOptimizer from here.
         self._model, self._loss, self._optimizer, self._options = model, loss, optimizer, options
         self._has_fitted = False
@@ -189,19 +204,26 @@ class Trainer(Placed):
             warn("the frame's columns differ in name or order from those of fit, and are taken by position")
         return scale_for(inputs, given, trained)
 
+    def _dataset(self, data: Dataset | Array, targets: Array | None) -> Dataset:
+        return as_dataset(data, targets, needs_targets=self._loss is not None)
+
     def _rows(self, data: Dataset | Array, targets: Array | None, trained: float | None = None) -> _core.Rows:
-        rows = as_dataset(data, targets)
+        rows = self._dataset(data, targets)
         trained = self._model._native.input_scale if trained is None else trained
         scale = self._scale(rows.inputs, rows.input_scale, trained)
-        return borrow_rows(rows, scale, isinstance(self._loss, CrossEntropy))
+        kept = FLOATS + INTEGERS if self._loss is None else FLOATS
+        return borrow_rows(rows, scale, isinstance(self._loss, CrossEntropy), kept)
 
     def _inputs(self, data: Dataset | Array, output_gradient: Array | None = None) -> _core.Rows:
         inputs, given = inputs_and_scale(data)
-        return borrow_inputs(inputs, self._scale(inputs, given, self._model.input_scale), output_gradient)
+        scale = self._scale(inputs, given, self._model._native.input_scale)
+        return borrow_inputs(inputs, scale, output_gradient)
 
     @property
     def model(self) -> Sequential:
         """The model that is trained."""
+        if isinstance(self._model, Objective):
+            raise AttributeError("this Trainer has an Objective, and no one model")
         return self._model
 
     def fit(
@@ -245,7 +267,7 @@ class Trainer(Placed):
             "data_budget": data_budget,
         }
         with self._model._lock:
-            training = as_dataset(data, targets)
+            training = self._dataset(data, targets)
             rows = self._rows(training, None)
             if not self._has_fitted:
                 warn_of_conversions(training, isinstance(self._loss, CrossEntropy))
@@ -392,10 +414,16 @@ class Trainer(Placed):
                 raise TypeError("give targets or output_gradient, but not both")
             return self._native.input_gradient(self._inputs(data, output_gradient))
 
-    def average(self) -> Sequential:
-        """A new model with the moving average of the weights. It needs `average_decay`."""
+    def average(self, model: Sequential | None = None) -> Sequential:
+        """A new model with the moving average of the weights. It needs `average_decay`.
+
+        Args:
+            model: A part of what is trained, such as one of an Objective's models.
+        """
         with self._model._lock:
-            return Sequential._of(self._native.average(), self._model._layers)
+            if model is None:
+                return Sequential._of(self._native.average(), self.model._layers)
+            return Sequential._of(self._native.average(native_of(model)), model._layers)
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Writes the model, and all else that the trainer has come to.
@@ -413,6 +441,8 @@ class Trainer(Placed):
             self._native.load_checkpoint(_files.existing(path))
 
     def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._model, Objective):
+            self._model.__reduce__()  # Refuses, before a checkpoint is written in vain.
         return _pickles.stamped(
             arguments=(self._model, self._loss, self._optimizer, self._options),
             checkpoint=_files.to_bytes(self.save_checkpoint),

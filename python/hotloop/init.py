@@ -1,4 +1,4 @@
-"""Ways to draw a Linear layer's first values. Those that look at widths take weights as [outputs, inputs]."""
+"""Ways to draw a parameter's first values. Those that look at widths take weights as [outputs, inputs]."""
 
 import math
 from dataclasses import dataclass

@@ -47,6 +47,7 @@ void bind(nb::module_& module) {
   module.def("prefer_libraries_in", &gpu::prefer_libraries_in);
   bind_tensors(module);
   bind_models(module);
+  bind_tracing(module);
   bind_trainer(module);
   bind_population(module);
   bind_tables(module);

@@ -63,7 +63,10 @@ BorrowedRows::BorrowedRows(const nb::tuple& parts)
     : inputs(parts[0]),
       targets(parts[1]),
       weights(parts[3]),
-      rows{inputs.tensor, targets.tensor, convert<float>(parts[2], "input_scale"), weights.tensor} {}
+      rows{inputs.tensor, targets.tensor, convert<float>(parts[2], "input_scale"), weights.tensor} {
+  for (const nb::handle extra : nb::borrow<nb::tuple>(parts[4]))
+    rows.extras.push_back(extras.emplace_back(extra).tensor);
+}
 
 void require_finite(const Tensor& tensor, std::string_view role) {
   if (!tensor.defined() || tensor.numel() == 0 || tensor.rank() == 0) return;
@@ -89,6 +92,8 @@ void require_finite(const Tensor& tensor, std::string_view role) {
 void require_finite(const Dataset& rows, std::string_view prefix) {
   require_finite(rows.inputs, std::string(prefix) + "inputs");
   require_finite(rows.targets, std::string(prefix) + "targets");
+  for (std::size_t i = 0; i < rows.extras.size(); ++i)
+    require_finite(rows.extras[i], std::string(prefix) + "extras[" + std::to_string(i) + "]");
 }
 
 nb::object tensor_object(Tensor tensor) { return make("Tensor", std::move(tensor)); }
@@ -112,6 +117,8 @@ void bind_tensors(nb::module_& module) {
              const bool moves = to_cpu && self.device().is_cuda();
              return finished(self.device(), [&] { return moves ? self.to(Device::cpu()) : self.clone(); });
            })
+      .def("part", [](const Tensor& self, int axis, std::int64_t begin,
+                      std::int64_t end) { return self.slice(axis, begin, end); })
       .def("copy_from",
            [](const Tensor& self, nb::handle source) {
              const Borrowed values(source);

@@ -20,13 +20,14 @@ struct Borrowed {
   Tensor tensor;
 };
 
-/// Likewise for a tuple of inputs, targets, input scale and weights.
+/// Likewise for a tuple of inputs, targets, input scale, weights and extras.
 struct BorrowedRows {
   explicit BorrowedRows(const nb::tuple& parts);
 
   Borrowed inputs;
   Borrowed targets;
   Borrowed weights;
+  std::vector<Borrowed> extras;
   Dataset rows;
 };
 

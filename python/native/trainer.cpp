@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "hotloop/model_file.hpp"
+#include "hotloop/objective.hpp"
 #include "hotloop/tensor_math.hpp"
 #include "recipe.hpp"
 #include "streams.hpp"
@@ -95,8 +96,9 @@ void clear_gradients(Trainer& trainer, NamedStream stream) {
   queue(trainer.device(), stream, [&] { trainer.clear_gradients(); });
 }
 
-/// In the order of the model's parameters.
-nb::dict gradients_of(Trainer& trainer, const Sequential& model) {
+/// In the order of the parameters of the Sequential or the Objective.
+template <class Model>
+nb::dict gradients_of(Trainer& trainer, const Model& model) {
   const auto gradients = released([&] { return trainer.gradients(); });
   nb::dict named;
   for (const Parameter& parameter : released([&] { return model.parameters(); })) {
@@ -163,10 +165,19 @@ void bind_trainer(nb::module_& module) {
             released([&] { new (self) Trainer(model, own_loss, own_optimizer, own_options); });
           },
           nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def(
+          "__init__",
+          [](Trainer* self, const Objective& objective, nb::handle optimizer, const nb::dict& options) {
+            const AnyOptimizer own_optimizer = optimizer_of(optimizer);
+            const TrainerOptions own_options = options_of(options);
+            released([&] { new (self) Trainer(objective, own_optimizer, own_options); });
+          },
+          nb::arg(), nb::arg().none(), nb::arg())
       .def("fit", fit)
       .def("step", step, nb::arg(), nb::arg().none())
       .def("backward", backward, nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("gradients", gradients_of)
+      .def("gradients", gradients_of<Sequential>)
+      .def("gradients", gradients_of<Objective>)
       .def("apply", apply_gradients, nb::arg().none(), nb::arg().none())
       .def("clear_gradients", clear_gradients, nb::arg().none())
       .def("set_lr", set_lr, nb::arg().none(), nb::arg().none())
@@ -177,6 +188,10 @@ void bind_trainer(nb::module_& module) {
       .def("steps", waiting(&Trainer::steps))
       .def("epochs", waiting(&Trainer::epochs))
       .def("average", waiting(&Trainer::average))
+      .def("average",
+           [](Trainer& self, const Sequential& part) {
+             return finished(self.device(), [&] { return self.average(part); });
+           })
       .def("evaluate",
            [](Trainer& self, const nb::tuple& data) {
              return object_of(run_on(self, data, std::mem_fn(&Trainer::evaluate)));

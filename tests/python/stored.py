@@ -20,6 +20,11 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 NAMES = np.array(["red", "green", "blue"])[Y]
 
 
+class Gate(hl.Module):
+    def forward(self, x):
+        return x * hl.sigmoid(x[:, :1] * self.parameter("slope", 4, hl.init.normal()) + np.arange(4))
+
+
 def objects():
     model = hl.Sequential(
         hl.Linear(3, 4, weight_init=hl.init.xavier_normal()),
@@ -39,7 +44,12 @@ def objects():
     muon = hl.Trainer(nested, hl.CrossEntropy(), hl.Muon(0.05), batch=8, groups=groups, device="cpu")
     muon.fit(X, Y)
     muon.set_lr(0.02, group=0)
+    traced = hl.Sequential(
+        hl.Unflatten((1, 1, 3)), hl.Conv2d(1, 1, 2, padding=1), hl.Flatten(), hl.Linear(8, 4), Gate()
+    )
+    traced.initialize(1, device="cpu")
     return {
+        "modules": traced,
         "muon-trainer": muon,
         "classifier": classifier.partial_fit(FRAME, NAMES, classes=NAMES),
         "regressor": regressor.partial_fit(X, X[:, :2]),

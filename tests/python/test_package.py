@@ -32,7 +32,7 @@ def test_all_that_is_public_has_a_docstring(name):
     assert [key for key, own in methods.items() if not own.__doc__] == []
 
 
-@pytest.mark.parametrize("module", [hl._layers, hl._recipe])
+@pytest.mark.parametrize("module", [hl._image_layers, hl._layers, hl._recipe])
 def test_every_layer_loss_and_optimizer_is_public(module):
     defined = {name for name, value in vars(module).items() if dataclasses.is_dataclass(value)}
     assert defined - {"Initializer"} <= set(hl.__all__)
