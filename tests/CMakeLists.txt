@@ -56,6 +56,10 @@ if(TARGET fit_image)
     PASS_REGULAR_EXPRESSION "PSNR (2[5-9]|[3-9][0-9])\\.")
 endif()
 
+# Makes the models that cli/test_traced_exports.py exports.
+hotloop_program(hotloop-traced-models cli/traced_models.cpp)
+target_compile_options(hotloop-traced-models PRIVATE -O0)
+
 add_subdirectory(formats)
 if(HOTLOOP_TABULAR)
   add_subdirectory(tabular)

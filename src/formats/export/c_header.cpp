@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/export/c_network.hpp"
 #include "formats/export/c_source.hpp"
 #include "hotloop/error.hpp"
 #include "hotloop/export.hpp"

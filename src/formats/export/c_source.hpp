@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/export/frozen.hpp"
-
 namespace hl::io::c {
 
 // Literals that read back exactly.
@@ -25,9 +23,5 @@ template <class T>
   for (const T& value : values) items.push_back(literal(value));
   return array(declaration, items);
 }
-
-/// The weights, and the function @_forward; or for several models @_member0, @_member1 and so on. With
-/// `scales`, each applies its input scale.
-[[nodiscard]] std::string networks(const std::vector<Sequential>& models, bool scales);
 
 }  // namespace hl::io::c

@@ -1,7 +1,8 @@
-// A model's graph with its parameters on the host, which is all that an exporter needs.
+// A model's graph in evaluation mode, with its parameters on the host, which is all that an exporter needs.
 #pragma once
 
 #include <map>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.hpp"
@@ -9,31 +10,22 @@
 
 namespace hl::io {
 
-struct FrozenValues {
-  Shape shape;
-  std::vector<float> values;
-};
-
-/// A factor and a shift for each column.
-struct Affine {
-  FrozenValues factor;
-  FrozenValues shift;
-};
-
+/// Every value counts as fp32. Activate, Add and BatchNormalize have become Elementwise nodes, and ColumnSums
+/// a Reduce. Constant, Training, Random, Convert and Dropout are gone, as is what the output does not need.
 struct FrozenModel {
-  const graph::Graph& graph;
-  std::map<graph::Value, FrozenValues> parameters;
-  float input_scale;
+  graph::Graph graph;
+  std::map<graph::Value, std::vector<float>> parameters{};
+  std::map<graph::Value, float> constants{};  ///< The values that are one number throughout.
 
-  /// What a BatchNormalize comes to in evaluation mode.
-  [[nodiscard]] Affine folded(const graph::Node& node) const;
+  [[nodiscard]] const Shape& shape(graph::Value value) const { return graph.types[value].shape; }
 };
 
-/// The model must outlive the result. Throws ValueError for a value that is not finite. Without `scales`, the
-/// input scale is 1.
+/// The model must outlive the result. With `scales`, the graph begins by applying the input scale. Throws
+/// ValueError for a weight that is not finite, for random numbers, and for the way back through a window.
 [[nodiscard]] FrozenModel freeze(const Sequential& model, bool scales);
 
-/// Throws ValueError, naming the node's layer.
-[[noreturn]] void refuse_to_export(const graph::Node& node);
+/// Throws ValueError, naming the node's layer, which is the subject of `reason`.
+[[noreturn]] void refuse_to_export(const graph::Node& node,
+                                   std::string_view reason = "runs code that is not built in");
 
 }  // namespace hl::io

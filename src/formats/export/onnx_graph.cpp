@@ -44,6 +44,10 @@ Message attribute(std::string_view name, std::int64_t value) {
   return Message().bytes(1, name).number(20, /*INT*/ 2).number(3, value);
 }
 
+Message attribute(std::string_view name, std::string_view value) {
+  return Message().bytes(1, name).number(20, /*STRING*/ 3).bytes(4, value);
+}
+
 Message attribute(std::string_view name, const std::vector<std::int64_t>& values) {
   Message result = Message().bytes(1, name).number(20, /*INTS*/ 7);
   for (const std::int64_t value : values) result.number(8, value);
@@ -70,7 +74,7 @@ Value Graph::flag(const std::string& name) {
 }
 
 void Graph::output(const std::string& name, const Value& value, Type type, std::int64_t width) {
-  add_node("Identity", {value}, name, {});
+  add_node("Identity", {value}, {name}, {});
   graph_.message(12, value_info(name, type, width));
 }
 
@@ -96,11 +100,12 @@ Value Graph::constant(const std::vector<std::string>& values) {
   return initializer(tensor, Type::String, {std::ssize(values)});
 }
 
-void Graph::add_node(std::string_view operation, const std::vector<Value>& inputs, const Value& output,
-                     const std::vector<Message>& attributes) {
+void Graph::add_node(std::string_view operation, const std::vector<Value>& inputs,
+                     const std::vector<Value>& outputs, const std::vector<Message>& attributes) {
   Message node;
   for (const Value& input : inputs) node.bytes(1, input);
-  node.bytes(2, output).bytes(4, operation);
+  for (const Value& output : outputs) node.bytes(2, output);
+  node.bytes(4, operation);
   for (const Message& each : attributes) node.message(5, each);
   if (operation == "LabelEncoder") {
     node.bytes(7, kMlDomain);
@@ -112,8 +117,15 @@ void Graph::add_node(std::string_view operation, const std::vector<Value>& input
 Value Graph::node(std::string_view operation, const std::vector<Value>& inputs,
                   const std::vector<Message>& attributes) {
   Value output = text(operation, values_++);
-  add_node(operation, inputs, output, attributes);
+  add_node(operation, inputs, {output}, attributes);
   return output;
+}
+
+Value Graph::second_of(std::string_view operation, const std::vector<Value>& inputs,
+                       const std::vector<Message>& attributes) {
+  Value second = text(operation, values_++);
+  add_node(operation, inputs, {second + "_first", second}, attributes);
+  return second;
 }
 
 Value Graph::cast(const Value& value, Type type) {

@@ -25,6 +25,7 @@ class Message {
 enum class Type : std::uint8_t { Float = 1, Int64 = 7, String = 8, Bool = 9, Double = 11 };
 
 [[nodiscard]] Message attribute(std::string_view name, std::int64_t value);
+[[nodiscard]] Message attribute(std::string_view name, std::string_view value);
 [[nodiscard]] Message attribute(std::string_view name, const std::vector<std::int64_t>& values);
 [[nodiscard]] Message attribute(std::string_view name, const std::vector<std::string>& values);
 
@@ -44,9 +45,13 @@ class Graph {
   Value constant(const std::vector<double>& values);
   Value constant(const std::vector<std::int64_t>& values);
   Value constant(const std::vector<std::string>& values);
+  Value number(float value) { return constant(std::vector{value}); }
 
   Value node(std::string_view operation, const std::vector<Value>& inputs,
              const std::vector<Message>& attributes = {});
+  /// The second output of a node whose first is not wanted.
+  Value second_of(std::string_view operation, const std::vector<Value>& inputs,
+                  const std::vector<Message>& attributes);
   Value cast(const Value& value, Type type);
   Value columns(const Value& matrix, const std::vector<std::int64_t>& which);
 
@@ -54,8 +59,8 @@ class Graph {
 
  private:
   Value initializer(Message tensor, Type type, const Shape& shape);
-  void add_node(std::string_view operation, const std::vector<Value>& inputs, const Value& output,
-                const std::vector<Message>& attributes);
+  void add_node(std::string_view operation, const std::vector<Value>& inputs,
+                const std::vector<Value>& outputs, const std::vector<Message>& attributes);
 
   Message graph_;
   int values_ = 0;

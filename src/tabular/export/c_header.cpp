@@ -1,6 +1,7 @@
 // A table model as a C header. Users' text appears only in string literals.
 #include "formats/export/c_header.hpp"
 
+#include "formats/export/c_network.hpp"
 #include "formats/export/c_source.hpp"
 #include "hotloop/export.hpp"
 #include "tabular/export/raw_columns.hpp"
