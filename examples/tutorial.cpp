@@ -1,6 +1,6 @@
 // The program that docs/tutorial.md builds: from training on MNIST to a layer of one's own, with its test.
 #include <Eigen/Core>
-#include <cmath>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
@@ -28,54 +28,17 @@ double train(const hl::Sequential& model, const hl::Mnist& digits) {
   return accuracy;
 }
 
-/// A Linear without a bias, whose weight is the product of two thin matrices: up * down.
-class LowRank final : public hl::Layer {
- public:
-  LowRank(std::int64_t inputs, std::int64_t rank, std::int64_t outputs)
-      : inputs_(inputs), rank_(rank), outputs_(outputs) {}
+/// A Linear without a bias, whose weight is the product of two thin matrices: down * up.
+struct LowRank : hl::Module {
+  LowRank(std::int64_t inputs, std::int64_t rank, std::int64_t outputs) : sizes{inputs, rank, outputs} {}
+  std::optional<std::int64_t> input_width() const override { return sizes[0]; }
 
-  std::string name() const override { return "LowRank"; }
-  std::optional<std::int64_t> input_width() const override { return inputs_; }
-  std::int64_t output_width(std::int64_t /*input_width*/) const override { return outputs_; }
-
-  std::vector<hl::ParameterSpec> parameters() const override {
-    return {{"down", {rank_, inputs_}, hl::init::xavier_uniform()},
-            {"up", {outputs_, rank_}, hl::init::xavier_uniform()}};
-  }
-  std::vector<hl::ScratchSpec> scratch(std::int64_t /*input_width*/) const override {
-    return {{.width = rank_, .dtype = std::nullopt}};  // In the type of the output.
+  hl::Var forward(hl::Var x) override {
+    const hl::Var narrow = matmul(x, parameter("down", {sizes[0], sizes[1]}));
+    return matmul(narrow, parameter("up", {sizes[1], sizes[2]}));
   }
 
-  void forward(const hl::LayerContext& context, const hl::Tensor& input,
-               const hl::Tensor& output) const override {
-    const hl::Tensor& down = context.parameters[0];
-    const hl::Tensor& up = context.parameters[1];
-    const hl::Tensor& narrow = context.scratch[0];
-    narrow.copy_from(hl::matmul(input, down.transpose()));
-    output.copy_from(hl::matmul(narrow, up.transpose()));
-  }
-
-  void backward(const hl::LayerContext& context, const hl::Tensor& input, const hl::Tensor& /*output*/,
-                const hl::Tensor& output_gradient, const hl::Tensor& input_gradient) const override {
-    const hl::Tensor& down = context.parameters[0];
-    const hl::Tensor& up = context.parameters[1];
-    const hl::Tensor& narrow = context.scratch[0];
-    const hl::Tensor narrow_gradient = hl::matmul(output_gradient, up);
-    if (input_gradient.defined()) input_gradient.copy_from(hl::matmul(narrow_gradient, down));
-    if (context.gradients.empty()) return;
-    context.gradients[0].copy_from(hl::matmul(narrow_gradient.transpose(), input));
-    context.gradients[1].copy_from(hl::matmul(output_gradient.transpose(), narrow));
-  }
-
-  hl::LayerDescription description() const override {
-    return {"LowRank",
-            {static_cast<double>(inputs_), static_cast<double>(rank_), static_cast<double>(outputs_)}};
-  }
-
- private:
-  std::int64_t inputs_;
-  std::int64_t rank_;
-  std::int64_t outputs_;
+  std::array<std::int64_t, 3> sizes;
 };
 
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
@@ -98,12 +61,12 @@ void test_low_rank() {
 
   const Matrix down = to_eigen(run.parameters[0]);
   const Matrix up = to_eigen(run.parameters[1]);
-  const Matrix weight = up * down;
-  const Matrix weight_gradient = to_eigen(output_gradient).transpose() * to_eigen(input);
-  expect_near("the output", run.output, to_eigen(input) * weight.transpose());
-  expect_near("the input's gradient", run.input_gradient, to_eigen(output_gradient) * weight);
-  expect_near("down's gradient", run.gradients[0], up.transpose() * weight_gradient);
-  expect_near("up's gradient", run.gradients[1], weight_gradient * down.transpose());
+  const Matrix weight = down * up;
+  const Matrix weight_gradient = to_eigen(input).transpose() * to_eigen(output_gradient);
+  expect_near("the output", run.output, to_eigen(input) * weight);
+  expect_near("the input's gradient", run.input_gradient, to_eigen(output_gradient) * weight.transpose());
+  expect_near("down's gradient", run.gradients[0], weight_gradient * up.transpose());
+  expect_near("up's gradient", run.gradients[1], down.transpose() * weight_gradient);
 }
 
 }  // namespace
@@ -117,17 +80,11 @@ int main() try {
   const double dense_accuracy = train(dense, digits);
 
   test_low_rank();
-  std::cout << hl::check_layer(LowRank(5, 2, 3)) << "\n\n";
 
   const hl::Sequential thin{LowRank(784, 16, 256), hl::ReLU(), hl::Linear(256, 10)};
   const double thin_accuracy = train(thin, digits);
 
-  hl::register_layer("LowRank", [](const hl::LayerDescription& description) {
-    const std::vector<double>& sizes = description.arguments;
-    return LowRank(std::llround(sizes.at(0)), std::llround(sizes.at(1)), std::llround(sizes.at(2)));
-  });
   hl::save_model(thin, "thin.safetensors");
-
   const hl::Sequential loaded = hl::load_model("thin.safetensors");
   const hl::Tensor logits = loaded(digits.test.inputs.slice(0, 0, 10));
   std::cout << "read   " << hl::argmax(logits, 1) << '\n';

@@ -1,5 +1,5 @@
 // Models for use without hotloop, in evaluation mode and fp32. docs/files.md shows how each takes its inputs.
-// These throw ValueError, before writing, for a layer that is not built in or a weight that is not finite.
+// These throw ValueError, before writing, for a hand-written Layer and the other cases listed there.
 #pragma once
 
 #include <filesystem>

@@ -12,13 +12,12 @@
 #include <vector>
 
 #include "hotloop/initializers.hpp"
-#include "hotloop/tensor.hpp"
+#include "hotloop/var.hpp"
 
 namespace hl {
 
 class Module;
 class Sequential;
-class Var;
 namespace detail::graph {
 struct Graph;
 }

@@ -36,6 +36,11 @@ INTEGERS = ("int32", "uint8")
 WEIGHT_EXPONENT = 24
 
 
+def _is_operand(value: object) -> bool:
+    """Otherwise the other library gives the result, in its own type."""
+    return isinstance(value, Tensor | int | float) and not isinstance(value, np.generic)
+
+
 class Tensor(Operators):
     """An array in hotloop's memory: a prediction, or a view of a parameter or a gradient.
 
@@ -83,17 +88,15 @@ class Tensor(Operators):
         self._native.copy_from(borrow(values, FLOATS))
 
     def _operate(self, name: str, *operands: Any) -> Any:
-        if not all(
-            isinstance(own, Tensor | int | float) and not isinstance(own, np.generic) for own in operands
-        ):
+        if not all(map(_is_operand, operands)):
             return NotImplemented
         result = _core.call(name, [borrow_operand(own, name) for own in operands], ())
         result._is_comparison = name in ("less", "less_equal")
         return result
 
     def _update(self, sign: str, other: Any) -> Any:
-        if isinstance(other, Operators) and not isinstance(other, Tensor):
-            return NotImplemented  # With a Var, the result is a Var.
+        if not _is_operand(other):
+            return NotImplemented
         _core.update(self._native, sign, borrow_operand(other, f"{sign}="))
         return self
 
@@ -110,7 +113,7 @@ class Tensor(Operators):
         return self._update("/", other)
 
     def __ipow__(self, other: Any) -> Any:
-        if isinstance(other, Operators) and not isinstance(other, Tensor):
+        if not _is_operand(other):
             return NotImplemented
         self.copy_from(_core.call("pow", [self._native, borrow_operand(other, "**=")], ()))
         return self

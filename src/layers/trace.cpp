@@ -137,7 +137,7 @@ Var Trace::var_of(std::string_view operation, const Operand& operand) {
   require_defined(operation, *tensor);
   if (tensor->numel() > kMostConstantElements) {
     throw ValueError(text(operation, ": a constant of ", to_string(tensor->shape()), " is past the limit of ",
-                          kMostConstantElements, " elements; make it a parameter with Role::Fixed"));
+                          kMostConstantElements, " elements; make it a fixed parameter"));
   }
   std::vector<double> arguments{static_cast<double>(tensor->rank())};
   arguments.insert(arguments.end(), tensor->shape().begin(), tensor->shape().end());

@@ -1,6 +1,7 @@
 // The names that the manual's C++ snippets use without declaring them.
 #pragma once
 
+#include <cmath>
 #include <hotloop/hotloop.hpp>
 #include <iostream>
 
@@ -14,5 +15,5 @@ extern std::atomic<bool> interrupted;
 extern float *device_inputs, *device_targets;
 extern CUstream_st* stream;
 extern hl::Sequential encoder, decoder;
-extern hl::Tensor inputs, targets;
+extern hl::Tensor inputs, targets, states, actions, rewards, next_states;
 extern std::vector<hl::Dataset> batches;

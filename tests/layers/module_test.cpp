@@ -94,7 +94,7 @@ TEST(Module, ReportsAMistakeWhileItIsTraced) {
                trace([](const Var& x) { return gradient(Module::layer("norm", BatchNorm(3), x), x); }),
                "gradient", "BatchNorm");
   EXPECT_ERROR(ValueError, trace([](const Var& x) { return x * sum(x * Tensor::zeros({20'000, 1, 1})); }),
-               "limit", "Role::Fixed");
+               "limit", "fixed parameter");
   EXPECT_ERROR(ValueError, trace([](const Var& /*x*/) { return Var(); }), "no value");
 
   Var kept;

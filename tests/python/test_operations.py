@@ -169,19 +169,19 @@ def test_a_traced_expression_has_numpys_value_and_gradient(expression, device):
 
 
 @pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ipow"])
-@pytest.mark.parametrize("other", [2, ROW, tensor(B)], ids=["number", "array", "tensor"])
+@pytest.mark.parametrize("other", [2, tensor(ROW), tensor(B)], ids=["number", "row", "tensor"])
 def test_in_place_operators_overwrite_a_parameter(name, other, device):
     weight, update = tensor(abs(A), device), getattr(operator, name)
-    assert update(weight, other) is weight
+    assert update(weight, other if other == 2 else tensor(other.numpy(), device)) is weight
     assert_allclose(weight, update(abs(A), np.asarray(other)), **CLOSE)
     with pytest.raises(ValueError, match=r"\[2, 5, 6\]"):
-        update(weight, np.ones((2, 5, 6)))
+        update(weight, tensor(np.ones((2, 5, 6), np.float32), device))
 
 
 def test_a_tensor_is_equal_to_itself_alone_and_leaves_arrays_to_numpy():
     one, twin = tensor(A), tensor(A)
     assert (one == twin, one != twin, one in [twin, one], len({one, twin, one})) == (False, True, True, 2)
-    for result in (one + A, A + one, one * np.float64(2), np.float32(2) * one, np.add(one, one)):
+    for result in (operator.iadd(one, A), one + A, A + one, one * np.float64(2), np.float32(2) * one, np.add(one, one)):
         assert isinstance(result, np.ndarray)
         assert_array_equal(result, 2 * A)
     assert_allclose(np.sum(one), A.sum(), **CLOSE)

@@ -1,4 +1,6 @@
 // Training on a function of several models and several inputs.
+#include <algorithm>
+
 #include "support/exact.hpp"
 #include "support/modules.hpp"
 #include "support/scratch.hpp"

@@ -48,8 +48,7 @@ void Convolution::run(const Call& call) const {
   ops::copy(features.transpose(), call.output(ByStop));
   if (gives == Weight) return ops::matmul(by_stop.transpose(), patches, weight, {precision});
   ops::matmul(by_stop, weight, patches, {precision});
-  rows::run(images.reshape({-1, window.pixels()}),
-            rows::Fold{window, rows::floats(images), rows::floats(patches)});
+  rows::run(as_matrix(images), rows::Fold{window, rows::floats(images), rows::floats(patches)});
 }
 
 Term Convolution::forward(const Site& site, std::size_t input, const Term& tangent) const {
@@ -72,19 +71,23 @@ Term Convolution::reverse(const Site& site, std::size_t input, const Term& upstr
 }
 
 Types Pool::types(const Types& inputs) const {
-  const std::int64_t count = inputs[0].shape[0];
-  return {
-      {is_transposed ? images_of(window, count) : stops_of(window, count, window.channels), inputs[0].dtype}};
+  const Shape stops = stops_of(window, inputs[0].shape[0], window.channels);
+  if (!is_transposed) return {{stops, inputs[0].dtype}};
+  Types result{{images_of(window, stops[0]), inputs[0].dtype}};
+  if (inputs.size() > 1) result.push_back({stops, DType::I32});
+  return result;
 }
 
 void Pool::run(const Call& call) const {
   const Tensor& result = call.output(0);
+  if (!result.defined()) return;
   const rows::Floats guide = rows::floats(call.input(1));
   const rows::Floats from = rows::floats(call.input(0));
-  is_transposed ? rows::run(result.reshape({-1, window.pixels()}),
-                            rows::Unpool{{window, guide, rows::floats(result), from}})
-                : rows::run(result.reshape({-1, window.stops()}),
-                            rows::Pool{{window, guide, from, rows::floats(result)}});
+  if (!is_transposed)
+    return rows::run(as_matrix(result), rows::Pool{window, guide, from, rows::floats(result), nullptr});
+  auto* choices = static_cast<math::i32*>(call.output(1).raw_data());
+  if (choices != nullptr) rows::run(as_matrix(call.output(1)), rows::Pool{window, guide, {}, {}, choices});
+  rows::run(as_matrix(result), rows::Unpool{window, choices, rows::floats(result), from});
 }
 
 Term Pool::forward(const Site& site, std::size_t input, const Term& tangent) {

@@ -1,8 +1,8 @@
-// The work of convolution and pooling, on packed [images, channels, height, width].
+// The work of convolution and pooling, on packed [images, channels, height, width]. A plane is one channel of
+// one image. Divisions are costly here, so each is made once for a row of work where it can be.
 #pragma once
 
 #include "kernels/rows/group.hpp"
-#include "math/reductions.hpp"
 
 namespace hl::rows {
 
@@ -13,14 +13,14 @@ struct Slide {
   bool operator==(const Slide&) const = default;
 
   [[nodiscard]] HL_FUNCTION i32 stops() const { return (pixels + 2 * padding - taps) / stride + 1; }
-  /// It may lie in the padding.
-  [[nodiscard]] HL_FUNCTION i32 pixel(i32 stop, i32 tap) const { return stop * stride + tap - padding; }
-  // The stops at which the window covers a pixel.
-  [[nodiscard]] HL_FUNCTION i32 first_stop(i32 at) const {
-    return math::ceil_div(math::larger(at + padding - taps + 1, 0), stride);
-  }
-  [[nodiscard]] HL_FUNCTION i32 last_stop(i32 at) const {
-    return math::smaller((at + padding) / stride, stops() - 1);
+  /// Under the first tap. It may lie in the padding.
+  [[nodiscard]] HL_FUNCTION i32 first_pixel(i32 stop) const { return stop * stride - padding; }
+
+  /// Calls `body(stop, tap)` for each that covers a pixel. `count` is that of the stops.
+  template <class Body>
+  HL_FUNCTION void for_stops(i32 pixel, i32 count, Body body) const {
+    i32 stop = math::smaller(stride == 1 ? pixel + padding : (pixel + padding) / stride, count - 1);
+    for (i32 tap = pixel - first_pixel(stop); stop >= 0 && tap < taps; --stop, tap += stride) body(stop, tap);
   }
 };
 
@@ -37,27 +37,32 @@ struct Window {
 
   /// Calls `body(tap, pixel)` for each tap at a stop. The pixel is negative in the padding.
   template <class Body>
-  HL_FUNCTION void for_taps(i32 stop, Body body) const {
-    const i32 top = down.pixel(stop / across.stops(), 0);
-    const i32 left = across.pixel(stop % across.stops(), 0);
+  HL_FUNCTION void for_taps(i32 stop_down, i32 stop_across, Body body) const {
+    const i32 top = down.first_pixel(stop_down);
+    const i32 left = across.first_pixel(stop_across);
     for (i32 y = top, tap = 0; y < top + down.taps; ++y) {
       for (i32 x = left; x < left + across.taps; ++x)
         body(tap++, y >= 0 && y < down.pixels && x >= 0 && x < across.pixels ? y * across.pixels + x : -1);
     }
   }
 
-  /// Calls `body(stop, tap)` for each that covers a pixel.
-  template <class Body>
-  HL_FUNCTION void for_stops(i32 pixel, Body body) const {
-    const i32 y = pixel / across.pixels;
-    const i32 x = pixel % across.pixels;
-    const i32 line_stops = across.stops();
-    const i32 first = across.first_stop(x);
-    const i32 last = across.last_stop(x);
-    for (i32 line = down.first_stop(y), last_line = down.last_stop(y); line <= last_line; ++line) {
-      for (i32 stop = first; stop <= last; ++stop)
-        body(line * line_stops + stop, (y - down.pixel(line, 0)) * across.taps + x - across.pixel(stop, 0));
-    }
+  /// For work whose row is a line of a plane, and whose columns are its pixels: sets each to the sum of
+  /// `term(pixel, stop, tap)` over what covers it.
+  template <class Term>
+  HL_FUNCTION void sum_over_stops(i64 row, const Group& group, Floats images, Term term) const {
+    const auto y = static_cast<i32>(row % down.pixels);
+    const i32 lines = down.stops();
+    const i32 in_line = across.stops();
+    group.for_columns(row, [&](i64 column, i64 at) {
+      const auto x = static_cast<i32>(column);
+      float total = 0.0F;
+      down.for_stops(y, lines, [&](i32 line, i32 tap_down) {
+        across.for_stops(x, in_line, [&](i32 stop, i32 tap) {
+          total += term(y * across.pixels + x, line * in_line + stop, tap_down * across.taps + tap);
+        });
+      });
+      images.set(at, total);
+    });
   }
 };
 
@@ -69,79 +74,90 @@ struct Unfold {
   Floats images, patches;
 
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
-    const i64 image = row / window.stops();
-    const auto stop = static_cast<i32>(row % window.stops());
-    group.for_columns(row, [&](i64 channel, i64 at) {
-      const i64 plane = (image * window.channels + channel) * window.pixels();
-      window.for_taps(stop, [&](i32 tap, i32 pixel) {
-        patches.set(at * window.taps() + tap, pixel < 0 ? 0.0F : images[plane + pixel]);
+    const i64 line = row / window.across.stops();
+    const i64 image = line / window.down.stops();
+    const auto stop_down = static_cast<i32>(line % window.down.stops());
+    const auto stop_across = static_cast<i32>(row % window.across.stops());
+    window.for_taps(stop_down, stop_across, [&](i32 tap, i32 pixel) {
+      group.for_columns(row, [&](i64 channel, i64 at) {
+        patches.set(at * window.taps() + tap,
+                    pixel < 0 ? 0.0F : images[(image * window.channels + channel) * window.pixels() + pixel]);
       });
     });
   }
 };
 
-/// The transpose of Unfold. A row is a channel of an image, and a column a pixel.
+/// The transpose of Unfold. A row is a line of a plane.
 struct Fold {
   Window window;
   Floats images, patches;
 
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
-    const i64 first = row / window.channels * window.stops() * window.channels + row % window.channels;
-    group.for_columns(row, [&](i64 pixel, i64 at) {
-      float total = 0.0F;
-      window.for_stops(static_cast<i32>(pixel), [&](i32 stop, i32 tap) {
-        total += patches[(first + i64{stop} * window.channels) * window.taps() + tap];
-      });
-      images.set(at, total);
+    const i64 plane = row / window.down.pixels;
+    const i64 first = plane / window.channels * window.stops() * window.channels + plane % window.channels;
+    window.sum_over_stops(row, group, images, [&](i32 /*pixel*/, i32 stop, i32 tap) {
+      return patches[(first + i64{stop} * window.channels) * window.taps() + tap];
     });
   }
 };
 
-/// A row is a channel of an image.
-struct Pooling {
+/// A row is a line of stops on a plane.
+struct Pool {
   Window window;
-  Floats guide;  ///< Images whose largest pixel in each window is the one to take. Null for the mean.
+  /// Images whose largest pixel in each window is the one to take: the first such, or a NaN. Null for the
+  /// mean, which counts the padding as zeros.
+  Floats guide;
   Floats images, pooled;
+  i32* choices;  ///< If not null, the pixels that would be taken are written here, and nothing else.
 
-  /// The first of the largest. NaN is larger than any number.
-  [[nodiscard]] HL_FUNCTION i32 chosen(i64 row, i32 stop) const {
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const i64 plane = row / window.down.stops() * window.pixels();
+    const auto line = static_cast<i32>(row % window.down.stops());
+    group.for_columns(row, [&](i64 stop, i64 at) {
+      if (guide.data == nullptr) return pooled.set(at, mean(plane, line, static_cast<i32>(stop)));
+      const i32 pixel = choice(plane, line, static_cast<i32>(stop));
+      if (choices == nullptr) return pooled.set(at, images[plane + pixel]);
+      choices[at] = pixel;
+    });
+  }
+
+  [[nodiscard]] HL_FUNCTION float mean(i64 plane, i32 line, i32 stop) const {
+    float total = 0.0F;
+    window.for_taps(line, stop,
+                    [&](i32 /*tap*/, i32 pixel) { total += pixel < 0 ? 0.0F : images[plane + pixel]; });
+    return total / static_cast<float>(window.taps());
+  }
+
+  [[nodiscard]] HL_FUNCTION i32 choice(i64 plane, i32 line, i32 stop) const {
     i32 best = -1;
     float largest = 0.0F;
-    window.for_taps(stop, [&](i32 /*tap*/, i32 pixel) {
+    window.for_taps(line, stop, [&](i32 /*tap*/, i32 pixel) {
       if (pixel < 0) return;
-      const float value = guide[row * window.pixels() + pixel];
-      if (best >= 0 && !math::Maximum<float>::exceeds(value, largest)) return;
-      best = pixel;
-      largest = value;
+      const float value = guide[plane + pixel];
+      // Without branches, which would be taken at random.
+      const i32 wins = -static_cast<i32>(static_cast<int>(best < 0) | (static_cast<int>(!(value <= largest)) &
+                                                                       static_cast<int>(largest == largest)));
+      best = (pixel & wins) | (best & ~wins);
+      largest = guide[plane + best];
     });
     return best;
   }
 };
 
-/// A column is a stop. The mean counts the padding as zeros.
-struct Pool : Pooling {
-  HL_FUNCTION void operator()(i64 row, const Group& group) const {
-    const i64 plane = row * window.pixels();
-    group.for_columns(row, [&](i64 stop, i64 at) {
-      if (guide.data != nullptr) return pooled.set(at, images[plane + chosen(row, static_cast<i32>(stop))]);
-      float total = 0.0F;
-      window.for_taps(static_cast<i32>(stop),
-                      [&](i32 /*tap*/, i32 pixel) { total += pixel < 0 ? 0.0F : images[plane + pixel]; });
-      pooled.set(at, total / static_cast<float>(window.taps()));
-    });
-  }
-};
+/// The transpose of Pool. A row is a line of a plane.
+struct Unpool {
+  Window window;
+  const i32* choices;  ///< Null for the mean.
+  Floats images, pooled;
 
-/// The transpose of Pool. A column is a pixel.
-struct Unpool : Pooling {
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
-    const i64 plane = row * window.stops();
-    group.for_columns(row, [&](i64 pixel, i64 at) {
-      float total = 0.0F;
-      window.for_stops(static_cast<i32>(pixel), [&](i32 stop, i32 /*tap*/) {
-        if (guide.data == nullptr || chosen(row, stop) == pixel) total += pooled[plane + stop];
-      });
-      images.set(at, guide.data != nullptr ? total : total / static_cast<float>(window.taps()));
+    const i64 plane = row / window.down.pixels * window.stops();
+    const float share = 1.0F / static_cast<float>(window.taps());
+    window.sum_over_stops(row, group, images, [&](i32 pixel, i32 stop, i32 /*tap*/) {
+      const float value = pooled[plane + stop];
+      if (choices == nullptr) return share * value;
+      return math::bit_cast<float>(math::bit_cast<i32>(value) &
+                                   -static_cast<i32>(choices[plane + stop] == pixel));
     });
   }
 };
