@@ -19,7 +19,7 @@ class Objective {
   /// scalar, or has the rows as its first axis.
   template <class Function>
   Objective(const std::vector<std::int64_t>& widths, Function loss)
-      : model_(trace(widths, taking_vector<1>(std::move(loss), widths.size()))) {}
+      : model_(trace(widths, taking_vector(std::move(loss), widths.size(), std::index_sequence<0>()))) {}
 
   /// Of all its models. See Sequential::parameters.
   [[nodiscard]] std::vector<Parameter> parameters() const { return model_.parameters(); }
@@ -34,19 +34,19 @@ class Objective {
   static Sequential trace(const std::vector<std::int64_t>& widths, const OfVector& loss);
   static void require_widths(std::size_t needed, std::size_t given);
 
-  /// Tries `kCount` arguments, then more.
-  template <std::size_t kCount, class Function>
-  static OfVector taking_vector(Function loss, std::size_t widths) {
-    return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) -> OfVector {
-      if constexpr (std::is_invocable_v<Function&, decltype(static_cast<void>(kIndex), Var())...>) {
-        require_widths(kCount, widths);
-        return [loss](const std::vector<Var>& inputs) mutable { return loss(Var(inputs[kIndex])...); };
-      } else if constexpr (kCount < kMostSingles) {
-        return taking_vector<kCount + 1>(loss, widths);
-      } else {
-        return loss;
-      }
-    }(std::make_index_sequence<kCount>());
+  /// Tries that many arguments, and then more.
+  template <class Function, std::size_t... kIndex>
+  static OfVector taking_vector(Function loss, std::size_t widths,
+                                std::index_sequence<kIndex...> /*places*/) {
+    constexpr std::size_t kCount = sizeof...(kIndex);
+    if constexpr (requires(const std::vector<Var>& inputs) { loss(inputs[kIndex]...); }) {
+      require_widths(kCount, widths);
+      return [loss](const std::vector<Var>& inputs) mutable { return loss(inputs[kIndex]...); };
+    } else if constexpr (kCount < kMostSingles) {
+      return taking_vector(std::move(loss), widths, std::make_index_sequence<kCount + 1>());
+    } else {
+      return loss;
+    }
   }
 
   Sequential model_;
