@@ -15,6 +15,7 @@
 #include "hotloop/layers.hpp"
 #include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
+#include "hotloop/model_passes.hpp"
 #include "hotloop/module.hpp"
 #include "hotloop/objective.hpp"
 #include "hotloop/operations.hpp"

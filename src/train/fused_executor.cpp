@@ -38,6 +38,8 @@ fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
   return arguments;
 }
 
+std::int64_t typical_rows(std::int64_t rows) { return rows <= kFewRows ? kFewRows / 8 : kFewRows * 8; }
+
 FusedExecutor::FusedExecutor(const TrainingState& state, fused::Model model)
     : state_(state),
       device_(state.settings().device),
@@ -150,9 +152,8 @@ Tensor FusedExecutor::backward(const Dataset& batch, bool input_gradient) {
 }
 
 FusedExecutor::Variant& FusedExecutor::predicting(std::int64_t rows) {
-  const bool few = rows <= kFewRows;
-  std::optional<Variant>& variant = few ? predicting_few_ : predicting_many_;
-  if (!variant) variant = variant_for(/*trains=*/false, few ? kFewRows / 8 : kFewRows * 8);
+  std::optional<Variant>& variant = rows <= kFewRows ? predicting_few_ : predicting_many_;
+  if (!variant) variant = variant_for(/*trains=*/false, typical_rows(rows));
   return *variant;
 }
 

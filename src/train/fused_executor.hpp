@@ -15,6 +15,8 @@ namespace hl {
 [[nodiscard]] fused::DataFormat format_of(const Dataset& data);
 /// With the data and the model's settings, and nothing else.
 [[nodiscard]] fused::Arguments arguments_on(const Dataset& data, const fused::Model& model);
+/// The batch to lay the kernels out for where the rows vary. There are two, so that little is compiled.
+[[nodiscard]] std::int64_t typical_rows(std::int64_t rows);
 
 class FusedExecutor final : public AnyExecutor {
  public:
