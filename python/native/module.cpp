@@ -49,6 +49,7 @@ void bind(nb::module_& module) {
   bind_models(module);
   bind_tracing(module);
   bind_trainer(module);
+  bind_passes(module);
   bind_population(module);
   bind_tables(module);
 }

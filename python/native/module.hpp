@@ -22,6 +22,7 @@ void bind_tensors(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_tracing(nb::module_& module);
 void bind_trainer(nb::module_& module);
+void bind_passes(nb::module_& module);
 void bind_population(nb::module_& module);
 void bind_tables(nb::module_& module);
 

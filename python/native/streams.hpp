@@ -1,7 +1,7 @@
 // Keeps memory that is shared with other libraries alive for as long as a GPU may use it.
 //
-// All work from Python goes to CUDA's legacy default stream. `step`, `backward` and the calls on
-// gradients and rates only queue theirs; every other call waits for it.
+// Apart from ModelPasses', all work from Python goes to CUDA's legacy default stream. `step`, `backward` and
+// the calls on gradients and rates only queue theirs; every other call waits for it.
 #pragma once
 
 #include <memory>
