@@ -62,6 +62,9 @@ class Call {
   return tensor.rank() == 2 ? tensor : tensor.reshape({-1, tensor.rank() > 0 ? tensor.size(-1) : 1});
 }
 
+/// Compiles the kernels of all elementwise runs at once, where each would otherwise be at its first use.
+void compile_kernels(const Graph& graph, const Frame& frame);
+
 /// What a node throws gets "layer 2, NAME, forward: " before its message, for each layer that it is part of.
 void run(const Node& node, const Frame& frame);
 void run(std::span<const Node> nodes, const Frame& frame);

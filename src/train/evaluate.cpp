@@ -129,7 +129,7 @@ ForwardPass::ForwardPass(const ModelStorage& model, const Tensor& weights, const
   frame_.noise = noise;
 }
 
-void ForwardPass::run(const Dataset& rows, const Tensor& outputs) {
+void ForwardPass::run(const Dataset& rows, const Tensor& outputs, bool compiles) {
   const auto release = [](ForwardPass* pass) {
     pass->frame_.memory = {};
     for (const graph::Value value : pass->graph_.inputs()) pass->frame_.tensors[value] = {};
@@ -145,6 +145,8 @@ void ForwardPass::run(const Dataset& rows, const Tensor& outputs) {
                    .device = outputs.device(),
                    .fed = graph_.inputs(),
                    .results = {graph_.output}});
+  frame_.generates_kernels = compiles;
+  graph::compile_kernels(graph_, frame_);
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     const std::int64_t count = std::min(piece, rows.rows() - begin);
     if (count < piece) frame_ = frame_.first_rows(graph_, count);
@@ -163,7 +165,8 @@ Tensor Sequential::operator()(const Tensor& inputs, float input_scale) const {
   const Tensor& weights = storage_->current();
   rows.inputs = rows.inputs.to(weights.device());
   Tensor outputs = Tensor::empty({rows.rows(), output_width()}, DType::F32, weights.device());
-  if (rows.rows() > 0) ForwardPass(*storage_, weights, {}, Precision::FP32, {}).run(rows, outputs);
+  if (rows.rows() > 0)
+    ForwardPass(*storage_, weights, {}, Precision::FP32, {}).run(rows, outputs, /*compiles=*/false);
   return outputs;
 }
 

@@ -19,8 +19,8 @@ class ForwardPass {
   ForwardPass(const ModelStorage& model, const Tensor& weights, const Tensor& rounded, Precision precision,
               Noise noise, std::int64_t batch = 0);
 
-  /// Fills the packed fp32 `outputs` from rows on their device.
-  void run(const Dataset& rows, const Tensor& outputs);
+  /// Fills the packed fp32 `outputs` from rows on their device. See Frame::generates_kernels.
+  void run(const Dataset& rows, const Tensor& outputs, bool compiles = true);
 
  private:
   DType compute_type_;

@@ -109,6 +109,7 @@ void NodePass::run(const PassArguments& arguments, const Tensor& output_gradient
                    .device = device,
                    .fed = {graph_.input, seed_},
                    .results = results});
+  graph::compile_kernels(graph_, frame);
 
   const auto matrix = [&](graph::Value value) { return frame.tensors[value].reshape({rows, -1}); };
   copy_unless_same(arguments.inputs, matrix(graph_.input));

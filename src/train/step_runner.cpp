@@ -67,6 +67,7 @@ void StepRunner::prepare(StepKind kind, std::int64_t rows) {
                    .lasts = true,
                    .fed = made.graph.inputs(),
                    .results = {made.input_gradient}});
+  graph::compile_kernels(made.graph, made.frame);
   plans_.emplace(kind, std::move(made));
   capacity_ = room;
 }

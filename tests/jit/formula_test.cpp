@@ -1,6 +1,7 @@
 // The kernels that are generated for runs of elementwise nodes compile for each kind of GPU.
 #include <array>
 
+#include "kernels/formula/generated.hpp"
 #include "kernels/formula/run.hpp"
 #include "kernels/jit/compiler.hpp"
 #include "support/expect.hpp"
@@ -22,8 +23,9 @@ TEST(FormulaKernel, CompilesWithEveryStepAndKindOfOperand) {
   for (int step = 0; step < math::kSteps; ++step)
     last = own.results[1] = own.add({Line::Compute, static_cast<math::Step>(step), {last, 0, 1}, 0.0F});
 
-  const std::string source = kernel_source(
-      own, formula::operands_of(std::array{&tensors[0], &tensors[1], &tensors[2], &tensors[3]}));
+  const formula::Use use{
+      &own, formula::operands_of(std::array{&tensors[0], &tensors[1], &tensors[2], &tensors[3]})};
+  const std::string source = program_source(std::array{use, use});
   for (const int architecture : {75, 90, 120})
     EXPECT_FALSE(jit::compile(source, architecture, jit::Math::Exact).empty());
 }

@@ -169,13 +169,13 @@ def test_a_traced_expression_has_numpys_value_and_gradient(expression, device):
 
 
 @pytest.mark.parametrize("name", ["iadd", "isub", "imul", "itruediv", "ipow"])
-@pytest.mark.parametrize("other", [2, tensor(ROW), tensor(B)], ids=["number", "row", "tensor"])
+@pytest.mark.parametrize("other", [2, tensor(ROW[None]), tensor(B)], ids=["number", "row", "tensor"])
 def test_in_place_operators_overwrite_a_parameter(name, other, device):
     weight, update = tensor(abs(A), device), getattr(operator, name)
     assert update(weight, other if other == 2 else tensor(other.numpy(), device)) is weight
     assert_allclose(weight, update(abs(A), np.asarray(other)), **CLOSE)
     with pytest.raises(ValueError, match=r"\[2, 5, 6\]"):
-        update(weight, tensor(np.ones((2, 5, 6), np.float32), device))
+        update(weight, hl.one_hot(tensor(np.zeros((2, 5)), device), 6))
 
 
 def test_a_tensor_is_equal_to_itself_alone_and_leaves_arrays_to_numpy():

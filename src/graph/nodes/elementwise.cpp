@@ -2,6 +2,7 @@
 
 #include "graph/frame.hpp"
 #include "graph/term.hpp"
+#include "kernels/formula/generated.hpp"
 #include "kernels/formula/run.hpp"
 #include "kernels/ops.hpp"
 
@@ -55,6 +56,16 @@ void Elementwise::run(const Call& call) const { formula::run(step, CallOperands(
 
 void ElementwiseRun::run(const Call& call) const {
   formula::run(*formula, CallOperands(call).all(), call.frame().generates_kernels);
+}
+
+void compile_kernels(const Graph& graph, const Frame& frame) {
+  if (!graph.is_traced || !frame.generates_kernels || frame.memory.device().is_cpu()) return;
+  std::vector<formula::Use> uses;
+  for (const Node& node : graph.nodes) {
+    if (const auto* own = node.as<ElementwiseRun>())
+      uses.push_back({own->formula.get(), formula::operands_of(CallOperands(Call(node, frame)).all())});
+  }
+  formula::compile(uses, frame.memory.device());
 }
 
 Term Elementwise::forward(const Site& site, std::size_t input, const Term& tangent) const {

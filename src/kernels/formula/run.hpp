@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "hotloop/tensor.hpp"
 #include "kernels/formula/formula.hpp"
@@ -18,7 +17,5 @@ void run(math::Step step, std::span<const Tensor* const> tensors);
 
 [[nodiscard]] Operands operands_of(std::span<const Tensor* const> tensors);
 void run_on_cpu(const Formula& formula, const Operands& operands);
-/// Of a kernel `formula_kernel(Operands)`, in which a thread takes one element.
-[[nodiscard]] std::string kernel_source(const Formula& formula, const Operands& operands);
 
 }  // namespace hl::formula
