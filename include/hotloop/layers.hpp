@@ -91,6 +91,7 @@ class Residual final : public detail::Container {
   Residual(std::initializer_list<AnyLayer> layers);
   explicit Residual(std::vector<AnyLayer> layers);
 
+  [[nodiscard]] bool wants_exact_input() const override;
   [[nodiscard]] AnyLayer around(std::vector<AnyLayer> layers) const override;
   std::size_t lower(detail::graph::Graph& graph, const std::vector<std::size_t>& inputs) const override;
 };

@@ -18,7 +18,9 @@ class Reverse {
     for (const Value value : graph.parameters) is_parameter_[value] = true;
     if (is_wanted_[result]) gradients_[result] = seed;
     for (std::size_t i = graph.nodes.size(); i-- > 0;) {
-      if (gradients_[graph.nodes[i].outputs[0]] != 0) go_back(Site(graph, graph.nodes[i], is_final));
+      const Node& node = graph.nodes[i];
+      if (std::ranges::any_of(node.inputs, [&](Value input) { return wants(node, input); }))
+        go_back(Site(graph, node, is_final));
     }
   }
 
@@ -30,7 +32,10 @@ class Reverse {
 
  private:
   [[nodiscard]] bool wants(const Node& node, Value input) const {
-    return is_wanted_[input] && !(is_parameter_[input] && node.is_frozen());
+    if (!is_wanted_[input] || (is_parameter_[input] && node.is_frozen())) return false;
+    // A running statistic follows the last of a layer's calls, whether or not a gradient reaches that.
+    const bool is_tracked = is_parameter_[input] && std::ranges::count(graph_.tracked, input) > 0;
+    return is_tracked ? gradients_[input] == 0 : gradients_[node.outputs[0]] != 0;
   }
 
   void go_back(const Site& site) {
@@ -58,7 +63,10 @@ class Reverse {
   void emit_all(const Node& node, Operation operation) {
     Values inputs = node.inputs;
     inputs.insert(inputs.end(), node.outputs.begin(), node.outputs.end());
-    inputs.push_back(gradients_[node.outputs[0]]);
+    const Type result = graph_.types[node.outputs[0]];
+    const Value upstream = gradients_[node.outputs[0]];
+    inputs.push_back(upstream != 0 ? upstream
+                                   : converted(filled(graph_, result.shape, 0.0F), result.dtype).value);
     // A Layer writes the gradients of all its parameters or of none.
     const bool all_parameters =
         node.as<Opaque>() != nullptr && std::ranges::any_of(node.inputs, [&](Value value) {
@@ -77,8 +85,7 @@ class Reverse {
 
   /// Values from `first_new` on were made for this alone.
   void pass_on(Value to, const Term& part, Value first_new) {
-    // A running statistic follows the last of a layer's calls.
-    if (!part.is_value() || (gradients_[to] != 0 && std::ranges::count(graph_.tracked, to) > 0)) return;
+    if (!part.is_value()) return;
     const Type type = gradient_type(to);
     const Term shaped = conformed(part, type.shape);
     const Node& last = graph_.nodes.back();
@@ -126,13 +133,14 @@ Values differentiate(Graph& graph, Value result, Value seed, const Values& wante
   const Reverse reverse(graph, result, seed, wanted, /*is_final=*/true);
   std::vector<int> uses = graph.uses();
   ++uses[seed];
+  for (const Value value : wanted) ++uses[reverse.gradient(value)];
   Values gradients;
   for (const Value value : wanted) {
     const Type type = reverse.gradient_type(value);
     const Value own = reverse.gradient(value);
-    gradients.push_back(own == 0           ? converted(filled(graph, type.shape, 0.0F), type.dtype).value
-                        : uses[own]++ == 0 ? own
-                                           : graph.apply(Convert{type.dtype}, {own}));
+    gradients.push_back(own == 0         ? converted(filled(graph, type.shape, 0.0F), type.dtype).value
+                        : uses[own] == 1 ? own
+                                         : graph.apply(Convert{type.dtype}, {own}));
   }
   for (std::size_t i = forward_nodes; i < graph.nodes.size(); ++i) graph.nodes[i].is_backward = true;
   return gradients;

@@ -13,6 +13,9 @@ namespace hl::detail::graph {
 /// that the output does not need. It comes before `differentiate`.
 void simplify(Graph& graph);
 
+/// If an fp32 input is rounded before anything computes on it, lets it come rounded.
+void narrow_input(Graph& graph);
+
 /// A Product whose readers all compute in fp32 writes that type.
 void widen_products(Graph& graph);
 /// cuBLASLt applies a ReLU as it writes a product.

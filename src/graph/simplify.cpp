@@ -26,6 +26,15 @@ bool are_alike(const Operation& a, const Operation& b) {
       a);
 }
 
+bool is_read_exactly(const Graph& graph, Value value) {
+  return value == graph.output || std::ranges::any_of(graph.nodes, [&](const Node& node) {
+           if (std::ranges::count(node.inputs, value) == 0) return false;
+           if (node.as<Reshape>() != nullptr) return is_read_exactly(graph, node.outputs[0]);
+           const auto* convert = node.as<Convert>();
+           return convert == nullptr || convert->dtype.has_value();
+         });
+}
+
 class Simplifier {
  public:
   explicit Simplifier(Graph& graph) : graph_(graph), uses_(graph.uses()), renamed_(graph.types.size()) {
@@ -132,6 +141,14 @@ void simplify(Graph& graph) {
   remove_unused(graph);
   static_cast<void>(Simplifier(graph));
   remove_unused(graph);
+  if (graph.nodes.empty())
+    graph.output = graph.apply(Convert{graph.types[graph.output].dtype}, {graph.output});
+}
+
+void narrow_input(Graph& graph) {
+  if (is_read_exactly(graph, graph.input)) return;
+  graph.types[graph.input].dtype.reset();
+  simplify(graph);
 }
 
 }  // namespace hl::detail::graph

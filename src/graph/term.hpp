@@ -30,11 +30,13 @@ Term make(Operation operation, const Terms& inputs);
 inline Term compute(math::Step step, const Terms& operands) { return make(Elementwise{step}, operands); }
 Term filled(Graph& graph, Shape shape, float number);
 
+/// In fp32. It always adds a node, since `simplify` may yet narrow x.
+inline Term exact(const Term& x) { return make(Convert{DType::F32}, {x}); }
+
 // These give x itself where nothing has to change.
 Term converted(const Term& x, std::optional<DType> dtype);
 /// In the type that products take.
 inline Term rounded(const Term& x) { return converted(x, std::nullopt); }
-inline Term exact(const Term& x) { return converted(x, DType::F32); }
 Term reshaped(const Term& x, const Shape& shape);
 /// Repeated along the axes that `shape` adds, and summed over those that it lacks.
 Term conformed(Term x, const Shape& shape);

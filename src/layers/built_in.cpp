@@ -1,6 +1,7 @@
 // A direct call of a built-in layer, as from a user's layer or a test: it runs the layer's own small graph on
 // the caller's tensors. The values that those do not cover are the layer's scratch.
 #include <algorithm>
+#include <utility>
 
 #include "graph/differentiate.hpp"
 #include "graph/frame.hpp"
@@ -15,6 +16,11 @@ namespace {
 /// Both passes, with every gradient.
 struct Passes {
   Passes(const Layer& layer, std::int64_t width) : graph(graph_of(layer, width)) {
+    if (graph.is_traced) {  // The caller's input may be of either type.
+      const graph::Value exact = std::exchange(graph.input, graph.declare({graph.types[graph.input].shape}));
+      graph.nodes.insert(graph.nodes.begin(),
+                         {graph::Convert{graph.types[exact].dtype}, {graph.input}, {exact}});
+    }
     graph.output = graph::rounded({graph, graph.output}).value;
     forward_nodes = graph.nodes.size();
     upstream = graph.declare(graph.types[graph.output]);

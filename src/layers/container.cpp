@@ -54,6 +54,13 @@ Residual::Residual(Layers layers) : Container("Residual", std::move(layers)) {
   static_cast<void>(graph_of(*this, input_width().value_or(1)));
 }
 
+bool Residual::wants_exact_input() const {
+  const detail::Container* first = as_container(layers().front());
+  while (first != nullptr && dynamic_cast<const Traced*>(first) == nullptr)
+    first = as_container(first->layers().front());
+  return first != nullptr;
+}
+
 AnyLayer Residual::around(Layers layers) const { return Residual(std::move(layers)); }
 
 graph::Value Residual::lower(graph::Graph& graph, const graph::Values& inputs) const {

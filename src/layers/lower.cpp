@@ -43,7 +43,6 @@ graph::Graph graph_of(const Layer& layer, std::int64_t width) {
   for (const ParameterSpec& spec : layer.parameters()) inputs.push_back(declare_parameter(graph, spec));
   graph.output = lower_layer(graph, layer, inputs);
   if (graph.is_traced) graph::simplify(graph);
-  if (graph.nodes.empty()) graph.output = graph.apply(graph::Convert{}, {graph.output});
   return graph;
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/differentiate.hpp"
+#include "graph/passes.hpp"
 #include "hotloop/error.hpp"
 #include "layers/traced.hpp"
 #include "tensor/checks.hpp"
@@ -19,12 +20,14 @@ ModelStorage::ModelStorage(const Layers& chain) : layers(chain) {
   }
   const auto* first = layers.empty() ? nullptr : dynamic_cast<const Traced*>(&*layers[0]);
   is_objective = first != nullptr && first->is_objective();
+  gives_rows = first == nullptr || first->has_rows();
   std::size_t slot = 0;
   find_parts(layers, [](std::size_t i) { return i == 0; }, slot);
   if (!parts_.empty()) layers = rebuilt(layers, std::identity());
 
   const Nested whole(layers);
   graph = graph_of(whole, whole.input_width().value_or(0));
+  if (graph.is_traced) graph::narrow_input(graph);
   widths.push_back(graph.width(graph.input));
   for (const graph::Node& node : graph.nodes) widths.push_back(graph.width(node.outputs[0]));
 

@@ -61,6 +61,7 @@ struct detail::ModelStorage {
 
   std::vector<AnyLayer> layers;  ///< Those of nested models no longer refer to their parameters.
   bool is_objective = false;  ///< Its one layer is an Objective's function, and its output each row's loss.
+  bool gives_rows = true;     ///< Otherwise every row has the loss of the whole batch.
   graph::Graph graph;
   std::vector<std::int64_t> widths;  ///< Of the input, then of each node's result.
   std::vector<Slot> slots;           ///< One for each of the graph's parameters.

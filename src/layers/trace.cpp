@@ -93,17 +93,19 @@ Term Trace::own_parameter(ParameterSpec spec) {
   if (known != program_.own.end()) {
     if (known->shape != spec.shape || known->role != spec.role)
       throw ValueError(text(subject, ": the name was used for another, of ", to_string(known->shape)));
-    return graph::exact({graph_, own_values_[known - program_.own.begin()]});
+    return {graph_, own_values_[known - program_.own.begin()]};
   }
   if (spec.name.empty() || spec.role == Role::Tracked)
     throw ValueError(text(subject, ": needs a name, and the role Trained or Fixed"));
   if (std::ranges::any_of(spec.shape, [](std::int64_t extent) { return extent < 1; }) ||
       checked_count(subject, spec.shape) < 1)
     throw ShapeError(text(subject, ": each extent must be at least 1"));
-  own_values_.push_back(take(&Supply::own, spec));
-  program_.own.push_back(std::move(spec));
   // Products read the rounded copy all the same: see graph::simplify.
-  return graph::exact({graph_, own_values_.back()});
+  const Term value = graph::exact({graph_, take(&Supply::own, spec)});
+  own_values_.push_back(value.value);
+  if (!supply_) own_parameters_.push_back(graph_.parameters.back());
+  program_.own.push_back(std::move(spec));
+  return value;
 }
 
 Var Trace::parameter(ParameterSpec spec) {
@@ -236,7 +238,8 @@ Var Trace::replay(const Program& program, std::vector<Var> inputs) {
       Shape shape;
       for (std::size_t i = 0; i < statement.arguments.size(); ++i)
         shape.push_back(given.whole(i, "an extent", 1));
-      made.push_back(parameter({statement.name, shape, {}, kind == "fixed" ? Role::Fixed : Role::Trained}));
+      made.push_back(parameter(kind == "fixed" ? ParameterSpec{statement.name, shape, AsLoaded(), Role::Fixed}
+                                               : ParameterSpec{statement.name, shape, {}}));
     } else if (kind == "layer" || kind == "frozen") {
       const std::size_t place =
           std::ranges::find(program.layer_names, statement.name) - program.layer_names.begin();

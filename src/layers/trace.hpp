@@ -20,6 +20,15 @@ struct Program {
   std::vector<ParameterSpec> own{};  ///< Their initializers may be empty.
 };
 
+/// The initializer of a fixed parameter whose own is lost. It gives the values that the file had.
+struct AsLoaded {
+  std::shared_ptr<Tensor> values = std::make_shared<Tensor>();
+
+  void operator()(const Tensor& to, std::uint64_t /*seed*/) const {
+    values->defined() ? to.copy_from(*values) : to.fill(0);
+  }
+};
+
 class Trace : public std::enable_shared_from_this<Trace> {
  public:
   /// Values for the parameters of a program that is known already.
@@ -48,8 +57,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   static Trace& current(std::string_view operation);
 
   [[nodiscard]] const Program& program() const { return program_; }
-  /// The values of the program's own parameters.
-  [[nodiscard]] const graph::Values& own_values() const { return own_values_; }
+  /// The graph's parameters that are the program's own, unless they were supplied.
+  [[nodiscard]] const graph::Values& own_parameters() const { return own_parameters_; }
   /// Throws ValueError if the Var is not of this trace.
   [[nodiscard]] graph::Term term(std::string_view operation, const Var& x) const;
   /// For messages: how a Var came to be.
@@ -84,7 +93,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   std::optional<Supply> supply_;
   Program program_;
   graph::Values values_;  ///< By statement.
-  graph::Values own_values_;
+  graph::Values own_parameters_;
+  graph::Values own_values_;  ///< The same in fp32.
   std::vector<graph::Values> layer_values_;
 };
 

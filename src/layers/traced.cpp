@@ -31,16 +31,6 @@ Term flat_result(const Term& result, bool is_objective) {
   return is_objective && flat.shape()[1] > 1 ? reduced(Reduction::Mean, flat, 1) : flat;
 }
 
-/// Whether anything computes on the value before it is rounded.
-bool is_read_exactly(const graph::Graph& graph, graph::Value value) {
-  return std::ranges::any_of(graph.nodes, [&](const graph::Node& node) {
-    if (std::ranges::count(node.inputs, value) == 0) return false;
-    if (node.as<graph::Reshape>() != nullptr) return is_read_exactly(graph, node.outputs[0]);
-    const auto* convert = node.as<graph::Convert>();
-    return convert == nullptr || convert->dtype.has_value();
-  });
-}
-
 Initializer usual_initializer(const graph::Graph& graph, graph::Value parameter) {
   const Shape& shape = graph.types[parameter].shape;
   if (shape.size() < 2) return init::constant(0);
@@ -67,18 +57,17 @@ Traced Traced::of(const std::string& name, const std::vector<Shape>& inputs, con
       throw ValueError(text("cannot take rows of ", to_string(row)));
     arguments.push_back(trace->input({graph, graph.declare({with_row_axis(row), DType::F32})}));
   }
-  graph.input = trace->term(name, arguments.at(0)).value;
   const Var result = trace->output(function(arguments));
   graph.output = flat_result(trace->term(name, result), is_objective).value;
+  record.has_rows = std::ranges::count(result.shape(), kRows) > 0;
   record.output =
       is_objective || result.rank() == 1 ? Shape{1} : Shape(result.shape().begin() + 1, result.shape().end());
 
   graph::simplify(graph);
-  record.wants_exact_input = is_read_exactly(graph, graph.input);
   record.program = trace->program();
   for (std::size_t i = 0; i < record.program.own.size(); ++i) {
     Initializer& initialize = record.program.own[i].initialize;
-    if (!initialize) initialize = usual_initializer(graph, trace->own_values()[i]);
+    if (!initialize) initialize = usual_initializer(graph, trace->own_parameters()[i]);
   }
   Layers layers = std::exchange(record.program.layers, {});
   return {std::make_shared<const Record>(std::move(record)), std::move(layers)};

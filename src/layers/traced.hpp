@@ -19,6 +19,8 @@ class Traced final : public detail::Container {
   static AnyLayer from(const LayerDescription& description);
 
   [[nodiscard]] bool is_objective() const { return record_->is_objective; }
+  /// False for an objective that gives one number for the whole batch.
+  [[nodiscard]] bool has_rows() const { return record_->has_rows; }
   [[nodiscard]] const Shape& output_shape() const { return record_->output; }
   /// Whether one of its layers takes its input as it is.
   [[nodiscard]] bool feeds(std::size_t layer) const;
@@ -34,7 +36,7 @@ class Traced final : public detail::Container {
     return graph::count_of(record_->output);
   }
   [[nodiscard]] std::vector<ParameterSpec> parameters() const override;
-  [[nodiscard]] bool wants_exact_input() const override { return record_->wants_exact_input; }
+  [[nodiscard]] bool wants_exact_input() const override { return true; }
   [[nodiscard]] AnyLayer around(Layers layers) const override { return Traced(record_, std::move(layers)); }
   graph::Value lower(graph::Graph& graph, const graph::Values& inputs) const override;
 
@@ -45,7 +47,7 @@ class Traced final : public detail::Container {
     std::vector<Shape> inputs;
     Shape output{};
     detail::Program program{};  ///< Without its layers, which the container has.
-    bool wants_exact_input = false;
+    bool has_rows = true;
   };
   Traced(std::shared_ptr<const Record> record, Layers layers)
       : Container("Traced", std::move(layers)), record_(std::move(record)) {}

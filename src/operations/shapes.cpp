@@ -26,7 +26,7 @@ Term reshape(const Given& given) {
   require_shape(std::ranges::count(shape, kRows) == std::ranges::count(from, kRows) &&
                     graph::count_of(shape) == graph::count_of(from),
                 reason);
-  return reshaped(given[0], shape);
+  return graph::make(graph::Reshape{shape}, {given[0]});
 }
 
 Term slice(const Given& given) {

@@ -113,6 +113,10 @@ Dataset checked_rows(std::string_view operation, const Dataset& data, const Trai
   Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state.handle());
   state.model().is_objective ? add_more_inputs(operation, data, state.model().graph, rows)
                              : add_targets(operation, data, state, rows);
+  if (data.weights.defined() && !state.model().gives_rows)
+    throw ValueError(
+        text(operation,
+             ": weights need a loss for each row, but the objective gives a scalar; leave out its mean"));
   if (data.weights.defined())
     rows.weights = matching(operation, "weights", data.weights, 1, "a data set", data.inputs).to(DType::F32);
   return rows;

@@ -177,9 +177,12 @@ Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Data
   executor.load_weights();
   const Dataset read = state.model().is_objective ? rows : Dataset{rows.inputs, {}, rows.input_scale};
   const bool is_here = rows.inputs.device() == outputs.device();
-  const std::int64_t piece =
+  // An objective may tie the rows of a batch together.
+  const std::int64_t unit = state.model().is_objective ? std::min(state.settings().batch, rows.rows()) : 1;
+  const std::int64_t piece = math::round_up(
       rows_between_polls(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
-                         state.model(), outputs.device());
+                         state.model(), outputs.device()),
+      unit);
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     if (begin > 0 && PollScope::is_heard()) {
       Stream::current(outputs.device()).synchronize();

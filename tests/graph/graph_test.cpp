@@ -77,6 +77,18 @@ TEST(Differentiate, AProductInEveryFormAndAParameterThatIsUsedTwice) {
   }
 }
 
+// A step makes such gradients on side streams, for which no node waits.
+TEST(Differentiate, NoNodeReadsAGradientThatTwoParametersShare) {
+  graph::Graph graph;
+  const graph::Term a(graph, add_parameter(graph, {3}));
+  const graph::Term b(graph, add_parameter(graph, {3}));
+  const graph::Term y = hyperbolic_tangent(exact(a) + exact(b));
+  const graph::Values gradients =
+      graph::differentiate(graph, y.value, graph.declare(graph.types[y.value]), graph.parameters);
+  EXPECT_NE(gradients[0], gradients[1]);
+  for (const Value gradient : gradients) EXPECT_EQ(graph.uses()[gradient], 0);
+}
+
 TEST(Passes, LeaveASmallChainWithFewNodes) {
   graph::Graph graph = training_graph({20, 32, 32, 10});
   ASSERT_EQ(graph.nodes.size(), 16U);

@@ -127,6 +127,56 @@ TEST(Module, OpensFromAFileWithoutItsClass) {
   }
 }
 
+TEST(Module, ALoadedOneKeepsItsFixedParametersWhenItIsDrawnAnew) {
+  const ScratchFolder folder;
+  save_model({Lambda(2,
+                     [](const Var& x) {
+                       return x * Module::parameter("mask", {2}, init::constant(3), Role::Fixed);
+                     })},
+             folder.path() / "model.safetensors");
+  const Sequential copy = load_model(folder.path() / "model.safetensors").clone();
+  copy.initialize(1);
+  EXPECT_TRUE(equal(copy.parameters()[0].value, filled({2}, 3)));
+}
+
+TEST(Module, TakesADerivativeByAnyValue) {
+  const auto result = [](const std::function<Var(Var)>& function) {
+    return Sequential{Lambda(2, function)}(Tensor::from<float>({1, 3}, {1, 2}));
+  };
+  EXPECT_TRUE(equal(result([](const Var& x) {
+                      const Var dropped = Module::layer("drop", Dropout(), x);
+                      return gradient(square(dropped), dropped);
+                    }),
+                    {{1, 2}, {2, 6}}));
+  EXPECT_TRUE(equal(result([](const Var& x) {
+                      const Var same = x.reshape({-1, 2});
+                      return gradient(same * x, same);
+                    }),
+                    {{1, 2}, {1, 3}}));
+  EXPECT_TRUE(equal(result([](const Var& x) {
+                      const Var weight = Module::parameter("w", {2});
+                      return 0 * x + gradient(x * weight + x * Module::parameter("w", {2}), weight);
+                    }),
+                    {{1, 2}, {2, 6}}));
+}
+
+TEST(Module, CalledDirectlyTakesItsInputInEitherType) {
+  const AnyLayer layer = Lambda(2, [](const Var& x) { return relu(x); });
+  for (const DType dtype : kFloatTypes) {
+    const Tensor x = upload({{1, 2}, {-1, 3}}, dtype, Device::cpu());
+    const Tensor y = Tensor::zeros({1, 2}, DType::BF16, Device::cpu());
+    const Tensor gradient_of_x = x.clone();
+    LayerContext context{.precision = Precision::BF16};
+    for (const ScratchSpec& spec : layer->scratch(2))
+      context.scratch.push_back(
+          Tensor::zeros({1, spec.width}, spec.dtype.value_or(DType::BF16), Device::cpu()));
+    layer->forward(context, x, y);
+    layer->backward(context, x, y, y + 2, gradient_of_x);
+    EXPECT_TRUE(equal(y, {{1, 2}, {0, 3}}));
+    EXPECT_TRUE(equal(gradient_of_x, {{1, 2}, {0, 5}}));
+  }
+}
+
 TEST(Module, ADamagedDescriptionIsRefusedOrMakesALayerThatRuns) {
   Random random(3);
   const Sequential model{Linear(2, 12), Attention(), Unflatten({1, 3, 4}), Conv2d(1, 2, 2), MaxPool2d(2)};
@@ -196,6 +246,24 @@ TEST_P(TracedTraining, AConvolutionalNetworkGetsTheGradientsOfFloat64) {
                      3 * tolerance(precision())))
         << name;
   }
+}
+
+TEST_P(TracedTraining, WhatIsComputedInFp32IsNotRoundedFirst) {
+  const auto outputs = [](const Sequential& model, const Array& x) {
+    return download(Trainer(model, MSE{}, SGD{}, options(1)).predict(put(x)));
+  };
+  const Lambda shift(0, [](const Var& x) { return x - 1000; });
+  const Array large{{1, 2}, {1001, 1002}};
+  EXPECT_TRUE(equal(Arrays{outputs({Unflatten({2}), Flatten(), shift}, large)}, Arrays{{{1, 2}, {1, 2}}}));
+  EXPECT_TRUE(
+      equal(Arrays{outputs({Unflatten({2}), Residual{shift}, shift}, large)}, Arrays{{{1, 2}, {2, 4}}}));
+
+  // The product and its bias are rounded, but the loss of a sure logit must not cancel.
+  const Lambda loss(1, [](const Var& x) {
+    const Var product = matmul(x, Module::parameter("w", {1, 1}, init::constant(1)));
+    return binary_cross_entropy(product + Module::parameter("b", {1}), 1);
+  });
+  EXPECT_NEAR(outputs({loss}, {{1, 1}, {7}}).values[0], std::log1p(std::exp(-7.0)), 1e-6);
 }
 
 TEST_P(TracedTraining, NoiseIsNewInEachStepAndFollowsTheSeed) {

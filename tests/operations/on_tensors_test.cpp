@@ -54,8 +54,7 @@ TEST_P(OnTensors, TakeIndicesOfAnyTypeAndGiveNanForABadOne) {
 
 TEST_P(OnTensors, InPlaceOperatorsWriteThroughViewsAndMindOverlap) {
   const Tensor x = put(counting({2, 2}));
-  const Tensor copy = x;
-  copy += x.transpose();
+  x += x.transpose();
   x.slice(0, 1, 2) *= 2;
   x -= put({{2}, {1, 2}});
   x /= 2.0;

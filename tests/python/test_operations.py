@@ -181,7 +181,14 @@ def test_in_place_operators_overwrite_a_parameter(name, other, device):
 def test_a_tensor_is_equal_to_itself_alone_and_leaves_arrays_to_numpy():
     one, twin = tensor(A), tensor(A)
     assert (one == twin, one != twin, one in [twin, one], len({one, twin, one})) == (False, True, True, 2)
-    for result in (operator.iadd(one, A), one + A, A + one, one * np.float64(2), np.float32(2) * one, np.add(one, one)):
+    for result in (
+        operator.iadd(one, A),
+        one + A,
+        A + one,
+        one * np.float64(2),
+        np.float32(2) * one,
+        np.add(one, one),
+    ):
         assert isinstance(result, np.ndarray)
         assert_array_equal(result, 2 * A)
     assert_allclose(np.sum(one), A.sum(), **CLOSE)

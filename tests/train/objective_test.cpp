@@ -185,12 +185,18 @@ TEST_P(Objectives, RunningStatisticsFollowTheLastCallThatIsNotFrozen) {
                             [&](const Var& x) {
                               const Var first = norm(x + 4);
                               const Var second = norm(x + 8);
-                              return first + second + frozen(norm, x + 16);
+                              return first + stop_gradient(second) + frozen(norm, x + 16);
                             }),
                   SGD{.lr = 0}, options(2));
   trainer.step({put({{2, 1}, {-1, 1}})});
   EXPECT_NEAR(trainer.last_loss(), 16, 0.01);
   EXPECT_EQ(norm.parameters()[2].value.item(), 4);
+}
+
+TEST_P(Objectives, AreEvaluatedInWholeBatches) {
+  const Sequential wide{Linear(1, 6000), Linear(6000, 1)};
+  const Objective rows_in_batch({1}, [&](const Var& x) { return sum(0 * wide(x) + 1); });
+  EXPECT_EQ(Trainer(rows_in_batch, SGD{}, options(300)).evaluate({zeros({900, 1})}).loss, 300);
 }
 
 TEST_P(Objectives, RefuseWhatDoesNotFit) {
@@ -210,6 +216,8 @@ TEST_P(Objectives, RefuseWhatDoesNotFit) {
   EXPECT_ERROR(ValueError, trainer.fit({x}), "takes 2", "has 1");
   EXPECT_ERROR(ShapeError, trainer.step(x, x), "targets", "[4, 3]", "[rows, 1]");
   EXPECT_ERROR(ShapeError, trainer.step(x, zeros({5})), "differ in their rows");
+  Trainer of_scalar(Objective({3}, [&](const Var& rows) { return mean(net(rows)); }), SGD{}, options(4));
+  EXPECT_ERROR(ValueError, of_scalar.fit({.inputs = x, .weights = zeros({4}) + 1}), "weights", "scalar");
   EXPECT_ERROR(ValueError, trainer.predict(x), "predict", "objective");
   EXPECT_ERROR(ValueError, Trainer(net, MSE{}, SGD{}, options(4)).step({x, zeros({4, 2}), 1, {}, {x}}),
                "extras");

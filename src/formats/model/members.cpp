@@ -5,6 +5,7 @@
 
 #include "formats/model/limits.hpp"
 #include "layers/model_storage.hpp"
+#include "layers/trace.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -103,6 +104,10 @@ Sequential get_member(const Archive& archive, const Json& member, const std::str
     }
   });
   ModelStorage::of(model).values = archive.get_parameters(model, prefix);
+  for (const ModelStorage::Slot& slot : ModelStorage::of(model).slots) {
+    if (const auto* fixed = slot.spec.initialize.target<detail::AsLoaded>())
+      *fixed->values = slot.in(ModelStorage::of(model).values).clone();
+  }
   ModelStorage::of(model).input_scale() = input_scale_of(archive, member);
   ModelStorage::of(model).place(device, 0);
   return model;

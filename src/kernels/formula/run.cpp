@@ -43,8 +43,8 @@ void run(const Formula& formula, std::span<const Tensor* const> tensors, bool ge
 void run(math::Step step, std::span<const Tensor* const> tensors) {
   Formula formula{};
   Line line{Line::Compute, step, {}, 0.0F};
-  for (u8 i = 0; i < math::operands_of(step); ++i)
-    line.from[formula.input_count++] = formula.add({Line::Load, {}, {i}, 0.0F});
+  for (int i = 0; i < math::operands_of(step); ++i)
+    line.from[formula.input_count++] = formula.add({Line::Load, {}, {static_cast<u8>(i)}, 0.0F});
   formula.results[formula.result_count++] = formula.add(line);
   run(formula, tensors, /*generates=*/false);
 }
