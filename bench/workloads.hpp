@@ -1,7 +1,7 @@
 // The models that hotloop-bench times, and their data.
 #pragma once
 
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <map>
 #include <string>
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <exception>
 #include <future>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 #include <string>
 

@@ -2,7 +2,7 @@
 // compiler. docs/extending.md explains it.
 #include <cstdlib>
 #include <exception>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 #include <string>
 #include <vector>

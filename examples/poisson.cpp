@@ -1,7 +1,7 @@
 // Solves Poisson's equation on the unit square with a network that sees only the equation, and compares it
 // with the exact solution. poisson.png has the two side by side, and then their difference times 100.
 #include <cstdlib>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 #include <numbers>
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 #include <optional>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 // A variational autoencoder of handwritten digits. It draws new ones into vae.png.
 #include <cstdlib>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 
 #include "picture.hpp"

@@ -19,6 +19,9 @@ file(GLOB test_sources CONFIGURE_DEPENDS ${core_tests})
 hotloop_test_program(hotloop-tests ${test_sources})
 target_link_libraries(hotloop-tests PRIVATE hotloop_graph_headers)  # For graph/ alone.
 
+# A program of its own, since the other tests include symbolic.hpp.
+hotloop_test_program(hotloop-released-names released/names_test.cpp)
+
 if(HOTLOOP_PROGRAMS)
   # These fail unless their loss falls a hundredfold.
   add_test(NAME example.glu COMMAND glu)

@@ -1,4 +1,5 @@
-// All of hotloop, apart from atomic_file.hpp and poll.hpp, which few programs need.
+// All of hotloop, apart from what symbolic.hpp adds, and atomic_file.hpp and poll.hpp, which few programs
+// need.
 #pragma once
 
 #include "hotloop/check_layer.hpp"
@@ -10,15 +11,11 @@
 #include "hotloop/export.hpp"
 #include "hotloop/gpu.hpp"
 #include "hotloop/idx.hpp"
-#include "hotloop/image_layers.hpp"
 #include "hotloop/layer.hpp"
 #include "hotloop/layers.hpp"
 #include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
 #include "hotloop/model_passes.hpp"
-#include "hotloop/module.hpp"
-#include "hotloop/objective.hpp"
-#include "hotloop/operations.hpp"
 #include "hotloop/optimizer.hpp"
 #include "hotloop/population.hpp"
 #include "hotloop/recipe.hpp"

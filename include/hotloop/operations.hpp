@@ -173,6 +173,7 @@ template <TensorOrVar T>
 [[nodiscard]] T softplus(const T& x) {
   return detail::result_of("softplus", {}, x);
 }
+[[nodiscard]] Tensor sqrt(const Tensor& x);
 [[nodiscard]] inline Var sqrt(const Var& x) { return detail::result_of("sqrt", {}, x); }
 [[nodiscard]] inline Var tanh(const Var& x) { return detail::result_of("tanh", {}, x); }
 [[nodiscard]] inline Var sigmoid(const Var& x) { return detail::result_of("sigmoid", {}, x); }

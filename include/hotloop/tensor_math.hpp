@@ -25,7 +25,6 @@ namespace hl {
 [[nodiscard]] Tensor relu(const Tensor& x);
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 [[nodiscard]] Tensor tanh(const Tensor& x);
-[[nodiscard]] Tensor sqrt(const Tensor& x);
 /// Over the last axis.
 [[nodiscard]] Tensor softmax(const Tensor& x);
 /// [m, k] times [k, n], summed in fp32.

@@ -194,7 +194,7 @@ class Trainer {
   /// A new model with the moving average of the weights. Throws ValueError without `average_decay`.
   [[nodiscard]] Sequential average();
   /// The same for a model that is a part of what is trained.
-  [[nodiscard]] Sequential average(const Sequential& part);
+  [[nodiscard]] Sequential average_of(const Sequential& part);
 
   /// Takes the optimizer's state and the counts of steps and epochs from a trainer of the same layers, frozen
   /// parameters and kind of optimizer, and begins an epoch. Unlike a checkpoint, it lets the batch and the

@@ -190,7 +190,7 @@ void bind_trainer(nb::module_& module) {
       .def("average", waiting(&Trainer::average))
       .def("average",
            [](Trainer& self, const Sequential& part) {
-             return finished(self.device(), [&] { return self.average(part); });
+             return finished(self.device(), [&] { return self.average_of(part); });
            })
       .def("evaluate",
            [](Trainer& self, const nb::tuple& data) {

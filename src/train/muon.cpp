@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hotloop/operations.hpp"
 #include "hotloop/optimizer.hpp"
-#include "hotloop/tensor_math.hpp"
 #include "tensor/checks.hpp"
 
 namespace hl {

@@ -326,10 +326,10 @@ Tensor Trainer::forward(const Tensor& inputs) {
 
 Sequential Trainer::average() {
   impl_->require_model("average");
-  return average(impl_->state.handle());
+  return average_of(impl_->state.handle());
 }
 
-Sequential Trainer::average(const Sequential& part) {
+Sequential Trainer::average_of(const Sequential& part) {
   const Impl::Call call(*impl_, "average");
   TrainingState& state = impl_->state;
   if (state.settings().average_rate == 0.0F)

@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "hotloop/hotloop.hpp"
+#include "hotloop/symbolic.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <hotloop/hotloop.hpp>
+#include <hotloop/symbolic.hpp>
 #include <iostream>
 
 extern hl::Sequential model;

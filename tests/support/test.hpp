@@ -5,7 +5,7 @@
 
 #include "array.hpp"
 #include "expect.hpp"
-#include "hotloop/hotloop.hpp"
+#include "hotloop/symbolic.hpp"
 #include "problem.hpp"
 #include "reference.hpp"
 #include "targets.hpp"

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "formats/model/checkpoint.hpp"
-#include "hotloop/hotloop.hpp"
+#include "hotloop/symbolic.hpp"
 #include "tabular/model/saved_run.hpp"
 
 namespace hl::test {

@@ -143,7 +143,7 @@ TEST_P(ObjectivesInFp32, OfABuiltInLossTrainAsThatDoesWithEveryOptimizer) {
     EXPECT_NEAR(actual.validation.value_or(Metrics{}).loss, expected.validation.value_or(Metrics{}).loss,
                 1e-5);
     EXPECT_TRUE(near(parameters_of(traced), parameters_of(plain), 1e-4));
-    EXPECT_TRUE(near(parameters_of(trainer.average(traced)), parameters_of(usual.average()), 1e-4));
+    EXPECT_TRUE(near(parameters_of(trainer.average_of(traced)), parameters_of(usual.average()), 1e-4));
   }
 }
 
