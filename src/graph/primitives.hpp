@@ -169,14 +169,10 @@ struct BatchedProduct {
 
 /// Relates images, a weight of [filters, channels, height, width], and the features that those make.
 struct Convolution {
-  enum Gives : std::uint8_t {
-    Features,  ///< From images, the weight and an optional bias.
-    Images,    ///< Their gradient, from that of the features and the weight.
-    Weight,    ///< Its gradient, from the images and that of the features.
-  };
+  using enum rows::Convolved;
   rows::Window window;
   std::int64_t filters;
-  Gives gives = Features;
+  rows::Convolved gives = Features;
 
   bool operator==(const Convolution&) const = default;
   [[nodiscard]] Types types(const Types& inputs) const;

@@ -16,8 +16,8 @@ hotloop_level(kernels BELOW tensor
     cpu/elementwise.cpp cpu/formula.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
     custom/custom.cpp formula/generated.cpp formula/run.cpp rows/work.cpp
   CUDA_SOURCES
-    cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
-    cuda/random.cu cuda/reduce.cu cuda/update.cu rows/work.cu
+    cuda/activation_backward.cu cuda/convolution.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu
+    cuda/matmul.cpp cuda/random.cu cuda/reduce.cu cuda/update.cu rows/work.cu
     jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")

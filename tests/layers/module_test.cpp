@@ -248,6 +248,56 @@ TEST_P(TracedTraining, AConvolutionalNetworkGetsTheGradientsOfFloat64) {
   }
 }
 
+// The sizes cross the edges of a GPU's tiles, in the positions, the taps and the filters.
+TEST_P(TracedTraining, ConvolutionsOfManySizesGetTheValuesAndGradientsOfFloat64) {
+  struct Sizes {
+    std::int64_t rows, channels, height, width, filters, size, stride, padding;
+  };
+  for (const Sizes& own :
+       {Sizes{7, 1, 9, 11, 16, 3, 1, 1}, Sizes{5, 5, 12, 9, 35, 3, 2, 1}, Sizes{2, 33, 7, 8, 17, 2, 3, 2},
+        Sizes{3, 2, 14, 13, 3, 5, 4, 0}, Sizes{300, 18, 2, 3, 50, 1, 1, 0}, Sizes{1, 3, 4, 4, 1, 4, 1, 0}}) {
+    const Sequential model{
+        Unflatten({own.channels, own.height, own.width}),
+        Conv2d(own.channels, own.filters, own.size, {.stride = own.stride, .padding = own.padding})};
+    const Arrays operands{random_.reals({own.rows, model.input_width()}, -1, 1, DType::BF16),
+                          random_.reals({own.filters, own.channels, own.size, own.size}, -1, 1, DType::BF16),
+                          random_.reals({own.filters}, -1, 1, DType::BF16)};
+    const Array upstream = random_.reals({own.rows, model.output_width()}, -1, 1, DType::BF16);
+    const auto features = [&](const Arrays& of) {
+      return conv2d(exact::Value(of[0]).reshape({own.rows, own.channels, own.height, own.width}),
+                    exact::Value(of[1]), exact::Value(of[2]), own.stride, own.padding)
+          .reshape(upstream.shape);
+    };
+    set_parameters(model, {operands[1], operands[2]}, device());
+    Trainer trainer(model, GivenGradient{}, SGD{}, options(own.rows));
+    SCOPED_TRACE(own.filters);
+    EXPECT_TRUE(
+        near(download(trainer.predict(put(operands[0]))), features(operands).array, tolerance(precision())));
+
+    const Tensor of_inputs = trainer.backward({put(operands[0]), put(upstream)}, {.input_gradient = true});
+    const Arrays gradients{download(of_inputs), download(trainer.gradients().at("1.weight")),
+                           download(trainer.gradients().at("1.bias"))};
+    // It is linear in each operand, so moving one element by 1 gives that element's gradient.
+    const auto total = [&](const Arrays& of) {
+      return sum(features(of) * exact::Value(upstream)).array.values[0];
+    };
+    const double unmoved = total(operands);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      Array got{{4}, {}}, wanted{{4}, {}};
+      const auto last = static_cast<std::int64_t>(operands[i].values.size()) - 1;
+      Array places = random_.integers({4}, 0, last);
+      places.values[0] = static_cast<double>(last);
+      for (const double place : places.values) {
+        Arrays moved = operands;
+        moved[i].values[static_cast<std::size_t>(place)] += 1;
+        wanted.values.push_back(total(moved) - unmoved);
+        got.values.push_back(gradients[i].values[static_cast<std::size_t>(place)]);
+      }
+      EXPECT_TRUE(near(got, wanted, tolerance(precision()))) << i;
+    }
+  }
+}
+
 TEST_P(TracedTraining, WhatIsComputedInFp32IsNotRoundedFirst) {
   const auto outputs = [](const Sequential& model, const Array& x) {
     return download(Trainer(model, MSE{}, SGD{}, options(1)).predict(put(x)));

@@ -119,6 +119,8 @@ std::vector<Case> cases() {
                      summed(x.slice(1, 0, 1), {1}), 2, 1)),
       HL_CASE(max_pool2d(images_in(x), 2)),
       HL_CASE(max_pool2d(images_in(x), 3, 2, 1)),
+      HL_CASE(max_pool2d(images_in(x), 2, 2, 1)),
+      HL_CASE(avg_pool2d(images_in(x), 2, 2, 1)),
       HL_CASE(avg_pool2d(images_in(x), 3)),
       HL_CASE(avg_pool2d(images_in(x), 2, 1, 1)),
   };

@@ -1,8 +1,10 @@
-// A convolution unfolds its images into patches, so that it and both its gradients are one product each.
+// On the CPU a convolution unfolds its images into patches, so that it and both its gradients are one product
+// each. A GPU has kernels that need no such memory.
 #include "graph/frame.hpp"
 #include "graph/term.hpp"
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hl::detail::graph {
 namespace {
@@ -30,6 +32,16 @@ Types Convolution::types(const Types& inputs) const {
 void Convolution::run(const Call& call) const {
   const Tensor& result = call.output(0);
   if (!result.defined()) return;
+  const Tensor& first = call.input(0);
+  if (first.numel() == 0) return ops::copy(0.0, result);
+  if constexpr (gpu::kCompiled) {
+    if (result.device().is_cuda()) {
+      return cuda::run(ConvolutionJob{gives, window, static_cast<math::i32>(filters), first.size(0),
+                                      first.dtype(), first.raw_data(), call.input(1).raw_data(),
+                                      call.input(2).raw_data(), rows::floats(result)},
+                       Stream::current(result.device()));
+    }
+  }
   const Tensor& images = gives == Images ? result : call.input(0);
   const Tensor weight = (gives == Weight ? result : call.input(1)).reshape({filters, -1});
   const Tensor features = (gives == Features ? result : call.input(gives == Images ? 0 : 1))
@@ -61,7 +73,7 @@ Term Convolution::reverse(const Site& site, std::size_t input, const Term& upstr
         reduced(Reduction::Sum, reshaped(upstream, {upstream.shape()[0], filters, window.stops()}), 2);
     return reshaped(by_image, {upstream.shape()[0], filters});
   }
-  const auto of = [&](Gives wanted, const Term& a, const Term& b) {
+  const auto of = [&](rows::Convolved wanted, const Term& a, const Term& b) {
     return make(Convolution{window, filters, wanted}, {a, b});
   };
   const Term other = site.input(1 - input);
@@ -74,7 +86,7 @@ Types Pool::types(const Types& inputs) const {
   const Shape stops = stops_of(window, inputs[0].shape[0], window.channels);
   if (!is_transposed) return {{stops, inputs[0].dtype}};
   Types result{{images_of(window, stops[0]), inputs[0].dtype}};
-  if (inputs.size() > 1) result.push_back({stops, DType::I32});
+  if (inputs.size() > 1 && !window.covers_each_pixel_once()) result.push_back({stops, DType::I32});
   return result;
 }
 
@@ -85,6 +97,9 @@ void Pool::run(const Call& call) const {
   const rows::Floats from = rows::floats(call.input(0));
   if (!is_transposed)
     return rows::run(as_matrix(result), rows::Pool{window, guide, from, rows::floats(result), nullptr});
+  if (window.covers_each_pixel_once())
+    return rows::run(as_matrix(call.input(0)),
+                     rows::Spread{{window, guide, rows::floats(result), from, nullptr}});
   auto* choices = static_cast<math::i32*>(call.output(1).raw_data());
   if (choices != nullptr) rows::run(as_matrix(call.output(1)), rows::Pool{window, guide, {}, {}, choices});
   rows::run(as_matrix(result), rows::Unpool{window, choices, rows::floats(result), from});

@@ -13,6 +13,9 @@ struct Slide {
   bool operator==(const Slide&) const = default;
 
   [[nodiscard]] HL_FUNCTION i32 stops() const { return (pixels + 2 * padding - taps) / stride + 1; }
+  [[nodiscard]] HL_FUNCTION bool covers_each_pixel_once() const {
+    return stride == taps && stops() * stride - padding >= pixels;
+  }
   /// Under the first tap. It may lie in the padding.
   [[nodiscard]] HL_FUNCTION i32 first_pixel(i32 stop) const { return stop * stride - padding; }
 
@@ -34,6 +37,9 @@ struct Window {
   [[nodiscard]] HL_FUNCTION i64 pixels() const { return i64{down.pixels} * across.pixels; }
   [[nodiscard]] HL_FUNCTION i64 stops() const { return i64{down.stops()} * across.stops(); }
   [[nodiscard]] HL_FUNCTION i64 taps() const { return i64{down.taps} * across.taps; }
+  [[nodiscard]] HL_FUNCTION bool covers_each_pixel_once() const {
+    return down.covers_each_pixel_once() && across.covers_each_pixel_once();
+  }
 
   /// Calls `body(tap, pixel)` for each tap at a stop. The pixel is negative in the padding.
   template <class Body>
@@ -66,7 +72,14 @@ struct Window {
   }
 };
 
-// Patches are [images, stops, channels, taps], so that a convolution is one matrix product.
+/// Which of three tensors is made from the other two. The weight is [filters, channels, height, width].
+enum class Convolved : math::u8 {
+  Features,  ///< From images, the weight and an optional bias.
+  Images,    ///< Their gradient, from that of the features and the weight.
+  Weight,    ///< Its gradient, from the images and that of the features.
+};
+
+// On the CPU, patches of [images, stops, channels, taps] make a convolution one matrix product.
 
 /// A row is a stop of an image, and a column a channel.
 struct Unfold {
@@ -144,7 +157,28 @@ struct Pool {
   }
 };
 
-/// The transpose of Pool. A row is a line of a plane.
+/// The transpose of Pool, for a window that covers each pixel once. Its rows are Pool's.
+struct Spread {
+  Pool pool;
+
+  HL_FUNCTION void operator()(i64 row, const Group& group) const {
+    const Window& window = pool.window;
+    const i64 plane = row / window.down.stops() * window.pixels();
+    const auto line = static_cast<i32>(row % window.down.stops());
+    const bool takes_mean = pool.guide.data == nullptr;
+    group.for_columns(row, [&](i64 column, i64 at) {
+      const auto stop = static_cast<i32>(column);
+      const float value = pool.pooled[at];
+      const float share = takes_mean ? value / static_cast<float>(window.taps()) : 0.0F;
+      const i32 chosen = takes_mean ? -1 : pool.choice(plane, line, stop);
+      window.for_taps(line, stop, [&](i32 /*tap*/, i32 pixel) {
+        if (pixel >= 0) pool.images.set(plane + pixel, pixel == chosen ? value : share);
+      });
+    });
+  }
+};
+
+/// The same for any window. A row is a line of a plane.
 struct Unpool {
   Window window;
   const i32* choices;  ///< Null for the mean.

@@ -20,7 +20,7 @@ std::variant<Loss<Losses>..., Forward<math::Normalize>, Forward<math::Softmax>, 
              SquaredDeviations, BatchNormForward, BatchNormProducts, BatchNormBackward, Blend, UniformNoise,
              Dropout, LookUp, TableGradient, FourierForward, FourierBackward, Collect, SquaredLengths,
              ScaleGradient, DescribeUpdate, Commit, NormalNoise, Gather, Scatter, BatchedProduct, Unfold,
-             Fold, Pool, Unpool, formula::Interpret>
+             Fold, Pool, Spread, Unpool, formula::Interpret>
     any_work_with(math::TypeList<Losses...>);
 using AnyWork = decltype(any_work_with(math::Losses{}));
 
