@@ -62,8 +62,10 @@ class Call {
   return tensor.rank() == 2 ? tensor : tensor.reshape({-1, tensor.rank() > 0 ? tensor.size(-1) : 1});
 }
 
-/// Compiles the kernels of all elementwise runs at once, where each would otherwise be at its first use.
+/// Compiles the graph's kernels, where each would otherwise be at its first use.
 void compile_kernels(const Graph& graph, const Frame& frame);
+/// Those of one node, if it is a convolution or a pooling.
+void compile_image_kernels(const Call& call);
 
 /// What a node throws gets "layer 2, NAME, forward: " before its message, for each layer that it is part of.
 void run(const Node& node, const Frame& frame);

@@ -20,24 +20,79 @@ Term expanded_activation(const Site& site) {
   return slope.is_value() ? site.input(2) * slope : Term();
 }
 
+/// The gradient of a value that was split is a sum of parts among zeros. One Concat lays them side by side.
+void join_concats(Graph& graph, const std::vector<int>& uses) {
+  std::map<Value, const Node*> concats;
+  for (Node& node : graph.nodes) {
+    const auto is_part = [&](Value value) { return concats.contains(value) && uses[value] == 1; };
+    if (node.as<Add>() != nullptr && std::ranges::all_of(node.inputs, is_part)) {
+      Concat joined{concats.at(node.inputs[0])->as<Concat>()->axis, {}, 0};
+      std::multimap<std::int64_t, Value> parts;
+      bool fit = true;
+      for (const Value value : node.inputs) {
+        const Node& own = *concats.at(value);
+        fit = fit && own.as<Concat>()->axis == joined.axis;
+        for (std::size_t i = 0; i < own.inputs.size(); ++i)
+          parts.emplace(own.as<Concat>()->offsets[i], own.inputs[i]);
+      }
+      Values inputs;
+      for (const auto& [offset, value] : parts) {
+        fit = fit && offset >= joined.length;
+        joined.offsets.push_back(offset);
+        joined.length = offset + graph.types[value].shape[joined.axis];
+        inputs.push_back(value);
+      }
+      joined.length = graph.types[node.outputs[0]].shape[joined.axis];
+      if (fit) node = {joined, inputs, node.outputs, node.origin, node.is_backward};
+    }
+    if (node.as<Concat>() != nullptr) concats[node.outputs[0]] = &node;
+  }
+}
+
+/// Moves each conversion of an elementwise result to just after it, where the two are sure to be joined.
+void hoist_conversions(Graph& graph) {
+  for (auto node = graph.nodes.begin(); node != graph.nodes.end(); ++node) {
+    if (node->as<Convert>() == nullptr) continue;
+    const auto maker = std::find_if(std::make_reverse_iterator(node), graph.nodes.rend(),
+                                    [&](const Node& own) { return own.outputs[0] == node->inputs[0]; });
+    if (maker != graph.nodes.rend() && maker->as<Elementwise>() != nullptr)
+      std::rotate(maker.base(), node, node + 1);
+  }
+}
+
 class Fuser {
  public:
   Fuser(Graph& graph, const Values& results, DType compute_type)
       : graph_(graph), compute_type_(compute_type), uses_(graph.uses()) {
     for (const Value value : results) ++uses_[value];
+    join_concats(graph, uses_);
+    hoist_conversions(graph);
     for (Node& node : std::exchange(graph.nodes, {})) take(std::move(node));
     while (!waiting_.empty()) release(waiting_.begin()->first);
-    const std::vector<int> left = graph.uses();
-    std::erase_if(graph.nodes, [&](const Node& node) {
-      const Value value = node.outputs[0];
-      return node.as<Constant>() != nullptr && left[value] == 0 && std::ranges::count(results, value) == 0;
+    std::erase_if(graph.nodes, [&, is_needed = needed(results)](const Node& node) {
+      return is_helper(node) && !is_needed[node.outputs[0]];
     });
   }
 
  private:
   using Run = std::vector<Node>;
 
+  /// Of the kinds whose readers may have taken over their work.
+  static bool is_helper(const Node& node) {
+    return node.as<Constant>() != nullptr || node.as<Slice>() != nullptr || node.as<Concat>() != nullptr;
+  }
+
+  [[nodiscard]] std::vector<bool> needed(const Values& wanted) const {
+    Values results{graph_.output};
+    results.insert(results.end(), wanted.begin(), wanted.end());
+    for (const Node& node : graph_.nodes) {
+      if (!is_helper(node)) results.insert(results.end(), node.inputs.begin(), node.inputs.end());
+    }
+    return graph_.leading_to(results);
+  }
+
   void take(Node node) {
+    if (const auto* slice = node.as<Slice>()) slices_[node.outputs[0]] = {node.inputs[0], *slice};
     if (const auto* constant = node.as<Constant>()) constants_[node.outputs[0]] = constant->number;
     const bool joins = is_elementwise(node);
     const Shape shape = graph_.types[node.outputs[0]].shape;
@@ -84,6 +139,7 @@ class Fuser {
     Node result{{}, {}, {}, run.back().origin, run.back().is_backward};
     std::map<Value, math::u8> lines;
     std::map<Value, int> inner_uses;
+    std::map<std::size_t, Slice> slices;
     for (const Node& node : run) {
       if (own.line_count + kMostLinesOfNode > formula::kMaxLines) return std::nullopt;
       const auto* elementwise = node.as<Elementwise>();
@@ -100,7 +156,9 @@ class Fuser {
           lines[value] = own.add({Line::Constant, {}, {}, constants_.at(value)});
         if (!lines.contains(value)) {
           lines[value] = own.add({Line::Load, {}, {static_cast<math::u8>(own.input_count++)}, 0.0F});
-          result.inputs.push_back(value);
+          const auto part = slices_.find(value);
+          if (part != slices_.end()) slices[result.inputs.size()] = part->second.second;
+          result.inputs.push_back(part != slices_.end() ? part->second.first : value);
         }
         line.from[i] = lines[value];
       }
@@ -113,7 +171,7 @@ class Fuser {
       own.results[own.result_count++] = lines[value];
       result.outputs.push_back(value);
     }
-    result.operation = ElementwiseRun{std::make_shared<const formula::Formula>(own)};
+    result.operation = ElementwiseRun{std::make_shared<const formula::Formula>(own), slices};
     return result;
   }
 
@@ -121,6 +179,7 @@ class Fuser {
   DType compute_type_;
   std::vector<int> uses_;
   std::map<Value, float> constants_;
+  std::map<Value, std::pair<Value, Slice>> slices_;  ///< With what they are cut from.
   std::map<Shape, Run> waiting_;
 };
 

@@ -88,7 +88,9 @@ void allocate(const Graph& graph, Frame& frame, const MemoryOptions& options) {
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     for (const Value value : node.inputs) place(value, /*is_fed=*/true);
-    const bool needs_result_alone = node.as<Convolution>() != nullptr && options.device.is_cuda();
+    const auto* convolution = node.as<Convolution>();
+    const bool needs_result_alone =
+        convolution != nullptr && !convolution->unfolds(frame, options.compute_type, options.device);
     for (const Value value : std::span(node.outputs).first(needs_result_alone ? 1 : node.outputs.size()))
       place(value, /*is_fed=*/false);
     for (const Values* used : {&node.inputs, &node.outputs}) {

@@ -45,12 +45,16 @@ void fuse_relus(Graph& graph) {
   const std::vector<int> uses = graph.uses();
   merge_into_makers(graph, [&](Node& maker, const Node& node) {
     auto* product = std::get_if<Product>(&maker.operation);
+    auto* convolution = std::get_if<Convolution>(&maker.operation);
+    bool* relu = product != nullptr                                                      ? &product->relu
+                 : convolution != nullptr && convolution->gives == Convolution::Features ? &convolution->relu
+                                                                                         : nullptr;
     const auto* activate = node.as<Activate>();
-    if (product == nullptr || activate == nullptr || uses[node.inputs[0]] > 1 ||
+    if (relu == nullptr || activate == nullptr || uses[node.inputs[0]] > 1 ||
         !std::holds_alternative<math::ReLU>(activate->function))
       return false;
-    product->relu = true;
-    maker.outputs = node.outputs;
+    *relu = true;
+    maker.outputs[0] = node.outputs[0];
     return true;
   });
 }

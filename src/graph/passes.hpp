@@ -18,7 +18,7 @@ void narrow_input(Graph& graph);
 
 /// A Product whose readers all compute in fp32 writes that type.
 void widen_products(Graph& graph);
-/// cuBLASLt applies a ReLU as it writes a product.
+/// A product or a convolution applies a ReLU as it writes its result.
 void fuse_relus(Graph& graph);
 /// Makes a LossHead, if the graph ends as that needs. For small batches in bf16 on a GPU.
 void fuse_head(Graph& graph);

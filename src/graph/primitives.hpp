@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <map>
 #include <memory>
 
 #include "graph/type.hpp"
@@ -13,6 +14,7 @@
 namespace hl::detail::graph {
 
 class Call;
+struct Frame;
 class Site;
 struct Term;
 
@@ -54,13 +56,6 @@ struct Elementwise {
   void run(const Call& call) const;
   [[nodiscard]] Term forward(const Site& site, std::size_t input, const Term& tangent) const;
   [[nodiscard]] Term reverse(const Site& site, std::size_t input, const Term& upstream) const;
-};
-
-/// What fuse_elementwise leaves of a run of nodes. All its outputs are results.
-struct ElementwiseRun {
-  std::shared_ptr<const formula::Formula> formula;
-
-  void run(const Call& call) const;
 };
 
 // These two cost nothing where the memory plan lets the result share the input's memory.
@@ -105,6 +100,14 @@ struct Slice {
   void run(const Call& call) const;
   static Term forward(const Site& site, std::size_t input, const Term& tangent);
   [[nodiscard]] Term reverse(const Site& site, std::size_t input, const Term& upstream) const;
+};
+
+/// What fuse_elementwise leaves of a run of nodes. All its outputs are results.
+struct ElementwiseRun {
+  std::shared_ptr<const formula::Formula> formula;
+  std::map<std::size_t, Slice> slices;  ///< For the inputs of which it reads a part.
+
+  void run(const Call& call) const;
 };
 
 /// Lays each input at its offset along the axis, in rising order. What they leave of `length` is zero.
@@ -173,8 +176,11 @@ struct Convolution {
   rows::Window window;
   std::int64_t filters;
   rows::Convolved gives = Features;
+  bool relu = false;  ///< As for a Product.
 
   bool operator==(const Convolution&) const = default;
+  /// Otherwise it has kernels of its own, and needs no working memory.
+  [[nodiscard]] bool unfolds(const Frame& frame, DType dtype, Device device) const;
   [[nodiscard]] Types types(const Types& inputs) const;
   void run(const Call& call) const;
   [[nodiscard]] Term forward(const Site& site, std::size_t input, const Term& tangent) const;

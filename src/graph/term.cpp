@@ -93,7 +93,7 @@ Site::Site(Graph& graph, Node node, bool is_final)
 Term Site::again(std::size_t i, const Term& replacement) const {
   Values inputs = node_.inputs;
   inputs[i] = replacement.value;
-  inputs.resize(std::min<std::size_t>(inputs.size(), 2));
+  if (inputs.size() > 2) inputs.pop_back();
   return {graph_, graph_.apply(node_.operation, inputs)};
 }
 

@@ -5,7 +5,6 @@
 #include "hotloop/device.hpp"
 #include "hotloop/dtype.hpp"
 #include "kernels/catalog.hpp"
-#include "kernels/rows/images.hpp"
 #include "kernels/rows/update.hpp"
 
 namespace hl {
@@ -130,19 +129,6 @@ struct MatmulJob {
   void* c;
 };
 
-/// GPU only. The operands are packed, and in the order that rows::Convolved names.
-struct ConvolutionJob {
-  rows::Convolved gives;
-  rows::Window window;
-  math::i32 filters;
-  i64 images;
-  DType dtype;
-  const void* first;
-  const void* second;
-  const void* bias;     ///< May be null.
-  rows::Floats result;  ///< Of the operands' type, though a weight's gradient may also be fp32.
-};
-
 struct RandomJob {
   AnyDistribution distribution;
   math::u64 seed;
@@ -230,7 +216,6 @@ void run(const SoftmaxJob& job, const Stream& stream);
 void run(const LossJob& job, const Stream& stream);
 void run(const HeadJob& job, const Stream& stream);
 void run(const MatmulJob& job, const Stream& stream);
-void run(const ConvolutionJob& job, const Stream& stream);
 void run(const RandomJob& job, const Stream& stream);
 void run(const GatherJob& job, const Stream& stream);
 void run(const RecordJob& job, const Stream& stream);

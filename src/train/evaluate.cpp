@@ -139,13 +139,13 @@ void ForwardPass::run(const Dataset& rows, const Tensor& outputs, bool compiles)
   };
   const std::unique_ptr<ForwardPass, decltype(release)> on_leaving(this, release);
   const std::int64_t piece = std::min(rows.rows(), most_rows_);
+  frame_.generates_kernels = compiles;
   graph::allocate(graph_, frame_,
                   {.rows = piece,
                    .compute_type = compute_type_,
                    .device = outputs.device(),
                    .fed = graph_.inputs(),
                    .results = {graph_.output}});
-  frame_.generates_kernels = compiles;
   graph::compile_kernels(graph_, frame_);
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     const std::int64_t count = std::min(piece, rows.rows() - begin);

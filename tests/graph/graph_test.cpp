@@ -118,6 +118,19 @@ TEST(Passes, MakeOneNodeOfAnElementwiseRunAndItsGradient) {
   EXPECT_EQ(graph.nodes[0].outputs, (graph::Values{y.value, gradients[0]}));
 }
 
+TEST(Passes, LetARunReadThePartsOfAValueInPlaceAndJoinTheirGradientsOnce) {
+  graph::Graph graph;
+  const graph::Term x(graph, graph.declare({{kRows, 9}, DType::F32}));
+  const auto part = [&](std::int64_t begin) { return graph::make(graph::Slice{1, begin, begin + 3}, {x}); };
+  const graph::Term y = part(6) * exponential(part(0)) + part(3);
+  const graph::Values gradients =
+      graph::differentiate(graph, y.value, graph.declare(graph.types[y.value]), {x.value});
+  graph::fuse_elementwise(graph, {y.value, gradients[0]}, DType::F32);
+  EXPECT_EQ(count_of<graph::Slice>(graph), 0);
+  ASSERT_EQ(count_of<graph::Concat>(graph), 1);
+  EXPECT_EQ(*graph.nodes.back().as<graph::Concat>(), (graph::Concat{1, {0, 3, 6}, 9}));
+}
+
 TEST(MemoryPlan, TheWayBackReusesWhatTheWayUpIsDoneWith) {
   constexpr std::int64_t kBatch = 4096;
   graph::Graph graph = training_graph({16, 64, 64, 64, 16});

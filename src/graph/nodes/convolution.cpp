@@ -1,7 +1,8 @@
-// On the CPU a convolution unfolds its images into patches, so that it and both its gradients are one product
-// each. A GPU has kernels that need no such memory.
+// A convolution unfolds its images into patches, so that it and both its gradients are one product each. In
+// bf16 a GPU has kernels for the purpose instead.
 #include "graph/frame.hpp"
 #include "graph/term.hpp"
+#include "kernels/images/kernels.hpp"
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
 #include "tensor/gpu.hpp"
@@ -18,7 +19,35 @@ Shape stops_of(const rows::Window& window, std::int64_t count, std::int64_t chan
   return {count, channels, window.down.stops(), window.across.stops()};
 }
 
+bool has_kernels(const rows::Window& window, const Frame& frame, DType dtype, Device device) {
+  if constexpr (gpu::kCompiled) return frame.generates_kernels && images::has_kernels(window, dtype, device);
+  return false;
+}
+
+/// Null if the node does without.
+const images::Kernels* kernels_of([[maybe_unused]] const Call& call) {
+  if constexpr (gpu::kCompiled) {
+    const auto* convolution = call.node().as<Convolution>();
+    const auto* pool = call.node().as<Pool>();
+    if (convolution == nullptr && pool == nullptr) return nullptr;
+    const rows::Window& window = pool != nullptr ? pool->window : convolution->window;
+    const Tensor& first = call.input(0);
+    const Tensor& second = call.input(1);
+    if (has_kernels(window, call.frame(), first.dtype(), first.device()) &&
+        (!second.defined() || second.dtype() == first.dtype()))
+      return &images::Kernels::of(window, pool != nullptr ? 0 : static_cast<math::i32>(convolution->filters),
+                                  first.device());
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+void compile_image_kernels(const Call& call) { static_cast<void>(kernels_of(call)); }
+
+bool Convolution::unfolds(const Frame& frame, DType dtype, Device device) const {
+  return !has_kernels(window, frame, dtype, device);
+}
 
 Types Convolution::types(const Types& inputs) const {
   const std::int64_t count = inputs[0].shape[0];
@@ -35,11 +64,11 @@ void Convolution::run(const Call& call) const {
   const Tensor& first = call.input(0);
   if (first.numel() == 0) return ops::copy(0.0, result);
   if constexpr (gpu::kCompiled) {
-    if (result.device().is_cuda()) {
-      return cuda::run(ConvolutionJob{gives, window, static_cast<math::i32>(filters), first.size(0),
-                                      first.dtype(), first.raw_data(), call.input(1).raw_data(),
-                                      call.input(2).raw_data(), rows::floats(result)},
-                       Stream::current(result.device()));
+    if (const images::Kernels* kernels = kernels_of(call)) {
+      return kernels->convolve(gives, {static_cast<const math::u16*>(first.raw_data()),
+                                       static_cast<const math::u16*>(call.input(1).raw_data()),
+                                       static_cast<const math::Bf16*>(call.input(2).raw_data()),
+                                       rows::floats(result), first.size(0), relu, 1, nullptr});
     }
   }
   const Tensor& images = gives == Images ? result : call.input(0);
@@ -54,7 +83,7 @@ void Convolution::run(const Call& call) const {
     rows::run(result.device(), patches.size(0), window.channels,
               rows::Unfold{window, rows::floats(images), rows::floats(patches)});
   if (gives == Features) {
-    ops::matmul(patches, weight.transpose(), by_stop, {precision, call.input(2)});
+    ops::matmul(patches, weight.transpose(), by_stop, {precision, call.input(2), relu});
     return ops::copy(call.output(ByStop).transpose(), features);
   }
   ops::copy(features.transpose(), call.output(ByStop));
@@ -95,11 +124,17 @@ void Pool::run(const Call& call) const {
   if (!result.defined()) return;
   const rows::Floats guide = rows::floats(call.input(1));
   const rows::Floats from = rows::floats(call.input(0));
-  if (!is_transposed)
-    return rows::run(as_matrix(result), rows::Pool{window, guide, from, rows::floats(result), nullptr});
-  if (window.covers_each_pixel_once())
-    return rows::run(as_matrix(call.input(0)),
-                     rows::Spread{{window, guide, rows::floats(result), from, nullptr}});
+  if (!is_transposed || window.covers_each_pixel_once()) {
+    const Tensor& pooled = is_transposed ? call.input(0) : result;
+    const rows::Pool work{window, guide, is_transposed ? rows::floats(result) : from, rows::floats(pooled),
+                          nullptr};
+    if constexpr (gpu::kCompiled) {
+      const images::Kernels* kernels = result.numel() > 0 ? kernels_of(call) : nullptr;
+      if (kernels != nullptr) return kernels->pool(work, is_transposed, result.size(0));
+    }
+    return is_transposed ? rows::run(as_matrix(pooled), rows::Spread{work})
+                         : rows::run(as_matrix(pooled), work);
+  }
   auto* choices = static_cast<math::i32*>(call.output(1).raw_data());
   if (choices != nullptr) rows::run(as_matrix(call.output(1)), rows::Pool{window, guide, {}, {}, choices});
   rows::run(as_matrix(result), rows::Unpool{window, choices, rows::floats(result), from});

@@ -12,14 +12,17 @@ namespace {
 /// The operands of a formula.
 class CallOperands {
  public:
-  explicit CallOperands(const Call& call) {
+  explicit CallOperands(const Call& call, const std::map<std::size_t, Slice>& slices = {}) {
     for (std::size_t i = 0; i < call.node().inputs.size(); ++i) tensors_[count_++] = &call.input(i);
+    for (const auto& [i, slice] : slices)
+      tensors_[i] = &(views_[i] = call.input(i).slice(slice.axis, slice.begin, slice.end));
     for (std::size_t i = 0; i < call.node().outputs.size(); ++i) tensors_[count_++] = &call.output(i);
   }
   [[nodiscard]] std::span<const Tensor* const> all() const { return {tensors_.data(), count_}; }
 
  private:
   std::array<const Tensor*, formula::kMaxOperands> tensors_{};
+  std::array<Tensor, formula::kMaxOperands> views_;
   std::size_t count_ = 0;
 };
 
@@ -55,15 +58,17 @@ Types Elementwise::types(const Types& inputs) const {
 void Elementwise::run(const Call& call) const { formula::run(step, CallOperands(call).all()); }
 
 void ElementwiseRun::run(const Call& call) const {
-  formula::run(*formula, CallOperands(call).all(), call.frame().generates_kernels);
+  formula::run(*formula, CallOperands(call, slices).all(), call.frame().generates_kernels);
 }
 
 void compile_kernels(const Graph& graph, const Frame& frame) {
   if (!graph.is_traced || !frame.generates_kernels || frame.memory.device().is_cpu()) return;
   std::vector<formula::Use> uses;
   for (const Node& node : graph.nodes) {
+    const Call call(node, frame);
+    compile_image_kernels(call);
     if (const auto* own = node.as<ElementwiseRun>())
-      uses.push_back({own->formula.get(), formula::operands_of(CallOperands(Call(node, frame)).all())});
+      uses.push_back({own->formula.get(), formula::operands_of(CallOperands(call, own->slices).all())});
   }
   formula::compile(uses, frame.memory.device());
 }

@@ -12,7 +12,7 @@ struct Slide {
 
   bool operator==(const Slide&) const = default;
 
-  [[nodiscard]] HL_FUNCTION i32 stops() const { return (pixels + 2 * padding - taps) / stride + 1; }
+  [[nodiscard]] HL_FUNCTION constexpr i32 stops() const { return (pixels + 2 * padding - taps) / stride + 1; }
   [[nodiscard]] HL_FUNCTION bool covers_each_pixel_once() const {
     return stride == taps && stops() * stride - padding >= pixels;
   }
@@ -34,9 +34,9 @@ struct Window {
 
   bool operator==(const Window&) const = default;
 
-  [[nodiscard]] HL_FUNCTION i64 pixels() const { return i64{down.pixels} * across.pixels; }
-  [[nodiscard]] HL_FUNCTION i64 stops() const { return i64{down.stops()} * across.stops(); }
-  [[nodiscard]] HL_FUNCTION i64 taps() const { return i64{down.taps} * across.taps; }
+  [[nodiscard]] HL_FUNCTION constexpr i64 pixels() const { return i64{down.pixels} * across.pixels; }
+  [[nodiscard]] HL_FUNCTION constexpr i64 stops() const { return i64{down.stops()} * across.stops(); }
+  [[nodiscard]] HL_FUNCTION constexpr i64 taps() const { return i64{down.taps} * across.taps; }
   [[nodiscard]] HL_FUNCTION bool covers_each_pixel_once() const {
     return down.covers_each_pixel_once() && across.covers_each_pixel_once();
   }
@@ -79,7 +79,7 @@ enum class Convolved : math::u8 {
   Weight,    ///< Its gradient, from the images and that of the features.
 };
 
-// On the CPU, patches of [images, stops, channels, taps] make a convolution one matrix product.
+// Patches are [images, stops, channels, taps], so that a convolution is one matrix product.
 
 /// A row is a stop of an image, and a column a channel.
 struct Unfold {
@@ -151,7 +151,8 @@ struct Pool {
       const i32 wins = -static_cast<i32>(static_cast<int>(best < 0) | (static_cast<int>(!(value <= largest)) &
                                                                        static_cast<int>(largest == largest)));
       best = (pixel & wins) | (best & ~wins);
-      largest = guide[plane + best];
+      largest =
+          math::bit_cast<float>((math::bit_cast<i32>(value) & wins) | (math::bit_cast<i32>(largest) & ~wins));
     });
     return best;
   }
