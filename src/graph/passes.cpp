@@ -43,17 +43,19 @@ void widen_products(Graph& graph) {
 
 void fuse_relus(Graph& graph) {
   const std::vector<int> uses = graph.uses();
-  merge_into_makers(graph, [&](Node& maker, const Node& node) {
-    auto* product = std::get_if<Product>(&maker.operation);
-    auto* convolution = std::get_if<Convolution>(&maker.operation);
-    bool* relu = product != nullptr                                                      ? &product->relu
-                 : convolution != nullptr && convolution->gives == Convolution::Features ? &convolution->relu
-                                                                                         : nullptr;
+  std::vector<bool*> flags(graph.types.size());  // Of the nodes that could apply a ReLU to each value.
+  merge_into_makers(graph, [&](Node& maker, Node& node) {
+    const Value x = node.inputs[0];
+    if (uses[x] > 1) return false;
+    if (auto* product = std::get_if<Product>(&maker.operation)) flags[x] = &product->relu;
+    if (auto* own = std::get_if<Convolution>(&maker.operation);
+        own != nullptr && own->gives == Convolution::Features)
+      flags[x] = &own->relu;
+    if (node.as<Reshape>() != nullptr) flags[node.outputs[0]] = flags[x];
     const auto* activate = node.as<Activate>();
-    if (relu == nullptr || activate == nullptr || uses[node.inputs[0]] > 1 ||
-        !std::holds_alternative<math::ReLU>(activate->function))
+    if (flags[x] == nullptr || activate == nullptr || !std::holds_alternative<math::ReLU>(activate->function))
       return false;
-    *relu = true;
+    *flags[x] = true;
     maker.outputs[0] = node.outputs[0];
     return true;
   });

@@ -2,7 +2,7 @@
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/math/*.hpp ${PROJECT_SOURCE_DIR}/src/fused/*/*
-  custom/*.cuh cuda/overlap.cuh cuda/pack.cuh cuda/update.cuh formula/formula.hpp images/*.cuh images/plan.hpp
+  custom/*.cuh cuda/mma.cuh cuda/overlap.cuh cuda/pack.cuh cuda/update.cuh formula/formula.hpp images/*.cuh images/plan.hpp
   rows/group.hpp rows/images.hpp rows/loss.hpp rows/update.hpp)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE device_header_paths)
 add_custom_command(OUTPUT ${embedded}
@@ -17,7 +17,7 @@ hotloop_level(kernels BELOW tensor
     custom/custom.cpp formula/generated.cpp formula/run.cpp rows/work.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
-    cuda/random.cu cuda/reduce.cu cuda/update.cu rows/work.cu
+    cuda/random.cu cuda/reduce.cu cuda/small_product.cu cuda/update.cu rows/work.cu
     images/kernels.cpp jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")

@@ -220,6 +220,8 @@ void run(const RandomJob& job, const Stream& stream);
 void run(const GatherJob& job, const Stream& stream);
 void run(const RecordJob& job, const Stream& stream);
 void run(const UpdateJob& job, const Stream& stream);
+/// False, with nothing queued, for a product that is better left to cuBLAS.
+[[nodiscard]] bool run_if_small(const MatmulJob& job, const Stream& stream);
 /// Loads cuBLASLt and makes its handle, which may not happen while a graph is recorded.
 void start_cublas(Device device);
 }  // namespace cuda

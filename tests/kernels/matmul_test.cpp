@@ -43,7 +43,8 @@ TEST_P(MatmulTest, ServesAwkwardSizes) {
 
 TEST_P(MatmulTest, ServesTransposedSlicedAndUnalignedOperands) {
   for (const DType dtype : kFloatTypes) {
-    for (const Sizes& sizes : {Sizes{7, 13, 5}, Sizes{32, 64, 16}, Sizes{1, 9, 1}, Sizes{5, 1, 3}}) {
+    for (const Sizes& sizes : {Sizes{7, 13, 5}, Sizes{32, 64, 16}, Sizes{70, 550, 42}, Sizes{424, 72, 392},
+                               Sizes{1, 9, 1}, Sizes{5, 1, 3}}) {
       for (const Layout left : kLayouts) {
         for (const Layout right : kLayouts) expect_product(random_, sizes, dtype, left, right);
       }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fused/common/hardware.cuh"
+#include "kernels/cuda/mma.cuh"
 
 namespace hl::fused {
 
@@ -34,11 +35,7 @@ HL_DEVICE u32 positive_mask(u32 pair) {
   return mask;
 }
 
-HL_DEVICE u32 transposed(u32 quarter) {
-  u32 result = 0;
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(quarter));
-  return result;
-}
+using cuda::transposed;
 
 /// Two quarters of bf16: 8 by 16 as the second operand of a product, or 16 by 8 as a rounded result.
 struct alignas(8) Strip {
@@ -81,12 +78,7 @@ struct alignas(16) StripSums {
   }
 
   /// Adds a * b^T.
-  HL_DEVICE void add_product(const Tile& a, Strip b) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-        "{%0, %1, %2, %3};"
-        : "+f"(at[0]), "+f"(at[1]), "+f"(at[2]), "+f"(at[3])
-        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[0]), "r"(b.at[1]));
-  }
+  HL_DEVICE void add_product(const Tile& a, Strip b) { cuda::multiply_add(at, a.at, b.at); }
 };
 
 /// 16 by 16 of fp32: the left and right halves. Elements 0 to 7 run through both.

@@ -87,7 +87,8 @@ void Convolution::run(const Call& call) const {
     return ops::copy(call.output(ByStop).transpose(), features);
   }
   ops::copy(features.transpose(), call.output(ByStop));
-  if (gives == Weight) return ops::matmul(by_stop.transpose(), patches, weight, {precision});
+  // For so long a sum with so few results, cuBLAS is several times slower in tf32 than in fp32.
+  if (gives == Weight) return ops::matmul(by_stop.transpose(), patches, weight);
   ops::matmul(by_stop, weight, patches, {precision});
   rows::run(as_matrix(images), rows::Fold{window, rows::floats(images), rows::floats(patches)});
 }

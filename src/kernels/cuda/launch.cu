@@ -23,14 +23,13 @@ bool has_room_for_cluster(unsigned blocks, int shared_bytes) {
 
 }  // namespace
 
-bool may_start_early(Device device) {
-  thread_local std::map<int, bool> known;
+int compiled_architecture(Device device) {
+  thread_local std::map<int, int> known;
   auto found = known.find(device.index());
   if (found == known.end()) {
-    // The device's own architecture would not tell: it may be running code compiled for an older one.
     cudaFuncAttributes attributes{};
     gpu::check(cudaFuncGetAttributes(&attributes, empty_kernel), "loading hotloop's kernels for this GPU");
-    found = known.emplace(device.index(), attributes.ptxVersion >= 90).first;
+    found = known.emplace(device.index(), attributes.ptxVersion).first;
   }
   return found->second;
 }

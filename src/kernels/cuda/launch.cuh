@@ -13,8 +13,8 @@ namespace hl::cuda {
 constexpr int kWarp = 32;
 constexpr int kThreads = 256;  ///< In every block.
 
-/// Whether the code that runs on the current device has the wait in begin_kernel().
-bool may_start_early(Device device);
+/// What the code that runs on the current device was compiled for, which may be older than the device.
+int compiled_architecture(Device device);
 
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), i64 blocks, const Stream& stream, const Arguments&... arguments) {
@@ -23,9 +23,12 @@ void launch(void (*kernel)(Parameters...), i64 blocks, const Stream& stream, con
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      dim3(static_cast<unsigned>(blocks)),       dim3(kThreads), 0, stream.handle(), &early,
-      may_start_early(stream.device()) ? 1U : 0U};
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
+                                  dim3(kThreads),
+                                  0,
+                                  stream.handle(),
+                                  &early,
+                                  compiled_architecture(stream.device()) >= 90 ? 1U : 0U};
   gpu::check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

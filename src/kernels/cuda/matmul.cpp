@@ -117,6 +117,7 @@ class Product {
 void run(const MatmulJob& job, const Stream& stream) {
   const Device device = stream.device();
   const gpu::DeviceGuard guard(device);
+  if (run_if_small(job, stream)) return;
   // The heuristic cannot be told of a misaligned bias.
   if (alignment_of(job.bias) >= 16 && Product(job, device).run(stream)) return;
 
