@@ -14,6 +14,7 @@
 
 #include "graph/primitives.hpp"
 #include "hotloop/input_layers.hpp"
+#include "math/hash_grid.hpp"
 
 namespace hl::detail::graph {
 
@@ -110,6 +111,27 @@ struct Lookup {
   void run_gradient(const Call& call) const;
 };
 
+/// From points and a table to the points' features on a hash grid, or to a derivative of those, which is
+/// fp32.
+struct GridLookup {
+  math::HashGrid grid;
+  math::HashGrid::Orders orders{};
+
+  bool operator==(const GridLookup&) const = default;
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+  [[nodiscard]] Term forward(const Site& site, std::size_t input, const Term& tangent) const;
+  [[nodiscard]] Term reverse(const Site& site, std::size_t input, const Term& upstream) const;
+};
+
+/// From the points and the gradient of a lookup's result to that of its table.
+struct GridGradient {
+  GridLookup lookup;
+
+  [[nodiscard]] Types types(const Types& inputs) const;
+  void run(const Call& call) const;
+};
+
 /// The sines and then the cosines of x times the frequencies, which are fixed.
 struct Fourier {
   static Types types(const Types& inputs);
@@ -160,6 +182,7 @@ using Operation =
                  RowFunction, Gradient<RowFunction>, BatchNormalize, Gradient<BatchNormalize>, Lookup,
                  Gradient<Lookup>, Fourier, Gradient<Fourier>, Opaque, Gradient<Opaque>, Loss, LossHead,
                  Constant, Training, Random, Elementwise, ElementwiseRun, Convert, Reshape, Transpose, Slice,
-                 Concat, Reduce, Gather, Scatter, BatchedProduct, Convolution, Pool>;
+                 Concat, Reduce, Gather, Scatter, BatchedProduct, Convolution, Pool, GridLookup,
+                 GridGradient>;
 
 }  // namespace hl::detail::graph

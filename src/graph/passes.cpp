@@ -122,6 +122,9 @@ void delay_weight_gradients(Graph& graph) {
       ++node;
     }
   }
+  // That of a grid's points reads the table.
+  std::ranges::stable_partition(graph.nodes,
+                                [](const Node& node) { return node.as<GridGradient>() == nullptr; });
 }
 
 }  // namespace hl::detail::graph

@@ -44,6 +44,10 @@ ModelStorage::ModelStorage(const Layers& chain) : layers(chain) {
       count = checked_count("Sequential", {slots.back().end()});
     }
   }
+  for (const graph::Node& node : graph.nodes) {
+    if (node.as<graph::GridLookup>() == nullptr) continue;
+    slots.at(std::ranges::find(graph.parameters, node.inputs[1]) - graph.parameters.begin()).is_sparse = true;
+  }
   if (!graph.is_traced) return;
   const std::vector<bool> reached = graph::reached_parameters(graph);
   for (std::size_t i = 0; i < slots.size(); ++i) slots[i].gets_gradient = reached[i];

@@ -20,6 +20,7 @@ struct detail::ModelStorage {
     std::int64_t offset;
     std::int64_t count;
     bool gets_gradient = true;
+    bool is_sparse = false;  ///< See math::Treatment.
 
     /// With its padding.
     [[nodiscard]] std::int64_t end() const {

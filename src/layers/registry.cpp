@@ -47,6 +47,14 @@ AnyLayer fourier(const LayerDescription& own) {
   return FourierFeatures(whole(own, 0), whole(own, 1), number(own, 2));
 }
 
+AnyLayer hash_grid(const LayerDescription& own) {
+  const std::int64_t interpolation = whole(own, 6);
+  if (interpolation != 0 && interpolation != 1)
+    throw ValueError(text("HashGrid: the interpolation must be 0 or 1, but is ", interpolation));
+  return HashGrid(whole(own, 0), {whole(own, 1), whole(own, 2), whole(own, 3), whole(own, 4), number(own, 5),
+                                  static_cast<Interpolation>(interpolation)});
+}
+
 AnyLayer embedding(const LayerDescription& own) {
   std::vector<CategoricalColumn> columns;
   for (std::size_t i = 1; i < own.arguments.size(); i += 3)
@@ -93,6 +101,9 @@ const std::map<std::string, Maker>& built_in() {
 struct Registry {
   std::mutex mutex;
   std::map<std::string, Maker> makers = built_in();
+
+  // Programs may have a layer of their own by this name, which then takes its place.
+  Registry() { makers["HashGrid"] = hash_grid; }
 
   static Registry& get() {
     static Registry registry;

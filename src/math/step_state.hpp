@@ -90,7 +90,10 @@ struct Treatment {
   };
   Kind kind;
   u8 group;
+  /// The rule leaves an element and its state alone while the element's gradient is zero.
+  bool is_sparse = false;
 
+  bool operator==(const Treatment&) const = default;
   [[nodiscard]] HL_FUNCTION bool is_trained() const { return kind == Elementwise || kind == Whole; }
 };
 

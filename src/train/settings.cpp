@@ -159,7 +159,8 @@ math::Treatment treatment_of(const ModelStorage::Slot& slot, const Settings& set
   const bool is_whole = settings.tensor_rule && !is_among(spec.name, except) &&
                         settings.tensor_rule->takes(spec.name, spec.shape);
   return {is_whole ? Treatment::Whole : Treatment::Elementwise,
-          static_cast<math::u8>(group == settings.groups.end() ? 0 : group - settings.groups.begin())};
+          static_cast<math::u8>(group == settings.groups.end() ? 0 : group - settings.groups.begin()),
+          slot.is_sparse};
 }
 
 Precision resolve(Precision wanted, Device device, const ModelStorage& model) {

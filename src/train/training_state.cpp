@@ -21,7 +21,7 @@ Tensor host_memory(Shape shape, DType dtype, Device device) {
 Tensor treatments_by_block(const ModelStorage& model, const Settings& settings) {
   // Looking a treatment up costs a small model's update a trip to memory.
   const auto is_usual = [](math::Treatment own) {
-    return own.kind == math::Treatment::Elementwise && own.group == 0;
+    return own == math::Treatment{math::Treatment::Elementwise, 0};
   };
   if (std::ranges::all_of(settings.treatments, is_usual)) return {};
   std::vector<math::Treatment> blocks;

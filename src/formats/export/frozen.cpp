@@ -133,6 +133,7 @@ void fold_constants(FrozenModel& frozen) {
 void require_exportable(const graph::Node& node) {
   if (node.as<graph::Random>() != nullptr)
     refuse_to_export(node, "draws random numbers outside the first branch of a where(is_training(x), ...)");
+  if (node.as<graph::GridLookup>() != nullptr) refuse_to_export(node, "has no form in ONNX or C");
   const auto* convolution = node.as<graph::Convolution>();
   const auto* pool = node.as<graph::Pool>();
   if ((convolution != nullptr && convolution->gives != graph::Convolution::Features) ||

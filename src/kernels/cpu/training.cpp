@@ -46,8 +46,16 @@ void treat(const UpdateJob& job, math::Treatment treatment, i64 begin, i64 end) 
   if (commits) std::copy(flat.gradients + begin, flat.gradients + end, flat.weights + begin);
   if (treatment.kind == math::Treatment::Elementwise) {
     const math::Rates rates = flat.state->rates[treatment.group];
-    std::visit([&](const auto& rule) { follow(rule, rates, flat.state->gradient_scale, flat, begin, end); },
-               job.rule);
+    std::visit(
+        [&](const auto& rule) {
+          const float scale = flat.state->gradient_scale;
+          if (!treatment.is_sparse) return follow(rule, rates, scale, flat, begin, end);
+          for (i64 first = begin, last = begin; first < end; first = ++last) {
+            while (last < end && flat.gradients[last] != 0.0F) ++last;
+            if (last > first) follow(rule, rates, scale, flat, first, last);
+          }
+        },
+        job.rule);
     for (i64 i = begin; flat.average != nullptr && i < end; ++i)
       flat.average[i] = math::moved_average(rates, flat.average[i], flat.weights[i]);
   }
@@ -82,8 +90,7 @@ void run(const UpdateJob& job) {
     const FlushDenormals flush;
     for (i64 next = begin; begin < end; begin = next) {
       const math::Treatment own = job.flat.treatment(begin / kBlock);
-      while (next < end && job.flat.treatment(next / kBlock).kind == own.kind &&
-             job.flat.treatment(next / kBlock).group == own.group)
+      while (next < end && job.flat.treatment(next / kBlock) == own)
         next = std::min(end, (next / kBlock + 1) * kBlock);
       treat(job, own, begin, next);
     }

@@ -42,7 +42,8 @@ __device__ __forceinline__ void update_pack(const Rule& rule, const rows::FlatPa
   for (int j = 0; j < kPack; ++j) {
     float own[Rule::kSlots];
     for (int s = 0; s < Rule::kSlots; ++s) own[s] = slots[s].at[j];
-    if (follows) rule.update(rates, scale * gradients.at[j], weights.at[j], own);
+    const bool rests = treatment.is_sparse && gradients.at[j] == 0.0F;
+    if (follows && !rests) rule.update(rates, scale * gradients.at[j], weights.at[j], own);
     if (commits) weights.at[j] = gradients.at[j];
     for (int s = 0; s < Rule::kSlots; ++s) slots[s].at[j] = own[s];
     math::assign(rounded.at[j], weights.at[j]);

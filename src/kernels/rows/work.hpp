@@ -6,6 +6,7 @@
 #include "hotloop/tensor.hpp"
 #include "kernels/formula/formula.hpp"
 #include "kernels/rows/features.hpp"
+#include "kernels/rows/hash_grid.hpp"
 #include "kernels/rows/images.hpp"
 #include "kernels/rows/indexing.hpp"
 #include "kernels/rows/loss.hpp"
@@ -18,9 +19,9 @@ template <class... Losses>
 std::variant<Loss<Losses>..., Forward<math::Normalize>, Forward<math::Softmax>, Forward<math::LogSoftmax>,
              Backward<math::Normalize>, Backward<math::Softmax>, Backward<math::LogSoftmax>,
              SquaredDeviations, BatchNormForward, BatchNormProducts, BatchNormBackward, Blend, UniformNoise,
-             Dropout, LookUp, TableGradient, FourierForward, FourierBackward, Collect, SquaredLengths,
-             ScaleGradient, DescribeUpdate, Commit, NormalNoise, Gather, Scatter, BatchedProduct, Unfold,
-             Fold, Pool, Unpool, formula::Interpret>
+             Dropout, LookUp, TableGradient, GridFeatures, FixedPointSum<GridTerms>, FourierForward,
+             FourierBackward, Collect, SquaredLengths, ScaleGradient, DescribeUpdate, Commit, NormalNoise,
+             Gather, Scatter, BatchedProduct, Unfold, Fold, Pool, Unpool, formula::Interpret>
     any_work_with(math::TypeList<Losses...>);
 using AnyWork = decltype(any_work_with(math::Losses{}));
 
