@@ -78,6 +78,9 @@ class Reverse {
                               ? graph_.declare(gradient_type(value))
                               : 0);
     graph_.nodes.push_back({std::move(operation), std::move(inputs), gradients, node.origin});
+    if (node.as<Lookup>() != nullptr)
+      graph_.nodes.back().outputs.push_back(
+          graph_.declare(Lookup::gradient_memory(graph_.types_of(gradients))));
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (wants(node, node.inputs[i])) pass_on(node.inputs[i], {graph_, gradients[i]}, graph_.types.size());
     }

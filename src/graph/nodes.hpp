@@ -108,6 +108,8 @@ struct Lookup {
   [[nodiscard]] std::vector<Stretch> stretches(std::int64_t width) const;
   [[nodiscard]] Types types(const Types& inputs) const;
   void run(const Call& call) const;
+  /// The way back has this as one more output, after the gradients.
+  static Type gradient_memory(const Types& gradients);
   void run_gradient(const Call& call) const;
 };
 

@@ -31,9 +31,13 @@ struct Passes {
     std::vector<bool> is_given(graph.types.size());
     for (const graph::Value value : gradients) is_given[value] = true;
     is_given[0] = is_given[graph.output] = true;
-    for (const graph::Node& node : graph.nodes)
+    for (const graph::Node& node : graph.nodes) {
+      if (node.as<graph::Gradient<graph::Lookup>>() !=
+          nullptr)  // An Embedding asks its callers for no scratch.
+        is_given[node.outputs.back()] = true;
       std::ranges::copy_if(node.outputs, std::back_inserter(scratch),
                            [&](graph::Value value) { return !is_given[value]; });
+    }
   }
 
   [[nodiscard]] std::vector<ScratchSpec> scratch_specs() const {

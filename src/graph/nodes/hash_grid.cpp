@@ -66,7 +66,7 @@ void GridGradient::run(const Call& call) const {
        .entries = lookup.grid.corners(),
        .rows_per_group = 128,
        .lanes = 32},
-      call.output(1).reshape({-1}), call.output(0));
+      call.output(1), call.output(0));
 }
 
 }  // namespace hl::detail::graph

@@ -1,13 +1,10 @@
+#include <algorithm>
+
 #include "graph/frame.hpp"
-#include "kernels/ops.hpp"
-#include "kernels/rows/work.hpp"
+#include "graph/nodes/table_gradient.hpp"
 
 namespace hl::detail::graph {
 namespace {
-
-// On a GPU, a warp takes each bucket of a table's gradient.
-constexpr std::int64_t kBuckets = 1024;
-constexpr std::int64_t kSearchers = 32;
 
 Tensor inputs_of(const Lookup::Stretch& own, const Tensor& x) {
   return x.slice(1, own.from, own.from + own.inputs);
@@ -58,6 +55,13 @@ void Lookup::run(const Call& call) const {
   }
 }
 
+Type Lookup::gradient_memory(const Types& gradients) {
+  std::int64_t elements = 0;
+  for (const Type& table : std::span(gradients).subspan(1))
+    elements = std::max(elements, count_of(table.shape));
+  return table_gradient_memory(elements);
+}
+
 void Lookup::run_gradient(const Call& call) const {
   const Tensor& x = call.input(0);
   for (const Stretch& own : stretches(x.size(1))) {
@@ -66,11 +70,10 @@ void Lookup::run_gradient(const Call& call) const {
                 inputs_of(own, call.output(0)));
     const Tensor& gradient = call.output(own.table);
     if (own.table == 0 || !gradient.defined()) continue;
-    const std::int64_t buckets = x.device().is_cpu() ? 1 : kBuckets;
-    ops::copy(0.0, gradient);
-    rows::run(x.device(), buckets, kSearchers,
-              rows::TableGradient{categories_of(call, own, call.upstream()), x.size(0), gradient.size(1),
-                                  buckets, gradient.data<float>()});
+    sum_table_gradient(
+        rows::CategoryTerms{categories_of(call, own, call.upstream()), own.outputs},
+        {.parts = 1, .rows = x.size(0), .entries = 1, .rows_per_group = 4, .lanes = own.outputs},
+        call.output(call.node().outputs.size() - 1), gradient);
   }
 }
 

@@ -24,12 +24,14 @@ inline Type table_gradient_memory(std::int64_t elements) {
   return {{TermCounts::kMostParts + 2 * elements}, DType::I32};
 }
 
+/// It allocates the memory if that is undefined.
 template <class Terms>
-void sum_table_gradient(const Terms& terms, const TermCounts& counts, const Tensor& memory,
-                        const Tensor& gradient) {
+void sum_table_gradient(const Terms& terms, const TermCounts& counts, Tensor memory, const Tensor& gradient) {
   using Sum = rows::FixedPointSum<Terms>;
   constexpr std::int64_t kElementsPerGroup = 256;
   const Device device = gradient.device();
+  if (!memory.defined())
+    memory = Tensor::empty(table_gradient_memory(gradient.numel()).shape, DType::I32, device);
   const std::int64_t in_part = counts.rows * counts.entries;
   const bool is_sparse = 2 * counts.parts * in_part < gradient.size(0);
   ops::copy(0.0, memory.slice(0, 0, table_gradient_memory(is_sparse ? 0 : gradient.numel()).shape[0]));

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/rows/group.hpp"
+#include "kernels/rows/fixed_point_sum.hpp"
 #include "math/random.hpp"
 #include "math/row_functions.hpp"
 
@@ -86,24 +86,21 @@ struct LookUp {
   }
 };
 
-/// Adds to a zeroed gradient. A row of work is a bucket of categories, which searches the batch for its own
-/// and so needs no atomics.
-struct TableGradient {
+/// The terms of a table's gradient, which is one part. The threads share each vector.
+struct CategoryTerms {
   Categories column;
-  i64 rows;
   i64 width;
-  i64 buckets;  ///< A power of two.
-  float* gradient;
 
-  HL_FUNCTION void operator()(i64 bucket, const Group& group) const {
-    const auto is_own = [&](i64 row) {
-      return column.category(row) >= 0 && (column.category(row) & (buckets - 1)) == bucket;
-    };
-    group.for_each_where(rows, is_own, [&](i64 row) {
-      Group{width, group.lane, group.lanes}.for_columns(column.category(row), [&](i64 i, i64 at) {
-        gradient[at] += column.vectors[row * column.vector_stride + i];
-      });
-    });
+  [[nodiscard]] HL_FUNCTION Range elements(int /*part*/) const { return {0, column.count * width}; }
+
+  template <class Take>
+  HL_FUNCTION void for_each(int /*part*/, Range rows, const Group& group, Take take) const {
+    for (i64 row = rows.begin; row < rows.end; ++row) {
+      const i64 category = column.category(row);
+      if (category < 0) continue;
+      Group{width, group.lane, group.lanes}.for_columns(
+          category, [&](i64 i, i64 at) { take(at, column.vectors[row * column.vector_stride + i]); });
+    }
   }
 };
 

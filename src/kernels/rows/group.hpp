@@ -39,20 +39,6 @@ struct Group {
 #endif
   }
 
-  /// Has every thread call `body(i)`, in rising order, for each i below `count` that `holds`.
-  template <class Holds, class Body>
-  HL_FUNCTION void for_each_where(i64 count, Holds holds, Body body) const {
-    for (i64 first = 0; first < count; first += lanes) {
-      const bool own = first + lane < count && holds(first + lane);
-#ifdef __CUDA_ARCH__
-      unsigned found = (__ballot_sync(members(), own) & members()) >> (threadIdx.x % 32 - lane);
-      for (; found != 0; found &= found - 1) body(first + __ffs(static_cast<int>(found)) - 1);
-#else
-      if (own) body(first);
-#endif
-    }
-  }
-
   /// Gives every thread the combination of all their tallies, in a fixed order.
   template <class Tally>
   [[nodiscard]] HL_FUNCTION Tally combine(Tally tally) const {

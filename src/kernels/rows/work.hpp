@@ -19,9 +19,9 @@ template <class... Losses>
 std::variant<Loss<Losses>..., Forward<math::Normalize>, Forward<math::Softmax>, Forward<math::LogSoftmax>,
              Backward<math::Normalize>, Backward<math::Softmax>, Backward<math::LogSoftmax>,
              SquaredDeviations, BatchNormForward, BatchNormProducts, BatchNormBackward, Blend, UniformNoise,
-             Dropout, LookUp, TableGradient, GridFeatures, FixedPointSum<GridTerms>, FourierForward,
-             FourierBackward, Collect, SquaredLengths, ScaleGradient, DescribeUpdate, Commit, NormalNoise,
-             Gather, Scatter, BatchedProduct, Unfold, Fold, Pool, Unpool, formula::Interpret>
+             Dropout, LookUp, FixedPointSum<CategoryTerms>, GridFeatures, FixedPointSum<GridTerms>,
+             FourierForward, FourierBackward, Collect, SquaredLengths, ScaleGradient, DescribeUpdate, Commit,
+             NormalNoise, Gather, Scatter, BatchedProduct, Unfold, Fold, Pool, Unpool, formula::Interpret>
     any_work_with(math::TypeList<Losses...>);
 using AnyWork = decltype(any_work_with(math::Losses{}));
 
