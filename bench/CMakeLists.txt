@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-hotloop_program(hotloop-bench step_bench.cpp workloads.cpp)
+hotloop_program(hotloop-bench fields.cpp step_bench.cpp workloads.cpp)
 target_link_libraries(hotloop-bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # No time is spent here, and CLI11 is slow to optimize.
 target_compile_options(hotloop-bench PRIVATE -O0)

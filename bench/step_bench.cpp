@@ -7,6 +7,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "fields.hpp"
 #include "timing.hpp"
 #include "workloads.hpp"
 
@@ -17,7 +18,11 @@ using bench::Workload;
 struct Flags {
   std::string name;
   Workload workload{{}, 0, ""};
-  std::string activation = "ReLU";
+  std::optional<std::string> activation, equation, encoding;
+  std::optional<std::int64_t> levels, features, log2_size, base_resolution;
+  std::optional<double> level_scale;
+  bool smoothstep = false;
+  std::int64_t psnr_steps = 1000;
   std::string executor = "auto";
   std::string device = "auto";
   std::string precision = "auto";
@@ -30,6 +35,23 @@ struct Flags {
   bool json = false;
 };
 
+void set_field_flags(const Flags& flags, Workload& workload) {
+  if ((flags.equation || flags.encoding) && workload.kind != "pinn")
+    throw hl::ValueError("--equation and --encoding are for pinn");
+  workload.equation = flags.equation.value_or(workload.equation);
+  workload.encoding = flags.encoding.value_or(workload.encoding);
+  if (workload.encoding != "grid" && (flags.levels || flags.features || flags.log2_size ||
+                                      flags.base_resolution || flags.level_scale || flags.smoothstep))
+    throw hl::ValueError("a grid's settings are for image, volume, and pinn with --encoding grid");
+  const hl::HashGridOptions named = workload.grid;
+  workload.grid = {flags.levels.value_or(named.n_levels),
+                   flags.features.value_or(named.n_features_per_level),
+                   flags.log2_size.value_or(named.log2_hashmap_size),
+                   flags.base_resolution.value_or(named.base_resolution),
+                   flags.level_scale.value_or(named.per_level_scale),
+                   flags.smoothstep ? hl::Interpolation::Smoothstep : named.interpolation};
+}
+
 /// Flags override the named workload.
 Workload workload_of(const Flags& flags) {
   Workload result = flags.name.empty() ? Workload{{}, 256, "mse"} : bench::named_workloads().at(flags.name);
@@ -40,11 +62,14 @@ Workload workload_of(const Flags& flags) {
   if (result.members > 0 && (flags.inference || flags.data_budget > 0 || flags.calls != "fit"))
     throw hl::ValueError("--inference, --calls and --data-budget are for a single model");
   if (flags.workload.traced) result.traced = true;
-  if (!result.kind.empty() &&
-      (!flags.workload.widths.empty() || !flags.workload.loss.empty() || result.traced))
-    throw hl::ValueError("--widths, --loss and --traced are for a chain of Linear layers");
-  if (result.kind == "vae" && (result.members > 0 || flags.inference))
-    throw hl::ValueError("--members and --inference need a model, and vae is an objective");
+  result.activation = flags.activation.value_or(result.activation);
+  set_field_flags(flags, result);
+  if (!result.kind.empty() && (!flags.workload.loss.empty() || result.traced))
+    throw hl::ValueError("--loss and --traced are for a chain of Linear layers");
+  if ((result.kind == "vae" || result.kind == "conv") && !flags.workload.widths.empty())
+    throw hl::ValueError("the widths of " + result.kind + " are fixed");
+  if (result.is_objective() && (result.members > 0 || flags.inference))
+    throw hl::ValueError("--members and --inference need a model, and " + result.kind + " is an objective");
   if (result.widths.size() < 2) throw hl::ValueError("name a workload, or give at least two --widths");
   return result;
 }
@@ -72,14 +97,17 @@ struct Recipe {
   hl::TrainerOptions options;
 };
 
+hl::Trainer trainer_for(const Recipe& recipe, const Workload& workload) {
+  if (!workload.is_objective()) return {recipe.model, recipe.loss, recipe.optimizer, recipe.options};
+  return {workload.kind == "vae" ? bench::vae_objective(workload)
+                                 : bench::equation_objective(workload, recipe.model),
+          recipe.optimizer, recipe.options};
+}
+
 Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset& data,
                     const Workload& workload) {
-  const bool is_vae = workload.kind == "vae";
   std::optional<hl::Trainer> made;
-  const double making = bench::seconds_of([&] {
-    is_vae ? made.emplace(bench::vae_objective(workload), recipe.optimizer, recipe.options)
-           : made.emplace(recipe.model, recipe.loss, recipe.optimizer, recipe.options);
-  });
+  const double making = bench::seconds_of([&] { made = trainer_for(recipe, workload); });
   hl::Trainer& trainer = made.value();  // NOLINT(bugprone-unchecked-optional-access)
   const hl::FitResult first = trainer.fit(data, {.data_budget = flags.data_budget});
 
@@ -92,8 +120,9 @@ Timing time_trainer(const Flags& flags, const Recipe& recipe, const hl::Dataset&
     for (std::int64_t row = 0; row < passes * data.rows(); row += batch) {
       const std::int64_t begin = row % data.rows();
       const hl::Tensor inputs = data.inputs.slice(0, begin, begin + batch);
-      const hl::Tensor targets =
-          is_vae || flags.inference ? hl::Tensor() : data.targets.slice(0, begin, begin + batch);
+      const hl::Tensor targets = !data.targets.defined() || flags.inference
+                                     ? hl::Tensor()
+                                     : data.targets.slice(0, begin, begin + batch);
       if (flags.inference) {
         static_cast<void>(trainer.predict(inputs));
       } else if (flags.calls == "step") {
@@ -152,11 +181,12 @@ nlohmann::ordered_json measure(const Flags& flags) {
   const hl::Dataset data = bench::make_data(workload, bf16 ? hl::DType::BF16 : hl::DType::F32,
                                             flags.data_budget > 0 ? hl::Device::cpu() : device);
   const std::int64_t batches = data.rows() / workload.batch;
-  const Recipe recipe{bench::make_model(workload, flags.activation),
+  const Recipe recipe{bench::make_model(workload),
                       workload.loss == "mse" ? hl::Loss(hl::MSE()) : hl::CrossEntropy(),
-                      flags.muon        ? hl::AnyOptimizer(hl::Muon())
-                      : workload.modern ? hl::Optimizer(hl::AdamW())
-                                        : hl::Adam(),
+                      flags.muon                ? hl::AnyOptimizer(hl::Muon())
+                      : workload.modern         ? hl::Optimizer(hl::AdamW())
+                      : workload.kind == "grid" ? hl::Adam{.lr = 1e-2, .beta2 = 0.99, .eps = 1e-15}
+                                                : hl::Adam(),
                       {.batch = workload.batch,
                        .device = device,
                        .executor = hl::parse_executor(flags.executor),
@@ -166,27 +196,36 @@ nlohmann::ordered_json measure(const Flags& flags) {
                                              : time_trainer(flags, recipe, data, workload);
   if (!(timing.last_loss < timing.first_loss)) throw hl::Error("the loss did not fall");
 
-  return {{"workload", flags.name.empty() ? "custom" : flags.name},
-          {"widths", workload.widths},
-          {"batch", workload.batch},
-          {"members", std::max<std::int64_t>(workload.members, 1)},
-          {"device", device.name()},
-          {"executor", hl::to_string(timing.executor)},
-          {"executor_reason", timing.executor_reason},
-          {"precision", hl::to_string(timing.precision)},
-          {"us_per_step", 1e6 * timing.epoch_seconds / static_cast<double>(batches)},
-          {"setup_seconds", timing.setup_seconds},
-          {"peak_device_bytes", hl::memory_usage(device).peak},
-          {"dataset_bytes", bytes_of(data.inputs) + bytes_of(data.targets)},
-          {"first_loss", timing.first_loss},
-          {"last_loss", timing.last_loss}};
+  nlohmann::ordered_json result{{"workload", flags.name.empty() ? "custom" : flags.name},
+                                {"widths", workload.widths},
+                                {"batch", workload.batch},
+                                {"members", std::max<std::int64_t>(workload.members, 1)},
+                                {"device", device.name()},
+                                {"executor", hl::to_string(timing.executor)},
+                                {"executor_reason", timing.executor_reason},
+                                {"precision", hl::to_string(timing.precision)},
+                                {"us_per_step", 1e6 * timing.epoch_seconds / static_cast<double>(batches)},
+                                {"setup_seconds", timing.setup_seconds},
+                                {"peak_device_bytes", hl::memory_usage(device).peak},
+                                {"dataset_bytes", bytes_of(data.inputs) + bytes_of(data.targets)},
+                                {"first_loss", timing.first_loss},
+                                {"last_loss", timing.last_loss}};
+  if (workload.kind == "pinn") result["equation"] = workload.equation;
+  if (workload.encoding == "grid") result["table_parameters"] = recipe.model.parameters()[0].value.numel();
+  if (workload.kind == "grid" && flags.psnr_steps > 0) {
+    recipe.model.initialize(recipe.options.seed, device);
+    result["psnr_steps"] = flags.psnr_steps;
+    result["psnr_db"] = bench::psnr_after(flags.psnr_steps, trainer_for(recipe, workload), workload, data);
+  }
+  return result;
 }
 
 int run(int argc, char** argv) {
   Flags flags;
   CLI::App app("Times a training step: biases, ReLU between layers, Adam, shuffled batches.");
   app.add_option("workload", flags.name, "A named workload")->check(CLI::IsMember(bench::named_workloads()));
-  app.add_option("--widths", flags.workload.widths, "As in 32,128,128,1")
+  app.add_option("--widths", flags.workload.widths,
+                 "As in 32,128,128,1. With an encoding, the first is the point's")
       ->delimiter(',')
       ->check(CLI::PositiveNumber);
   app.add_option("--batch", flags.workload.batch, "Rows a step")->check(CLI::PositiveNumber);
@@ -194,7 +233,20 @@ int run(int argc, char** argv) {
       ->check(CLI::PositiveNumber);
   app.add_option("--loss", flags.workload.loss)->check(CLI::IsMember({"mse", "cross-entropy"}));
   app.add_option("--activation", flags.activation,
-                 "One without settings, such as ReLU, GELU, SiLU or OwnSiLU");
+                 "Such as ReLU, GELU, SiLU, Tanh, Sine, Softplus or OwnSiLU");
+  app.add_option("--equation", flags.equation, "For pinn")
+      ->check(CLI::IsMember({"poisson", "heat", "wave", "burgers", "eikonal"}));
+  app.add_option("--encoding", flags.encoding, "Put this before pinn's network")
+      ->check(CLI::IsMember({"grid", "fourier"}));
+  app.add_option("--levels", flags.levels, "The grid's n_levels");
+  app.add_option("--features", flags.features, "Its n_features_per_level");
+  app.add_option("--log2-size", flags.log2_size, "Its log2_hashmap_size");
+  app.add_option("--base-resolution", flags.base_resolution, "Its base_resolution");
+  app.add_option("--level-scale", flags.level_scale, "Its per_level_scale");
+  app.add_flag("--smoothstep", flags.smoothstep, "Its interpolation");
+  app.add_option("--psnr-steps", flags.psnr_steps,
+                 "Of the run that gives the PSNR of image or volume; 0 for none")
+      ->check(CLI::NonNegativeNumber);
   app.add_option("--executor", flags.executor, "auto, eager, graph or fused");
   app.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--precision", flags.precision, "auto, fp32, tf32 or bf16");

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fields.hpp"
+
 namespace bench {
 namespace {
 
@@ -29,6 +31,22 @@ class Dense final : public hl::Module {
   std::int64_t inputs_, outputs_;
 };
 
+Workload on_grid(std::int64_t dimensions, std::int64_t log2_size, double scale) {
+  return {.widths = {dimensions, 64, 64, 3},
+          .batch = 262144,
+          .loss = "mse",
+          .kind = "grid",
+          .encoding = "grid",
+          .grid = {.log2_hashmap_size = log2_size, .per_level_scale = scale}};
+}
+
+hl::AnyLayer activation_named(const std::string& name) {
+  if (name == "OwnSiLU") return hl::Activation(OwnSiLU{});
+  if (name == "Sine") return hl::Sine();
+  if (name == "Softplus") return hl::Softplus();
+  return hl::make_layer({name});
+}
+
 }  // namespace
 
 std::map<std::string, Workload> named_workloads() {
@@ -39,11 +57,21 @@ std::map<std::string, Workload> named_workloads() {
           {"field", {{32, 64, 64, 64, 3}, 262144, "mse"}},
           {"wide", {{1024, 4096, 4096, 4096, 1024}, 8192, "mse"}},
           {"vae", {.widths = {784, 400, 20, 400, 784}, .batch = 128, .loss = "", .kind = "vae"}},
-          {"conv", {.widths = {784, 128, 10}, .batch = 256, .loss = "cross-entropy", .kind = "conv"}}};
+          {"conv", {.widths = {784, 128, 10}, .batch = 256, .loss = "cross-entropy", .kind = "conv"}},
+          {"image", on_grid(2, 15, 1.5)},
+          {"volume", on_grid(3, 19, 1.382)},
+          {"pinn",
+           {.widths = {3, 64, 64, 64, 64, 1},
+            .batch = 8192,
+            .loss = "",
+            .kind = "pinn",
+            .activation = "Tanh",
+            .equation = "poisson",
+            .grid = {.log2_hashmap_size = 15, .per_level_scale = 1.25}}}};
 }
 
-hl::Sequential make_model(const Workload& workload, const std::string& activation) {
-  const std::vector<std::int64_t>& widths = workload.widths;
+hl::Sequential make_model(const Workload& workload) {
+  std::vector<std::int64_t> widths = workload.widths;
   if (workload.kind == "conv") {
     return {hl::Unflatten({1, 28, 28}),
             hl::Conv2d(1, 16, 3, {.padding = 1}),
@@ -58,11 +86,13 @@ hl::Sequential make_model(const Workload& workload, const std::string& activatio
             hl::Linear(widths[1], widths[2])};
   }
   std::vector<hl::AnyLayer> layers;
+  if (workload.encoding == "grid") layers.emplace_back(hl::HashGrid(widths[0], workload.grid));
+  if (workload.encoding == "fourier") layers.emplace_back(hl::FourierFeatures(widths[0], 32));
+  if (!layers.empty()) widths[0] = layers[0]->output_width(widths[0]);
   for (std::size_t i = 1; i < widths.size(); ++i) {
     if (i > 1 && workload.modern)
       layers.insert(layers.end(), {hl::LayerNorm(widths[i - 1]), hl::GELU(), hl::Dropout(0.1)});
-    if (i > 1 && !workload.modern)
-      layers.push_back(activation == "OwnSiLU" ? hl::Activation(OwnSiLU{}) : hl::make_layer({activation}));
+    if (i > 1 && !workload.modern) layers.push_back(activation_named(workload.activation));
     layers.push_back(workload.traced ? hl::AnyLayer(Dense(widths[i - 1], widths[i]))
                                      : hl::Linear(widths[i - 1], widths[i]));
   }
@@ -86,6 +116,7 @@ hl::Objective vae_objective(const Workload& workload) {
 /// Random inputs, with targets from a random linear map so that there is something to learn. It is made a
 /// batch at a time, to keep the making out of the peak memory.
 hl::Dataset make_data(const Workload& workload, hl::DType input_type, hl::Device device) {
+  if (workload.kind == "grid" || workload.kind == "pinn") return make_points(workload, 16, 1, device);
   const std::int64_t inputs = workload.widths.front();
   const std::int64_t outputs = workload.widths.back();
   const bool labels = workload.loss == "cross-entropy";
