@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from hotloop import _core
 from hotloop._var import Var, of_var
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     AnyLayer: TypeAlias = "Layer | Module | Sequential"
 
 __all__ = [
-    "ELU", "GELU", "BatchNorm", "Dropout", "Embedding", "FourierFeatures", "GELUTanh", "Layer", "LayerNorm",
-    "LeakyReLU", "Linear", "LogSoftmax", "Mish", "RMSNorm", "ReLU", "Residual", "SiLU", "Sigmoid", "Sine",
-    "Softmax", "Softplus", "Tanh",
+    "ELU", "GELU", "BatchNorm", "Dropout", "Embedding", "FourierFeatures", "GELUTanh", "HashGrid", "Layer",
+    "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "Mish", "RMSNorm", "ReLU", "Residual", "SiLU",
+    "Sigmoid", "Sine", "Softmax", "Softplus", "Tanh",
 ]  # fmt: skip
 
 
@@ -123,6 +123,34 @@ class FourierFeatures(Layer):
     scale: float = 1.0
 
     _has_weights = True
+
+
+@dataclass(frozen=True)
+class HashGrid(Layer):
+    """A multiresolution hash encoding of points in the unit cube, with tiny-cuda-nn's settings.
+
+    It has n_levels * n_features_per_level outputs. Coordinates are clamped to [0, 1].
+    """
+
+    dimensions: int
+    _: KW_ONLY
+    n_levels: int = 16
+    n_features_per_level: int = 2
+    log2_hashmap_size: int = 19
+    base_resolution: int = 16
+    per_level_scale: float = 2.0
+    interpolation: Literal["Linear", "Smoothstep", "linear", "smoothstep"] = "Linear"
+
+    _has_weights = True
+
+    def _make(self) -> _core.Layer:
+        *numbers, interpolation = astuple(self)
+        kind = {"linear": 0, "smoothstep": 1}.get(str(interpolation).lower())
+        if kind is None:
+            raise ValueError(
+                f"HashGrid: interpolation must be Linear or Smoothstep, but is {interpolation!r}"
+            )
+        return _core.layer("HashGrid", [*numbers, kind])
 
 
 @dataclass(frozen=True)

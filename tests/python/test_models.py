@@ -53,6 +53,24 @@ def test_layers_for_raw_columns():
     assert (fourier.input_width, fourier.output_width) == (8, 10)
 
 
+@pytest.mark.parametrize(("interpolation", "upper"), [("Linear", 0.25), ("smoothstep", 5 / 32)])
+def test_hash_grid(interpolation, upper):
+    layer = hl.HashGrid(1, n_levels=1, n_features_per_level=4, base_resolution=8, interpolation=interpolation)
+    model = hl.Sequential(layer)
+    table = model.parameters()["0.weight"].numpy()
+    expected = [(1 - upper) * table[2] + upper * table[3]]  # 0.25 stands at 0.25 * 7 + 0.5.
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(outputs_of(own, [[0.25]]), expected, atol=1e-10)
+    assert pickle.loads(pickle.dumps(layer)) == layer
+
+
+def test_hash_grid_refuses_senseless_settings():
+    with pytest.raises(ValueError, match=r"interpolation.*'Nearest'"):
+        hl.HashGrid(2, interpolation="Nearest")
+    with pytest.raises(ValueError, match="n_features_per_level"):
+        hl.HashGrid(2, n_features_per_level=3)
+
+
 @pytest.mark.parametrize(
     ("initializer", "deviation"),
     [

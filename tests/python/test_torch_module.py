@@ -132,6 +132,11 @@ class Gated(hl.Module):
         ],
         [hl.Linear(8, 8), hl.RMSNorm(8), hl.Linear(8, 3), hl.LogSoftmax()],
         [Gated()],
+        [
+            hl.Linear(8, 2),
+            hl.Sigmoid(),
+            hl.HashGrid(2, n_levels=3, n_features_per_level=1, base_resolution=2),
+        ],
     ],
 )
 def test_other_layers_match_a_trainer(torch, device, layers, precision):
