@@ -22,7 +22,9 @@ class Case:
     inference: bool = False
     modern: bool = False  # LayerNorm, GELU and Dropout in place of each ReLU, and AdamW
     members: int = 0  # if not 0, a step is that of so many independent models
-    kind: str = ""  # "vae", whose middle width is the sample's; or "conv", with convolutions in front
+    # "vae", whose middle width is the sample's; "conv", with convolutions in front; or "pinn", with tanh,
+    # which fits its Laplacian to the targets in tf32
+    kind: str = ""
 
     @property
     def heavy(self) -> bool:
@@ -48,6 +50,7 @@ WORKLOADS = {
         Case("wide", "named", (1024, 4096, 4096, 4096, 1024), 8192),
         Case("vae", "named", (784, 400, 20, 400, 784), 128, kind="vae"),
         Case("conv", "named", (784, 128, 10), 256, "cross-entropy", kind="conv"),
+        Case("pinn", "named", (3, 64, 64, 64, 64, 1), 8192, kind="pinn"),
         replace(_FIELD, name="field-inference", inference=True),
     )
 }

@@ -72,20 +72,51 @@ def conv_loss(model: Model, count: jax.Array, x: jax.Array, y: jax.Array) -> jax
     return batch_loss((model[0][-2:], []), count, x.reshape(len(x), -1), y)
 
 
-LOSSES = {"": batch_loss, "vae": vae_loss, "conv": conv_loss}
+def pinn_loss(stacked: bool, model: Model, _count: jax.Array, x: jax.Array, f: jax.Array) -> jax.Array:
+    """Carries the value, its slopes and its Laplacian forward, in one product for each layer or in three.
+
+    The first layer's slopes are its weights, and the last layer needs only the Laplacian.
+    """
+    (weight, bias), *hidden, (last, _) = model[0]
+    value, slopes, laplacian = x @ weight + bias, weight[:, None], jnp.zeros(())
+
+    def through_tanh() -> tuple[jax.Array, jax.Array, jax.Array]:
+        y = jnp.tanh(value)
+        rate = 1 - y * y
+        return y, rate * slopes, rate * (laplacian - 2 * y * jnp.sum(slopes * slopes, 0))
+
+    for weight, bias in hidden:
+        value, slopes, laplacian = through_tanh()
+        if stacked:
+            rows = jnp.concatenate([value[None], slopes, laplacian[None]]) @ weight
+            value, slopes, laplacian = rows[0] + bias, rows[1:-1], rows[-1]
+        else:
+            value, slopes, laplacian = value @ weight + bias, slopes @ weight, laplacian @ weight
+    return jnp.mean(jnp.square(through_tanh()[2] @ last - f))
 
 
-def step(optimizer: Any, kind: str, state: State, batch: tuple[jax.Array, jax.Array]) -> tuple[State, None]:
+# For each kind, its forms.
+LOSSES: dict[str, dict[str, Any]] = {
+    "": {"scan": batch_loss},
+    "vae": {"scan": vae_loss},
+    "conv": {"scan": conv_loss},
+    "pinn": {"scan": partial(pinn_loss, False), "scan, stacked": partial(pinn_loss, True)},
+}
+
+
+def step(
+    optimizer: Any, loss_of: Any, state: State, batch: tuple[jax.Array, jax.Array]
+) -> tuple[State, None]:
     model, moments, total = state
-    loss, gradients = jax.value_and_grad(LOSSES[kind])(model, moments[0].count, *batch)
+    loss, gradients = jax.value_and_grad(loss_of)(model, moments[0].count, *batch)
     updates, moments = optimizer.update(gradients, moments, model)
     return (optax.apply_updates(model, updates), moments, total + loss), None
 
 
-def train(optimizer: Any, kind: str, state: State, batches: tuple[jax.Array, jax.Array]) -> State:
+def train(optimizer: Any, loss_of: Any, state: State, batches: tuple[jax.Array, jax.Array]) -> State:
     model, moments, total = state
     state, _ = jax.lax.scan(
-        partial(step, optimizer, kind), (model, moments, jnp.zeros_like(total)), batches, unroll=True
+        partial(step, optimizer, loss_of), (model, moments, jnp.zeros_like(total)), batches, unroll=True
     )
     return state
 
@@ -109,18 +140,21 @@ class Peer:
     def prepare(self, case: Case) -> list[Job]:
         jax.clear_caches()
         problem = Problem(case)
-        return [self._inference(problem) if case.inference else self._training(problem)]
+        if case.inference:
+            return [self._inference(problem)]
+        return [self._training(problem, *form) for form in LOSSES[case.kind].items()]
 
-    def _training(self, problem: Problem) -> Job:
+    def _training(self, problem: Problem, form: str, loss_of: Any) -> Job:
         steps = len(problem.inputs)
         model = (self._layers(problem, jnp.float32), jax.device_put(problem.norms))
         optimizer = (
             optax.adamw(LEARNING_RATE, weight_decay=1e-2) if problem.norms else optax.adam(LEARNING_RATE)
         )
-        target_type = self.dtype if problem.targets.dtype.kind == "f" else jnp.int32
-        batches = jax.device_put((problem.inputs.astype(self.dtype), problem.targets.astype(target_type)))
+        dtype = jnp.float32 if problem.kind == "pinn" else self.dtype  # on a GPU, XLA multiplies it in tf32
+        target_type = dtype if problem.targets.dtype.kind == "f" else jnp.int32
+        batches = jax.device_put((problem.inputs.astype(dtype), problem.targets.astype(target_type)))
         start: Any = optimizer.init
-        run: Any = partial(train, optimizer, problem.kind)
+        run: Any = partial(train, optimizer, loss_of)
         if problem.members:
             start, run = jax.vmap(start), jax.vmap(run, in_axes=(0, None))
         state = (model, jax.jit(start)(model), jax.device_put(np.zeros(problem.members or (), np.float32)))
@@ -137,7 +171,7 @@ class Peer:
         launch()
         first_loss = mean_loss()
         return Job(
-            "scan",
+            form,
             steps,
             launch,
             lambda: jax.block_until_ready(state),

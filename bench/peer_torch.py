@@ -65,7 +65,18 @@ def conv_loss(layers: Layers, norms: Layers, x: Tensor, y: Tensor) -> Tensor:
     return batch_loss(layers[-2:], norms, x.flatten(1), y)
 
 
-LOSSES = {"": batch_loss, "vae": vae_loss, "conv": conv_loss}
+def pinn_loss(layers: Layers, _norms: Layers, x: Tensor, f: Tensor) -> Tensor:
+    """Carries the value, its slopes and its Laplacian forward."""
+    value, slopes, laplacian = functional.linear(x, *layers[0]), layers[0][0].T[:, None], x.new_zeros(())
+    for weight, bias in layers[1:]:
+        y = value.tanh()
+        rate = 1 - y * y
+        laplacian = (rate * (laplacian - 2 * y * slopes.square().sum(0))) @ weight.T
+        value, slopes = functional.linear(y, weight, bias), (rate * slopes) @ weight.T
+    return functional.mse_loss(laplacian, f)
+
+
+LOSSES = {"": batch_loss, "vae": vae_loss, "conv": conv_loss, "pinn": pinn_loss}
 
 
 def members_loss(layers: Layers, _norms: Layers, x: Tensor, y: Tensor) -> Tensor:
@@ -85,12 +96,13 @@ class Peer:
     def __init__(self, device: str) -> None:
         self.device = device
         self.cuda = device == "cuda"
-        self.dtype = torch.bfloat16 if self.cuda else torch.float32
+        self.dtype = torch.float32
         self.version = f"PyTorch {torch.__version__}"
         if self.cuda:
             # Capture needs a side stream. Using that one for everything keeps autograd's
             # nodes on it, and cuBLAS from holding a workspace for a second.
             torch.cuda.set_stream(torch.cuda.Stream())
+            torch.set_float32_matmul_precision("high")  # tf32, for pinn
         else:
             # Adam's moments for dead units decay into slow denormal numbers.
             torch.set_flush_denormal(True)
@@ -98,6 +110,7 @@ class Peer:
     def prepare(self, case: Case) -> list[Job]:
         torch.compiler.reset()
         gc.collect()
+        self.dtype = torch.bfloat16 if self.cuda and case.kind != "pinn" else torch.float32
         problem = Problem(case)
         if not case.inference:
             return [self._training(problem)]

@@ -49,6 +49,9 @@ class Problem:
         if case.kind == "vae":
             self.inputs **= 4  # shades from 0 to 1, mostly dark
             self.targets = self.targets[..., :0]
+        if case.kind == "pinn":
+            self.inputs = np.abs(self.inputs)
+            self.targets = np.sin(np.pi * np.square(self.inputs).sum(-1, keepdims=True))
 
     def check_predictions(self, outputs: list[Any]) -> None:
         """Raises unless every batch's output matches an fp32 forward pass."""
