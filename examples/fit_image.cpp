@@ -12,6 +12,7 @@
 #include <iomanip>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -76,6 +77,17 @@ Image flower(int side) {
   return image;
 }
 
+/// Its finest level has a vertex for each pixel.
+hl::Sequential grid_network(std::int64_t width, int side, std::int64_t log2_size) {
+  const double growth = std::pow(std::max(side / 16.0, 1.0), 1.0 / 15);
+  return {hl::HashGrid(2, {.log2_hashmap_size = log2_size, .per_level_scale = growth}),
+          hl::Linear(32, width),
+          hl::ReLU(),
+          hl::Linear(width, width),
+          hl::ReLU(),
+          hl::Linear(width, kChannels)};
+}
+
 hl::Sequential fourier_network(std::int64_t width, double scale) {
   return {hl::FourierFeatures(2, width, scale),
           hl::Linear(2 * width, width),
@@ -103,12 +115,13 @@ double psnr(const Image& a, const Image& b) {
 struct Arguments {
   std::string image;
   std::string output = "fit.png";
-  std::string model = "fourier";
+  std::string model = "grid";
   int size = 128;
-  std::int64_t width = 128;
+  std::optional<std::int64_t> width;
+  std::int64_t log2_size = 15;
   double scale = 3;
   std::int64_t epochs = 30;
-  std::int64_t batch = 256;
+  std::optional<std::int64_t> batch;
   std::string device = "auto";
   std::string precision = "auto";
 };
@@ -116,19 +129,27 @@ struct Arguments {
 void fit_image(const Arguments& arguments) {
   const Image image = arguments.image.empty() ? flower(arguments.size) : read_image(arguments.image);
   const bool is_siren = arguments.model == "siren";
+  const bool is_grid = arguments.model == "grid";
+  const std::int64_t width = arguments.width.value_or(is_grid ? 64 : 128);
   const hl::Sequential model =
-      is_siren ? siren(arguments.width) : fourier_network(arguments.width, arguments.scale);
-  hl::Trainer trainer(model, hl::MSE{}, hl::Adam{.lr = is_siren ? 5e-4 : 1e-2},
-                      {.batch = arguments.batch,
+      is_grid    ? grid_network(width, std::max(image.width, image.height), arguments.log2_size)
+      : is_siren ? siren(width)
+                 : fourier_network(width, arguments.scale);
+  const hl::Adam adam =
+      is_grid ? hl::Adam{.lr = 1e-2, .beta2 = 0.99, .eps = 1e-15} : hl::Adam{.lr = is_siren ? 5e-4 : 1e-2};
+  const std::int64_t usual_batch =
+      is_grid ? std::clamp<std::int64_t>(image.pixels() / 64, 256, 1 << 18) : 256;
+  hl::Trainer trainer(model, hl::MSE{}, adam,
+                      {.batch = arguments.batch.value_or(usual_batch),
                        .schedule = hl::OneCycle{.rise = 0.1},
                        .device = hl::Device::parse(arguments.device),
                        .precision = hl::parse_precision(arguments.precision)});
   std::cout << model << "\n\n" << trainer.device().name() << ": " << trainer.executor_reason() << '\n';
 
-  // The colours run from -1 to 1.
+  // The colours run from -1 to 1, and a grid's points from 0 to 1.
+  const hl::Tensor points = hl::Tensor::from(positions(image), {image.pixels(), 2}, trainer.device());
   const hl::Tensor bytes = hl::Tensor::from(image.bytes, {image.pixels(), kChannels}, trainer.device());
-  const hl::Dataset data{hl::Tensor::from(positions(image), {image.pixels(), 2}, trainer.device()),
-                         bytes.to(hl::DType::F32) / 127.5 - 1};
+  const hl::Dataset data{is_grid ? 0.5 * points + 0.5 : points, bytes.to(hl::DType::F32) / 127.5 - 1};
   const hl::FitResult result = trainer.fit(data, {.epochs = arguments.epochs});
 
   // Conversion to bytes truncates and saturates, so half a step more rounds to the nearest.
@@ -147,16 +168,20 @@ int main(int argc, char** argv) try {
   app.option_defaults()->always_capture_default();
   app.add_option("image", arguments.image, "PNG, JPEG, BMP or the like; without one, a generated picture");
   app.add_option("-o,--output", arguments.output, "The PNG to write");
-  app.add_option("--model", arguments.model, "Fourier features and ReLU, or sines")
-      ->check(CLI::IsMember({"fourier", "siren"}));
+  app.add_option("--model", arguments.model, "A hash grid or Fourier features before ReLUs, or sines")
+      ->check(CLI::IsMember({"grid", "fourier", "siren"}));
   app.add_option("--size", arguments.size, "The side of the generated picture")->check(CLI::Range(1, 8192));
-  app.add_option("--width", arguments.width, "Of the hidden layers")->check(CLI::Range(1, 8192));
-  app.add_option("--scale", arguments.scale, "Of the Fourier frequencies; raise it for finer detail");
+  app.add_option("--width", arguments.width, "Of the hidden layers: 64 after a grid, else 128")
+      ->check(CLI::Range(1, 8192));
+  app.add_option("--log2-size", arguments.log2_size, "Of a level of the grid; raise it for a large picture");
+  app.add_option("--scale", arguments.scale,
+                 "Of the Fourier frequencies, higher for finer detail. It implies that model");
   app.add_option("--epochs", arguments.epochs, "Passes over the pixels");
-  app.add_option("--batch", arguments.batch, "Pixels a step");
+  app.add_option("--batch", arguments.batch, "Pixels a step: 256, or with a grid up to a 64th of them");
   app.add_option("--device", arguments.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--precision", arguments.precision, "auto, fp32, tf32 or bf16");
   CLI11_PARSE(app, argc, argv);
+  if (app.count("--scale") > 0 && app.count("--model") == 0) arguments.model = "fourier";
   fit_image(arguments);
   return EXIT_SUCCESS;
 } catch (const std::exception& error) {

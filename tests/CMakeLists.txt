@@ -4,7 +4,7 @@ include(GoogleTest)
 # The float64 reference, fixtures and assertions. They use the library through its public headers alone.
 add_library(hotloop_test_support STATIC
   support/architecture.cpp support/array.cpp support/exact.cpp support/expect.cpp support/members.cpp support/problem.cpp support/reference.cpp
-  support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
+  support/reference_grid.cpp support/reference_layers.cpp support/scratch.cpp support/targets.cpp)
 target_include_directories(hotloop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hotloop_test_support PUBLIC hotloop::hotloop GTest::gtest PRIVATE Eigen3::Eigen)
 target_compile_definitions(hotloop_test_support PUBLIC
@@ -51,12 +51,17 @@ if(TARGET fit_image)
   set_tests_properties(example.vae PROPERTIES
     ENVIRONMENT "HOTLOOP_OFFLINE=1;MNIST_DIR=${PROJECT_SOURCE_DIR}/data/mnist-sample")
   # The second fits the picture that the first wrote. Both must reach 25 dB.
-  add_test(NAME example.fit_image.fourier COMMAND fit_image --size 64 --width 64 --output fourier.png)
+  add_test(NAME example.fit_image.fourier COMMAND fit_image --model fourier --size 64 --width 64 --output fourier.png)
   add_test(NAME example.fit_image.siren COMMAND fit_image fourier.png --model siren --width 64 --output siren.png)
   set_tests_properties(example.fit_image.fourier PROPERTIES FIXTURES_SETUP fitted_image)
   set_tests_properties(example.fit_image.siren PROPERTIES FIXTURES_REQUIRED fitted_image)
   set_tests_properties(example.fit_image.fourier example.fit_image.siren PROPERTIES
     PASS_REGULAR_EXPRESSION "PSNR (2[5-9]|[3-9][0-9])\\.")
+  # The default model must reach 40 dB, and Burgers' solution must come within 2 %.
+  add_test(NAME example.fit_image.grid COMMAND fit_image --size 64 --output grid.png)
+  set_tests_properties(example.fit_image.grid PROPERTIES PASS_REGULAR_EXPRESSION "PSNR [4-9][0-9]\\.")
+  add_test(NAME example.burgers COMMAND burgers --viscosity 0.05 --epochs 20 --batch 128)
+  set_tests_properties(example.burgers PROPERTIES PASS_REGULAR_EXPRESSION "error is [01]\\.")
 endif()
 
 # Makes the models that cli/test_traced_exports.py exports.
