@@ -362,7 +362,7 @@ TEST_P(HashGridTraining, ResumesToTheSameBitsAndLoads) {
   EXPECT_ERROR(ValueError, export_c_header(whole, folder.path() / "c"), "HashGrid", "exported");
 }
 
-// Such a step applies each gradient as soon as it is made.
+// With more than 2^23 parameters, a step applies each gradient as soon as it is made.
 TEST_P(HashGridTraining, GoesBackThroughAHugeTableBeforeUpdatingIt) {
   const auto start = [&] {
     const Sequential model{Linear(1, 1), Sigmoid(), HashGrid(1, {1, 8, 21, 1'100'000})};
