@@ -11,9 +11,8 @@ hl::Tensor targets_at(const Workload& workload, const hl::Tensor& x) {
   const hl::Tensor squares = sum(square(x), 1, /*keep=*/true);
   if (workload.equation == "eikonal") return hl::sqrt(squares) - 0.5;  // The distance from a sphere.
   if (workload.kind == "pinn") return sin(std::numbers::pi * squares);
-  std::vector<float> frequencies;
-  for (std::int64_t channel = 0; channel < workload.widths.back(); ++channel)
-    frequencies.push_back(static_cast<float>(40 * (channel + 1)));
+  std::vector<float> frequencies(static_cast<std::size_t>(workload.widths.back()));
+  for (std::size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = static_cast<float>(40 * (i + 1));
   return 0.5 + 0.5 * sin(squares * hl::Tensor::from(frequencies, {1, std::ssize(frequencies)}, x.device()));
 }
 

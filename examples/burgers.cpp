@@ -33,7 +33,7 @@ double exact_solution(double t, double x, double viscosity) {
 /// A row has a point (t, x) inside, one on the edge, and the value there. Half of the edge's points have
 /// t = 0, and the others x = -1 or 1.
 hl::Dataset draw_points(std::int64_t rows) {
-  const auto draw = [&](double low, std::uint64_t seed) {
+  const auto draw = [&](float low, std::uint64_t seed) {
     return hl::Tensor::uniform({rows, 1}, low, 1, seed);
   };
   const hl::Tensor is_initial = round(draw(0, 1));

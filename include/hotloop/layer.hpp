@@ -150,7 +150,7 @@ namespace detail {
 }  // namespace detail
 
 /// Lets a model file hold layers whose description has this kind. A later call replaces an earlier one; the
-/// kinds of the built-in layers are refused.
+/// kinds of the built-in layers, but for "HashGrid", are refused.
 void register_layer(const std::string& kind, std::function<AnyLayer(const LayerDescription&)> make);
 /// Throws ValueError for a kind that is not registered, or for arguments that make no sense.
 [[nodiscard]] AnyLayer make_layer(const LayerDescription& description);
