@@ -2,6 +2,7 @@
 // It is built before the first step, so addresses stay fixed and fusion sees the whole.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -46,6 +47,14 @@ struct Node {
   }
 };
 
+/// A derivative of y by x, as the operation of that name was asked for it.
+struct Derivative {
+  enum Kind : std::uint8_t { Partial, Gradient, Jacobian, Laplacian };
+  Kind kind;
+  Value y, x;
+  Shape columns;
+};
+
 struct Graph {
   Types types{Type{}};
   std::vector<Node> nodes;
@@ -57,6 +66,9 @@ struct Graph {
   bool is_traced = false;  ///< Otherwise it is a chain, perhaps with skips, that reads each parameter once.
   bool has_derivatives = false;          ///< Some of the model's own values are derivatives of others.
   std::shared_ptr<const Origin> origin;  ///< Of the nodes that are added next.
+  /// Derivatives add no nodes, and are only noted. Such a graph is for reading, not for passes or running.
+  bool notes_derivatives = false;
+  std::map<Value, Derivative> noted_derivatives;  ///< By their results.
 
   /// A value that no node makes yet.
   Value declare(Type type);

@@ -7,9 +7,7 @@
 namespace hl::operations {
 namespace {
 
-Definition of_y_by_x(Term (*derive)(const Given&)) {
-  return {.build = derive, .fewest = 2, .needs_trace = true, .is_derivative = true};
-}
+using graph::Derivative;
 
 std::int64_t columns_in(const Term& x) { return graph::batch_width(x.shape()); }
 
@@ -23,6 +21,30 @@ Shape chosen_columns(const Given& given) {
   for (std::size_t i = 0; i < given.arguments.size(); ++i)
     columns.push_back(given.whole(i, "a column", 0, columns_in(given[1]) - 1));
   return columns;
+}
+
+/// Its result, without the nodes that make it. The arguments passed their checks when they were traced.
+Term noted(Derivative::Kind kind, const Given& given) {
+  const Term& y = given[0];
+  const Term& x = given[1];
+  graph::Type type = y.graph->types[(kind == Derivative::Gradient ? x : y).value];
+  if (kind == Derivative::Jacobian) type.shape.push_back(columns_in(x));
+  const graph::Value result = y.graph->declare(type);
+  const bool has_columns = kind == Derivative::Partial || kind == Derivative::Laplacian;
+  y.graph->noted_derivatives[result] = {kind, y.value, x.value,
+                                        has_columns ? chosen_columns(given) : Shape{}};
+  return {*y.graph, result};
+}
+
+Definition of_y_by_x(Derivative::Kind kind, Term (*derive)(const Given&)) {
+  const auto build = [kind, derive](const Given& given) {
+    return given[0].graph->notes_derivatives ? noted(kind, given) : derive(given);
+  };
+  return {.build = build, .fewest = 2, .needs_trace = true, .is_derivative = true};
+}
+
+Term gradient(const Given& given) {
+  return gradient_of(given[1], given[0], filled(*given[0].graph, {}, 1.0F));
 }
 
 /// Takes a pass for each column of the narrower.
@@ -61,11 +83,10 @@ Term laplacian(const Given& given) {
 
 Definitions derivatives() {
   return {
-      {"derivative", of_y_by_x(derivative)},
-      {"gradient",
-       of_y_by_x([](const Given& x) { return gradient_of(x[1], x[0], filled(*x[0].graph, {}, 1.0F)); })},
-      {"jacobian", of_y_by_x(jacobian)},
-      {"laplacian", of_y_by_x(laplacian)},
+      {"derivative", of_y_by_x(Derivative::Partial, derivative)},
+      {"gradient", of_y_by_x(Derivative::Gradient, gradient)},
+      {"jacobian", of_y_by_x(Derivative::Jacobian, jacobian)},
+      {"laplacian", of_y_by_x(Derivative::Laplacian, laplacian)},
       {"stop_gradient",
        {.build =
             [](const Given& x) {

@@ -4,4 +4,5 @@ hotloop_level(train BELOW fused
     model_passes.cpp muon.cpp node_pass.cpp optimizer.cpp settings.cpp step_runner.cpp trainer.cpp training_state.cpp
     update.cpp validator.cpp
     population/members.cpp population/population.cpp population/separately.cpp
-  CUDA_SOURCES fused_executor.cpp fused_passes.cpp fused_verdict.cpp population/together.cpp population/wave.cpp)
+  CUDA_SOURCES
+    derivatives_executor.cpp fused_executor.cpp fused_passes.cpp fused_verdict.cpp population/together.cpp population/wave.cpp)

@@ -1,5 +1,6 @@
 #include "hotloop/error.hpp"
 #include "tensor/names.hpp"
+#include "train/derivatives_executor.hpp"
 #include "train/eager_executor.hpp"
 #include "train/fused_executor.hpp"
 #include "train/fused_verdict.hpp"
@@ -34,7 +35,16 @@ ChosenExecutor choose_executor(Executor wanted, const TrainingState& state) {
   }
   std::string reason = asked;
   if constexpr (gpu::kCompiled) {
-    if (wanted != Executor::Graph) {
+    if (wanted != Executor::Graph && state.model().is_objective && state.model().graph.has_derivatives) {
+      const DerivativesVerdict verdict = judge_derivatives(state.model(), state.settings());
+      if (verdict.program) {
+        return {std::make_unique<DerivativesExecutor>(state, *verdict.program), Executor::Fused,
+                wanted == Executor::Fused ? asked : "fused serves this objective and its derivatives"};
+      }
+      if (wanted == Executor::Fused)
+        throw ValueError(text("the fused executor cannot serve: ", verdict.obstacle));
+      reason = text("fused cannot serve: ", verdict.obstacle);
+    } else if (wanted != Executor::Graph) {
       const FusedVerdict verdict = judge_fused(state.model(), state.settings());
       if (wanted == Executor::Fused && !verdict.obstacle.empty()) {
         throw ValueError(text("the fused executor cannot serve: ", verdict.obstacle));

@@ -1,5 +1,5 @@
-hotloop_test_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp formula_test.cpp
-  match_test.cpp)
+hotloop_test_program(hotloop-jit-tests census_test.cpp compile_test.cpp disk_cache_test.cpp equation_test.cpp
+  formula_test.cpp match_test.cpp)
 target_link_libraries(hotloop-jit-tests PRIVATE hotloop_fused_headers)
 
 # Without its cache the loader knows nothing of the toolkit's folder, as with pip's NVRTC.
@@ -13,5 +13,5 @@ add_test(NAME cmake.choose_cuda COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/choose_cuda_
 
 # Never built: these put the fused kernels, which only NVRTC compiles, before clang-tidy and editors.
 add_library(hotloop_sample_programs OBJECT EXCLUDE_FROM_ALL
-  programs/resident.cu programs/rows.cu programs/stream.cu)
+  programs/derivatives.cu programs/resident.cu programs/rows.cu programs/stream.cu)
 target_link_libraries(hotloop_sample_programs PRIVATE hotloop_fused_headers)

@@ -1,0 +1,146 @@
+#include "train/derivatives_executor.hpp"
+
+#include <algorithm>
+
+#include "kernels/ops.hpp"
+#include "tensor/text.hpp"
+
+namespace hl {
+namespace {
+
+constexpr std::int64_t kLongestDerivativesRun = 64;
+
+}  // namespace
+
+DerivativesVerdict judge_derivatives(const ModelStorage& model, const Settings& settings) {
+  namespace derivatives = fused::derivatives;
+  const fused::Hardware hardware = fused::Hardware::of(settings.device);
+  if (hardware.architecture < 80)
+    return {.obstacle = text(settings.device.name(), " is older than compute capability 8.0")};
+  if (settings.precision != Precision::TF32)
+    return {.obstacle =
+                text("the precision is ", to_string(settings.precision), ", and derivatives need tf32")};
+  if (std::string problem = jit::compiler_problem(hardware.architecture); !problem.empty())
+    return {.obstacle = std::move(problem)};
+  try {
+    return {derivatives::EquationProgram(derivatives::match(model, settings.treatments), settings.batch,
+                                         hardware)};
+  } catch (const derivatives::Obstacle& obstacle) {
+    return {.obstacle = obstacle.what()};
+  }
+}
+
+DerivativesExecutor::DerivativesExecutor(const TrainingState& state,
+                                         const fused::derivatives::EquationProgram& program)
+    : state_(state),
+      device_(state.settings().device),
+      hardware_(fused::Hardware::of(device_)),
+      plan_(program.plan),
+      pass_(program.source, "derivatives_pass", {plan_.threads(), plan_.shared_bytes()}, device_,
+            jit::Math::Exact),
+      sum_(program.source, "derivatives_sum",
+           {fused::derivatives::kSumWarps * fused::kWarp, fused::derivatives::kSumSharedBytes}, device_,
+           jit::Math::Exact),
+      updater_(state),
+      forward_(state.model(), state.weights(), {}, state.settings().precision, state.noise(),
+               state.settings().batch),
+      gradients_(lasting_zeros({state.model().count}, DType::F32, device_)) {
+  pass_.prefer_shared_memory(device_);
+  sum_.prefer_shared_memory(device_);
+  reserve(state.settings().rows_reserved());
+}
+
+std::int64_t DerivativesExecutor::blocks_for(std::int64_t rows) const {
+  return std::min<std::int64_t>(math::ceil_div<math::i64>(rows, plan_.points()), hardware_.multiprocessors);
+}
+
+void DerivativesExecutor::reserve(std::int64_t rows) {
+  if (rows <= capacity_) return;
+  Stream::current(device_).synchronize();  // Queued steps may still use the old buffers.
+  capacity_ = 0;                           // If memory runs out below, the next call starts over.
+  recorded_on_ = {};
+  const auto renew = [&](Tensor& buffer, const Shape& shape) {
+    buffer = {};
+    buffer = lasting_zeros(shape, DType::F32, device_);
+  };
+  parts_.resize(plan_.parts);
+  for (int i = 0; i < plan_.parts; ++i) renew(parts_[i], {rows, plan_.part_widths[i]});
+  renew(row_weights_, {rows, 1});
+  renew(block_gradients_, {blocks_for(rows), gradients_.numel()});
+  renew(block_losses_, {blocks_for(rows)});
+  renew(block_weights_, {blocks_for(rows)});
+  capacity_ = rows;
+}
+
+void DerivativesExecutor::enqueue(const Dataset& data, const math::Batching& batching, bool updates,
+                                  bool after_update) const {
+  const std::int64_t rows = batching.most_rows();
+  const std::int64_t blocks = blocks_for(rows);
+  const bool has_weights = data.weights.defined();
+  fused::derivatives::PassArguments arguments{
+      .parts = {},
+      .row_weights = has_weights ? row_weights_.data<float>() : nullptr,
+      .batching = batching,
+      .state = state_.step_state(),
+      .weights = state_.weights().data<float>(),
+      .blocks = static_cast<int>(blocks),
+      .block_gradients = block_gradients_.data<float>(),
+      .block_losses = block_losses_.data<float>(),
+      .block_weights = block_weights_.data<float>(),
+      .gradients = gradients_.data<float>()};
+  Dataset batch;
+  for (std::size_t i = 0; i < parts_.size(); ++i) {
+    (i == 0   ? batch.inputs
+     : i == 1 ? batch.targets
+              : batch.extras.emplace_back()) = parts_[i].slice(0, 0, rows);
+    arguments.parts[i] = parts_[i].data<float>();
+  }
+  if (has_weights) batch.weights = row_weights_.slice(0, 0, rows);
+  ops::gather(data, batching, state_.step_state(), batch, after_update);
+
+  void* parameter = &arguments;
+  pass_.launch(blocks, &parameter, hardware_.hopper, Stream::current(device_));
+  sum_.launch(gradients_.numel() / math::Treatment::kBlock, &parameter, hardware_.hopper,
+              Stream::current(device_));
+
+  const bool finishes_apart = updates && state_.settings().needs_whole_gradient();
+  updater_.record(updates && !finishes_apart ? Record::Step : Record::Pass, batching,
+                  block_losses_.slice(0, 0, blocks),
+                  has_weights ? block_weights_.slice(0, 0, blocks) : Tensor(), {});
+  if (finishes_apart) return updater_.finish_step(batching, gradients_);
+  updates ? updater_.update(gradients_, 0) : updater_.collect(gradients_, 0);
+}
+
+void DerivativesExecutor::prepare(const Dataset& data, const math::Batching& batching) {
+  reserve(batching.most_rows());
+  if (recorded_on_ == DataKey(data, batching)) return;
+  recorded_on_ = {};
+  // The kernels find the size of each batch themselves, so one graph serves any stretch of any epoch.
+  graphs_.emplace(device_, longest_run(state_.settings(), kLongestDerivativesRun), [&](std::int64_t steps) {
+    for (std::int64_t i = 0; i < steps; ++i)
+      enqueue(data, batching, /*updates=*/true, /*after_update=*/i > 0);
+  });
+  recorded_on_ = DataKey(data, batching);
+}
+
+void DerivativesExecutor::train(const Dataset& /*data*/, const math::Batching& /*batching*/,
+                                std::int64_t /*first*/, std::int64_t steps) {
+  if (graphs_) graphs_->launch(steps);
+}
+
+void DerivativesExecutor::step(const Dataset& batch) {
+  reserve(batch.rows());
+  enqueue(batch, ops::lone_batch(batch.rows()), /*updates=*/true, /*after_update=*/false);
+}
+
+Tensor DerivativesExecutor::backward(const Dataset& batch, bool input_gradient) {
+  if (input_gradient) {
+    if (!by_nodes_) by_nodes_ = std::make_unique<GraphExecutor>(state_);
+    return by_nodes_->backward(batch, input_gradient);
+  }
+  reserve(batch.rows());
+  enqueue(batch, ops::lone_batch(batch.rows()), /*updates=*/false, /*after_update=*/false);
+  return {};
+}
+
+}  // namespace hl
