@@ -27,6 +27,7 @@ int floats_in_thread(const Plan& plan) {
 Plan choose_plan(const Shapes& shapes, i64 batch, const Hardware& hardware) {
   const bool is_wide = environment("HOTLOOP_PINN_WARPS") == "16";  // TEMPORARY
   Plan plan{shapes, is_wide ? 16 : kPassWarps, 1, false};
+  if (environment("HOTLOOP_PINN_UNROLL") == "1") plan.unrolled = 1;  // TEMPORARY
   const int fewest = floats_in_thread(plan);
   if (fewest > kMostFloats) throw Obstacle("the network's values and derivatives do not fit in registers");
   const i64 wanted =
@@ -54,7 +55,8 @@ std::string plan_source(const Plan& plan) {
               array_of(plan.bias_offset, plan.layers), ", ", plan.has_fourier, ", ", plan.channels, ", ",
               plan.value_channels, "U, ", plan.parts, ", ", array_of(plan.part_widths, plan.parts), ", ",
               plan.scalars, ", ", array_of(plan.scalar_offset, plan.scalars), ", ", plan.parameter_count,
-              "}, ", plan.warps, ", ", plan.point_tiles, ", ", plan.keeps_weights, "};\n");
+              "}, ", plan.warps, ", ", plan.point_tiles, ", ", plan.keeps_weights, ", ", plan.unrolled,
+              "};\n");
 }
 
 void name_as_array(LineNames& names, const char* array, const Lines& lines) {

@@ -16,12 +16,15 @@ constexpr bool kHasFourier = kPlan.has_fourier;
 
 static_assert(kWidest <= kThreads, "a thread takes one feature of each vector");
 
-HL_DEVICE float vector_at(int vector, int feature) {
-  return shared<Plan::Vectors>()[vector * kWidest + feature];
+/// At that distance from the lane's first feature.
+HL_DEVICE float vector_at(int vector, int distance) {
+  const float* own = shared<Plan::Vectors>() + own_feature();
+  return own[vector * kWidest + distance];
 }
 
-/// The whole block calls this.
-HL_DEVICE void load_vectors(const float* parameters) {
+/// The whole block calls this. It calls `meanwhile` while the vectors are on their way.
+template <class Work>
+HL_DEVICE void load_vectors(const float* parameters, Work meanwhile) {
   const auto feature = static_cast<int>(threadIdx.x);
   float loaded[kVectors]{};
   static_for<0, kVectors>([&](auto index) {
@@ -37,16 +40,17 @@ HL_DEVICE void load_vectors(const float* parameters) {
       loaded[kIndex] = 0.25F;
     }
   });
+  meanwhile();
   if (feature >= kWidest) return;
 #pragma unroll
   for (int i = 0; i < kVectors; ++i) shared<Plan::Vectors>()[i * kWidest + feature] = loaded[i];
 }
 
 /// A whole warp calls this, with what each lane's points add to the gradient of its feature.
-HL_DEVICE void add_to_vector(int vector, int feature, float term) {
+HL_DEVICE void add_to_vector(int vector, int distance, float term) {
   const float sum = sum_across_lanes<1, 4>(term);
-  if (lane_column() == 0)
-    shared<Plan::VectorSums>()[(point_tile() * kVectors + vector) * kWidest + feature] += sum;
+  float* own = shared<Plan::VectorSums>() + point_tile() * kVectors * kWidest + own_feature();
+  if (lane_column() == 0) own[vector * kWidest + distance] += sum;
 }
 
 /// The whole block calls this.
@@ -69,10 +73,10 @@ template <int kLevel>
 HL_DEVICE Level<kLevel> biases() {
   constexpr int kVector = kPlan.bias_vector(kLevel - 1);
   Level<kLevel> level{};
-  level.for_features([&](int tile, int half, int feature) {
+  level.for_features([&](int tile, int half, int distance) {
 #pragma unroll
     for (int i = 0; i < 2 * kChannels; ++i) {
-      if (is_value(i / 2)) level.at[tile][half][i % 2][i / 2] = vector_at(kVector, feature);
+      if (is_value(i / 2)) level.at[tile][half][i % 2][i / 2] = vector_at(kVector, distance);
     }
   });
   return level;
@@ -81,13 +85,13 @@ HL_DEVICE Level<kLevel> biases() {
 template <int kLevel>
 HL_DEVICE void add_bias_gradient(const Level<kLevel>& deltas) {
   constexpr int kVector = kPlan.bias_vector(kLevel - 1);
-  deltas.for_features([&](int tile, int half, int feature) {
+  deltas.for_features([&](int tile, int half, int distance) {
     float sum = 0.0F;
 #pragma unroll
     for (int i = 0; i < 2 * kChannels; ++i) {
       if (is_value(i / 2)) sum += deltas.at[tile][half][i % 2][i / 2];
     }
-    add_to_vector(kVector, feature, sum);
+    add_to_vector(kVector, distance, sum);
   });
 }
 
@@ -97,15 +101,15 @@ class FirstLayer {
   HL_DEVICE explicit FirstLayer(const float* rows) {
 #pragma unroll
     for (int which = 0; which < 2; ++which)
-      network_inputs(rows + own_point(which) * kRowStride, shared<Plan::Scalars>(), inputs_[which]);
+      network_inputs(rows + (own_point() + which) * kRowStride, shared<Plan::Scalars>(), inputs_[which]);
   }
 
   [[nodiscard]] HL_DEVICE Level<1> forward() const {
     Level<1> level = biases<1>();
-    level.for_features([&](int tile, int half, int feature) {
+    level.for_features([&](int tile, int half, int distance) {
 #pragma unroll
       for (int input = 0; input < kInputs; ++input) {
-        const float weight = vector_at(input, feature);
+        const float weight = vector_at(input, distance);
 #pragma unroll
         for (int i = 0; i < 2 * kChannels; ++i) {
           level.at[tile][half][i % 2][i / 2] += weight * inputs_[i % 2][i / 2 * kInputs + input];
@@ -116,7 +120,7 @@ class FirstLayer {
   }
 
   HL_DEVICE void add_gradient(const Level<1>& deltas) const {
-    deltas.for_features([&](int tile, int half, int feature) {
+    deltas.for_features([&](int tile, int half, int distance) {
 #pragma unroll
       for (int input = 0; input < kInputs; ++input) {
         float sum = 0.0F;
@@ -124,7 +128,7 @@ class FirstLayer {
         for (int i = 0; i < 2 * kChannels; ++i) {
           sum += deltas.at[tile][half][i % 2][i / 2] * inputs_[i % 2][i / 2 * kInputs + input];
         }
-        add_to_vector(input, feature, sum);
+        add_to_vector(input, distance, sum);
       }
     });
   }
@@ -135,12 +139,13 @@ class FirstLayer {
 
 /// Leaves the share of the warp's features in the network's results.
 HL_DEVICE void last_layer_forward(const Level<kLastLevel>& inputs) {
+  float* own = shared<Plan::Results>() + group() * kResults * kPoints + own_point();
   constexpr int kFirstVector = kPlan.output_vector(0);
 #pragma unroll
   for (int output = 0; output < kOutputs; ++output) {
     float sums[2 * kChannels]{};
-    inputs.for_features([&](int tile, int half, int feature) {
-      const float weight = vector_at(kFirstVector + output, feature);
+    inputs.for_features([&](int tile, int half, int distance) {
+      const float weight = vector_at(kFirstVector + output, distance);
 #pragma unroll
       for (int i = 0; i < 2 * kChannels; ++i) sums[i] += weight * inputs.at[tile][half][i % 2][i / 2];
     });
@@ -148,31 +153,29 @@ HL_DEVICE void last_layer_forward(const Level<kLastLevel>& inputs) {
     for (float& sum : sums) sum = sum_across_lanes<4, kWarp>(sum);
     if (lane_row() != 0) continue;
 #pragma unroll
-    for (int i = 0; i < 2 * kChannels; ++i)
-      shared<Plan::Results>()[(group() * kResults + i / 2 * kOutputs + output) * kPoints + own_point(i % 2)] =
-          sums[i];
+    for (int i = 0; i < 2 * kChannels; ++i) own[(i / 2 * kOutputs + output) * kPoints + i % 2] = sums[i];
   }
 }
 
 /// Adds to the weights' gradient, and gives that of the inputs.
 HL_DEVICE Level<kLastLevel> last_layer_backward(const Level<kLastLevel>& inputs) {
   constexpr int kFirstVector = kPlan.output_vector(0);
+  const float* own = shared<Plan::Slopes>() + own_point();
   Level<kLastLevel> gradient{};
 #pragma unroll
   for (int output = 0; output < kOutputs; ++output) {
     float slopes[2 * kChannels];
 #pragma unroll
-    for (int i = 0; i < 2 * kChannels; ++i)
-      slopes[i] = shared<Plan::Slopes>()[(i / 2 * kOutputs + output) * kPoints + own_point(i % 2)];
-    inputs.for_features([&](int tile, int half, int feature) {
-      const float weight = vector_at(kFirstVector + output, feature);
+    for (int i = 0; i < 2 * kChannels; ++i) slopes[i] = own[(i / 2 * kOutputs + output) * kPoints + i % 2];
+    inputs.for_features([&](int tile, int half, int distance) {
+      const float weight = vector_at(kFirstVector + output, distance);
       float sum = 0.0F;
 #pragma unroll
       for (int i = 0; i < 2 * kChannels; ++i) {
         gradient.at[tile][half][i % 2][i / 2] += weight * slopes[i];
         sum += slopes[i] * inputs.at[tile][half][i % 2][i / 2];
       }
-      add_to_vector(kFirstVector + output, feature, sum);
+      add_to_vector(kFirstVector + output, distance, sum);
     });
   }
   return gradient;

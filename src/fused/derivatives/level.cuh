@@ -24,12 +24,14 @@ HL_DEVICE float* shared() {
 
 HL_DEVICE bool is_value(int channel) { return (kValueChannels >> channel & 1U) != 0; }
 
-// Neighbouring warps share their features, so that those of a narrow level run on different schedulers.
+// Neighbouring warps share their features, so that those which a narrow level keeps busy have a scheduler
+// each.
 HL_DEVICE int point_tile() { return warp() % kPointTiles; }
 HL_DEVICE int group() { return warp() / kPointTiles; }
 
-/// The first or second of the lane's points.
-HL_DEVICE int own_point(int which) { return kTilePoints * point_tile() + lane_column() + which; }
+// The lane's first point and first feature. Its others lie at constant distances, which cost no registers.
+HL_DEVICE int own_point() { return kTilePoints * point_tile() + lane_column(); }
+HL_DEVICE int own_feature() { return kTile * group() + lane_row(); }
 
 template <int kLevel>
 struct Level {
@@ -38,27 +40,27 @@ struct Level {
 
   float at[kWarpTiles][2][2][kChannels];  ///< [tile][feature][point][channel]
 
-  /// The first feature of one of the warp's tiles.
-  HL_DEVICE static int first_feature(int tile) { return kTile * (group() + tile * kGroups); }
+  /// In features, from the warp's first tile.
+  HL_DEVICE static int distance_of(int tile) { return kTile * kGroups * tile; }
   HL_DEVICE static bool has(int tile) {
-    return (tile + 1) * kGroups <= kTiles || first_feature(tile) < kTile * kTiles;
+    return (tile + 1) * kGroups <= kTiles || group() + tile * kGroups < kTiles;
   }
 
-  /// Calls `body(tile, half, feature)` for each of the lane's features.
+  /// Calls `body(tile, half, distance)` for each of the lane's features, that far from its first.
   template <class Body>
   HL_DEVICE static void for_features(Body body) {
 #pragma unroll
     for (int tile = 0; tile < kWarpTiles; ++tile) {
       if (!has(tile)) continue;
 #pragma unroll
-      for (int half = 0; half < 2; ++half) body(tile, half, first_feature(tile) + 8 * half + lane_row());
+      for (int half = 0; half < 2; ++half) body(tile, half, distance_of(tile) + 8 * half);
     }
   }
 
   /// Calls `body(tile, half, which)` for each of the lane's features and points.
   template <class Body>
   HL_DEVICE static void for_elements(Body body) {
-    for_features([&](int tile, int half, int /*feature*/) {
+    for_features([&](int tile, int half, int /*distance*/) {
       body(tile, half, 0);
       body(tile, half, 1);
     });

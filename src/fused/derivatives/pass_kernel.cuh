@@ -38,13 +38,11 @@ class Pass {
 
   /// A block with no points goes through once all the same, and so writes zeros.
   HL_DEVICE void run() {
-    load_parameters();
-    load_rows(first_, turn_);
+    load_all();
     __syncthreads();
     do {
       Level<1> first = FirstLayer(rows()).forward();
       first.keep();
-      // Made again on the way back, which costs less than its registers.
       const Level<1> deltas = from_level(first);
       if constexpr (!kHasFourier) {
         add_bias_gradient(deltas);
@@ -65,15 +63,21 @@ class Pass {
   HL_DEVICE static float* rows_of(int turn) { return shared<Plan::Rows>() + turn % 2 * kPoints * kRowStride; }
   [[nodiscard]] HL_DEVICE const float* rows() const { return rows_of(turn_); }
 
-  HL_DEVICE void load_parameters() const {
+  /// Asks for the parameters and the first rows together, so that their trips through memory overlap.
+  HL_DEVICE void load_all() const {
     const bool has_scalar = static_cast<int>(threadIdx.x) < kScalars;
     const float scalar = has_scalar ? load_fresh(arguments_.weights + own_scalar_offset()) : 0.0F;
-    load_vectors(arguments_.weights);
-    if constexpr (kKeepsWeights) {
-      static_for<1, kLastLevel>(
-          [&](auto layer) { InnerLayer<decltype(layer)::value>::load_weights(arguments_.weights); });
-    }
+    load_vectors(arguments_.weights, [&] { load_from_layer<1>(); });
     if (has_scalar) shared<Plan::Scalars>()[threadIdx.x] = scalar;
+  }
+
+  template <int kLayer>
+  HL_DEVICE void load_from_layer() const {
+    if constexpr (kKeepsWeights && kLayer < kLastLevel) {
+      InnerLayer<kLayer>::load_weights(arguments_.weights, [&] { load_from_layer<kLayer + 1>(); });
+    } else {
+      load_rows(first_, turn_);
+    }
   }
 
   /// Points past the end of the batch repeat its last row, so that they compute nothing worse than it does.
@@ -113,10 +117,7 @@ class Pass {
       using Layer = InnerLayer<kLevel>;
       // The two buffers take turns, so that a warp may write one while others still read the other.
       store(level_buffer(kLevel % 2), kept.activated());
-      if constexpr (!kKeepsWeights) {
-        if constexpr (kLevel > 1) __syncthreads();
-        Layer::load_weights(arguments_.weights);
-      }
+      if constexpr (!kKeepsWeights) Layer::load_weights(arguments_.weights, [] { __syncthreads(); });
       __syncthreads();
       Level<kLevel + 1> next = biases<kLevel + 1>();
       Layer::forward(level_buffer(kLevel % 2), next);
@@ -124,7 +125,7 @@ class Pass {
 
       const Level<kLevel + 1> deltas = from_level(next);
       add_bias_gradient(deltas);
-      if constexpr (kLevel == 1) {
+      if constexpr (kLevel == 1) {  // Making it again costs less than its registers.
         kept = FirstLayer(rows()).forward();
         kept.keep();
       } else {
@@ -136,7 +137,8 @@ class Pass {
       if constexpr (kFollowsProducts) __syncthreads();
       store(level_buffer(0), deltas);
       store(level_buffer(1), inputs);
-      if constexpr (!kKeepsWeights && kFollowsProducts && kGoesOn) Layer::load_weights(arguments_.weights);
+      if constexpr (!kKeepsWeights && kFollowsProducts && kGoesOn)
+        Layer::load_weights(arguments_.weights, [] {});
       __syncthreads();
       Layer::add_gradient(level_buffer(0), level_buffer(1), gradients_, turn_ == 0);
       if constexpr (kGoesOn) Layer::backward(level_buffer(0), gradient);

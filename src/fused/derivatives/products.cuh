@@ -13,6 +13,7 @@ namespace hl::fused::derivatives {
 
 constexpr int kLevelStride = kPlan.level_stride();
 constexpr int kLevelFloats = kPlan.level_floats();
+constexpr int kStepsUnrolled = kPlan.unrolled;  // TEMPORARY
 
 /// To the nearest. Tensor cores would cut the other bits off, which makes every product a little too small.
 HL_DEVICE float rounded_to_tf32(float x) {
@@ -38,10 +39,11 @@ HL_DEVICE float* level_buffer(int which) { return shared<Plan::Levels>() + which
 
 template <int kLevel>
 HL_DEVICE void store(float* buffer, const Level<kLevel>& level) {
-  level.for_features([&](int tile, int half, int feature) {
+  float* own = buffer + own_point() * kLevelStride + own_feature();
+  level.for_features([&](int tile, int half, int distance) {
 #pragma unroll
     for (int i = 0; i < 2 * kChannels; ++i) {
-      buffer[(i / 2 * kPoints + own_point(i % 2)) * kLevelStride + feature] =
+      own[(i / 2 * kPoints + i % 2) * kLevelStride + distance] =
           rounded_to_tf32(level.at[tile][half][i % 2][i / 2]);
     }
   });
@@ -50,41 +52,52 @@ HL_DEVICE void store(float* buffer, const Level<kLevel>& level) {
 template <int kLayer>
 class InnerLayer {
  public:
-  /// The whole block copies the weights to shared memory, and pads them with zeros.
-  HL_DEVICE static void load_weights(const float* parameters) {
+  /// The whole block copies the weights to shared memory, and pads them with zeros. It calls `meanwhile`
+  /// once, while the first of them are on their way.
+  template <class Work>
+  HL_DEVICE static void load_weights(const float* parameters, Work meanwhile) {
     constexpr int kRowPacks = kInputTiles * kTile / 4;
     constexpr int kPacks = kOutputTiles * kTile * kRowPacks;
-    constexpr int kInFlight = math::smaller(ceil_div(kPacks, kThreads), 8);
-#pragma unroll 1
-    for (int first = 0; first < kPacks; first += kInFlight * kThreads) {
-      const auto pack_at = [&](int i) { return first + i * kThreads + static_cast<int>(threadIdx.x); };
-      StripSums packs[kInFlight];
+    constexpr int kEach = ceil_div(kPacks, kThreads);
+    constexpr int kInFlight = math::smaller(kEach, 8);
+    static_for<0, ceil_div(kEach, kInFlight)>([&](auto round) {
+      constexpr int kFirst = decltype(round)::value * kInFlight;
+      constexpr int kCount = math::smaller(kInFlight, kEach - kFirst);
+      // Threads past the end repeat the last four, and store nothing.
+      const auto is_left = [&](int i) {
+        return (kFirst + i + 1) * kThreads <= kPacks || (kFirst + i) * kThreads + threadIdx.x < kPacks;
+      };
+      const auto pack_at = [&](int i) -> u32 {
+        return is_left(i) ? (kFirst + i) * kThreads + threadIdx.x : kPacks - 1;
+      };
+      StripSums packs[kCount];
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i)
+      for (int i = 0; i < kCount; ++i)
         packs[i] = load_four(parameters, pack_at(i) / kRowPacks, pack_at(i) % kRowPacks * 4);
+      if constexpr (kFirst == 0) meanwhile();
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (pack_at(i) >= kPacks) continue;
+      for (int i = 0; i < kCount; ++i) {
         for (float& weight : packs[i].at) weight = rounded_to_tf32(weight);
-        *reinterpret_cast<StripSums*>(weights() + stored_row(pack_at(i) / kRowPacks) * kStride +
-                                      pack_at(i) % kRowPacks * 4) = packs[i];
+        float* to = weights() + stored_row(pack_at(i) / kRowPacks) * kStride + pack_at(i) % kRowPacks * 4;
+        if (is_left(i)) *reinterpret_cast<StripSums*>(to) = packs[i];
       }
-    }
+    });
   }
 
   /// Adds the weights times the level in the buffer.
   HL_DEVICE static void forward(const float* inputs, Level<kLayer + 1>& sums) {
-    const float* row = weights() + stored_row(lane() % kTile) * kStride + lane() / kTile * 4;
-    multiply<kInputTiles>(inputs, sums, [&](int feature, int step) {
-      return load_quarters<false>(shared_address(row + feature * kStride + step));
+    const u32 row = shared_address(weights() + (kTile * group() + stored_row(lane() % kTile)) * kStride +
+                                   lane() / kTile * 4);
+    multiply<kInputTiles>(inputs, sums, [&](int distance, int step) {
+      return load_quarters<false>(row + 4 * (distance * kStride + step));
     });
   }
 
   /// Adds the transposed weights times the level in the buffer.
   HL_DEVICE static void backward(const float* deltas, Level<kLayer>& sums) {
-    const u32* corner = reinterpret_cast<const u32*>(weights()) + lane_column() * kStride + lane_row();
-    multiply<kOutputTiles>(deltas, sums, [&](int feature, int step) {
-      const u32* own = corner + step * kStride + feature;
+    const u32* corner = reinterpret_cast<const u32*>(weights()) + lane_column() * kStride + own_feature();
+    multiply<kOutputTiles>(deltas, sums, [&](int distance, int step) {
+      const u32* own = corner + (step * kStride + distance);
       return Tile{{own[0], own[8], own[kStride], own[kStride + 8]}};
     });
   }
@@ -140,8 +153,8 @@ class InnerLayer {
   static constexpr int kStart = kPlan.keeps_weights ? kPlan.weight_room(kLayer) : 0;
 
   HL_DEVICE static float* weights() { return shared<Plan::Weights>() + kStart; }
-  HL_DEVICE static int stored_row(int output) {
-    return (output & ~7) | (output & 3) << 1 | (output & 4) >> 2;
+  HL_DEVICE static u32 stored_row(u32 output) {
+    return (output & ~7U) | (output & 3U) << 1U | (output & 4U) >> 2U;
   }
 
   HL_DEVICE static Tile two_by_two(const float* corner) {
@@ -150,51 +163,57 @@ class InnerLayer {
     return {{top.at[0], top.at[1], bottom.at[0], bottom.at[1]}};
   }
 
+  /// For a place within the layer's tiles.
+  HL_DEVICE static bool is_inside(u32 output, u32 input) {
+    return (kOutputs % kTile == 0 || output < kOutputs) && (kInputs % kTile == 0 || input < kInputs);
+  }
+
   // These two take four neighbours of the layer's matrix in a flat buffer, as far as it reaches.
 
-  HL_DEVICE static StripSums load_four(const float* flat, int output, int input) {
-    const float* from = flat + kOffset + output * kInputs + input;
+  HL_DEVICE static StripSums load_four(const float* flat, u32 output, u32 input) {
+    const float* from = flat + kOffset + (output * kInputs + input);
     StripSums four{};
     if constexpr (kInputs % 4 == 0) {
-      if (output < kOutputs && input < kInputs)
+      if (is_inside(output, input))
         four = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (output < kOutputs && input + i < kInputs) four.at[i] = load_fresh(from + i);
+        if (is_inside(output, input + i)) four.at[i] = load_fresh(from + i);
       }
     }
     return four;
   }
 
-  HL_DEVICE static void store_four(float* flat, int output, int input, const StripSums& four) {
-    float* to = flat + kOffset + output * kInputs + input;
+  HL_DEVICE static void store_four(float* flat, u32 output, u32 input, const StripSums& four) {
+    float* to = flat + kOffset + (output * kInputs + input);
     if constexpr (kInputs % 4 == 0) {
-      if (output < kOutputs && input < kInputs) *reinterpret_cast<StripSums*>(to) = four;
+      if (is_inside(output, input)) *reinterpret_cast<StripSums*>(to) = four;
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (output < kOutputs && input + i < kInputs) to[i] = four.at[i];
+        if (is_inside(output, input + i)) to[i] = four.at[i];
       }
     }
   }
 
-  /// `weights_at(feature, step)` gives the weights for 16 features and 8 steps of the sum.
+  /// `weights_at(distance, step)` gives the weights for one of the warp's tiles and 8 steps of the sum.
   template <int kDepth, int kLevel, class WeightsAt>
   HL_DEVICE static void multiply(const float* buffer, Level<kLevel>& sums, WeightsAt weights_at) {
     constexpr int kWarpTiles = Level<kLevel>::kWarpTiles;
     if (!sums.has(0)) return;
-    const float* row = buffer + (kTilePoints * point_tile() + lane() % 8) * kLevelStride + lane() / 8 * 4;
-#pragma unroll 2
+    const u32 row =
+        shared_address(buffer + (kTilePoints * point_tile() + lane() % 8) * kLevelStride + lane() / 8 * 4);
+#pragma unroll kStepsUnrolled
     for (int step = 0; step < kDepth * kTile; step += kTile) {
       Tile a[kWarpTiles][2]{};
 #pragma unroll
       for (int i = 0; i < 2 * kWarpTiles; ++i) {
-        if (sums.has(i / 2)) a[i / 2][i % 2] = weights_at(sums.first_feature(i / 2), step + 8 * (i % 2));
+        if (sums.has(i / 2)) a[i / 2][i % 2] = weights_at(sums.distance_of(i / 2), step + 8 * (i % 2));
       }
 #pragma unroll
       for (int channel = 0; channel < kChannels; ++channel) {
-        const Tile b = load_quarters<false>(shared_address(row + channel * kPoints * kLevelStride + step));
+        const Tile b = load_quarters<false>(row + 4 * (channel * kPoints * kLevelStride + step));
 #pragma unroll
         for (int i = 0; i < 2 * kWarpTiles; ++i) {
           const int tile = i % kWarpTiles;
