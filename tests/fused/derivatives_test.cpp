@@ -166,10 +166,14 @@ TEST_P(FusedDerivativesTest, GivesTheLossAndGradientsOfFloat64) {
       return total / kCount;
     };
     EXPECT_NEAR(trainer.last_loss(), loss(), kLimit * loss());
+    const std::map<std::string, Tensor> gradients = trainer.gradients();
     Point found;
     Point expected;
     for (std::size_t i = u.parameters.size() % 2; i < u.parameters.size(); ++i) {
-      const Array gradient = download(trainer.gradients().at(objective.parameters()[i].name));
+      // A loss of derivatives alone does not reach the last bias.
+      const auto own_gradient = gradients.find(objective.parameters()[i].name);
+      const Array gradient =
+          own_gradient != gradients.end() ? download(own_gradient->second) : filled({1}, 0);
       for (int sample = 0; sample < 6; ++sample) {
         const std::int64_t at = random_.integer(0, gradient.numel() - 1);
         double& weight = u.parameters[i].values[at];

@@ -70,6 +70,8 @@ TEST(Equation, SaysWhichNetworksItCannotServe) {
 TEST(Equation, SaysWhichLossesItCannotServe) {
   const Sequential u = smooth_network({2, 8, 2}, {Tanh()})();
   const Sequential v = u.clone();
+  const Sequential first{Linear(2, 8)};
+  const Sequential last{Linear(8, 1)};
   const auto bend = [&](const Vars& in) { return laplacian(u(in[0]), in[0]); };
   const std::vector<std::pair<RowLoss, const char*>> refused{
       {[&](const Vars& in) { return derivative(u(in[0]), in[0], {0, 0, 1}); }, "third derivative"},
@@ -87,8 +89,7 @@ TEST(Equation, SaysWhichLossesItCannotServe) {
       {[&](const Vars& in) { return mean(square(bend(in) - mean(bend(in)))); }, "ties rows"},
       {[&](const Vars& in) { return bend(in) + mean(bend(in)); }, "ties rows"},
       {[&](const Vars& in) { return gradient(mean(u(in[0])), in[0]); }, "ties rows"},
-      {[&](const Vars& in) { return gradient(Linear(8, 1)(log(square(Linear(2, 8)(in[0])))), in[0]); },
-       "not finite at 0"},
+      {[&](const Vars& in) { return gradient(last(log(square(first(in[0])))), in[0]); }, "not finite at 0"},
   };
   for (const auto& [loss, reason] : refused) EXPECT_TRUE(mentions(obstacle_of(loss), {reason}));
 }
