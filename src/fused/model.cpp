@@ -47,10 +47,17 @@ class Matcher {
     if (storage_.is_objective) return "an objective has no fused form";
     if (graph_.width(graph_.input) > kWidestEnd)
       return text("the model has more than ", kWidestEnd, " inputs");
-    network_.widths[0] = static_cast<int>(graph_.width(graph_.input));
-    graph::Value current = graph_.input;
+    const StageMatch first = match_stage(graph_, [&](graph::Value value) {
+      return slots_.contains(value)
+                 ? std::optional<PlacedParameter>({offset_of(value), options_.treatments[slots_.at(value)]})
+                 : std::nullopt;
+    });
+    model_.stage = first.stage;
+    network_.stage = first.plan;
+    graph::Value current = first.nodes > 0 ? graph_.nodes[first.nodes - 1].outputs[0] : graph_.input;
+    network_.widths[0] = static_cast<int>(graph_.width(current));
     const std::vector<int> uses = graph_.uses();
-    for (const graph::Node& node : graph_.nodes) {
+    for (const graph::Node& node : std::span(graph_.nodes).subspan(first.nodes)) {
       if (node.inputs.empty() || node.is_frozen()) return about(node, "has no fused form");
       if (std::ranges::any_of(node.inputs,
                               [&](graph::Value value) { return slots_.contains(value) && uses[value] > 1; }))
@@ -85,6 +92,13 @@ class Matcher {
 
   static std::string add(const auto& /*kind*/, const graph::Node& node) {
     return about(node, "has no fused form");
+  }
+
+  template <class Kind>
+    requires(std::is_same_v<Kind, graph::Lookup> || std::is_same_v<Kind, graph::GridLookup>)
+  static std::string add(const Kind& /*lookup*/, const graph::Node& node) {
+    return about(node, "is fused only on the model's own inputs, with a table of its own and at most ",
+                 kWidestStage, " outputs");
   }
 
   std::string add(const graph::Product& product, const graph::Node& node) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "fused/common/network.hpp"
+#include "fused/stage.hpp"
 #include "layers/model_storage.hpp"
 
 namespace hl::fused {
@@ -14,6 +14,7 @@ using AnyFunction = std::variant<std::monostate, AnyActivation, AnyRowFunction, 
 
 struct Model {
   Network network{};
+  Stage stage{};
   std::vector<AnyFunction> functions{};  ///< One for each operation.
   std::vector<u32> settings{};           ///< See Arguments.
   AnyLoss loss{};

@@ -30,12 +30,16 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
   std::future<Pass> trains = std::async(std::launch::async, load_pass, training);
   std::future<Pass> validates;
   if (validation) validates = std::async(std::launch::async, load_pass, *validation);
-  const std::string rest = program_sources(model, training, format, hardware).rest;
+  const Sources sources = program_sources(model, training, format, hardware);
+  std::future<StageProgram> stage =
+      std::async(std::launch::async, [&] { return StageProgram(model, sources, hardware, device); });
+  const std::string& rest = sources.rest;
   validate_ = load_kernel(rest, "fused_validate", {kValidationWarps * kWarp}, device);
   if (!training.resident)
     weights_ = load_kernel(rest, "fused_weights",
                            {training.weights.warps * kWarp, training.weights.shared_bytes()}, device);
   if (model.clips) apply_ = load_kernel(rest, "fused_apply", {kTileWarps * kWarp}, device);
+  stage_ = stage.get();
   training_ = trains.get();
   if (validation) validation_ = validates.get();
 }
@@ -49,6 +53,7 @@ void PopulationProgram::launch(const jit::Kernel& kernel, i64 blocks, ActiveMemb
 void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) const {
   const Layout& layout = training_.layout;
   PopulationArguments& population = active.population;
+  const StageProgram::Launch for_stage{&population, active.most_rows, active.members, /*early=*/false};
   for (i64 done = 0; done < steps; done += population.steps) {
     population.first_batch = first_batch + done;
     population.steps = static_cast<int>(std::min<i64>(steps - done, ResidentPlan::kMostSteps));
@@ -59,9 +64,13 @@ void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) 
     }
     launch(training_.pack, pack_blocks(), active);
     for (; population.step < population.steps; ++population.step) {
+      stage_.forward(for_stage);
       launch(training_.rows, layout.blocks(active.most_rows, hardware_), active);
       launch(weights_, layout.weights.patches_below(model_.network, model_.network.matrices()) + 1, active);
-      if (model_.clips) launch(apply_, pack_blocks(), active);
+      stage_.backward(for_stage);
+      if (!model_.clips) continue;
+      launch(apply_, pack_blocks(), active);
+      stage_.apply(for_stage);
     }
   }
 }
@@ -70,6 +79,7 @@ void PopulationProgram::end_epoch(ActiveMembers active) const {
   active.population.validates = true;
   if (active.most_validation_rows > 0) {
     launch(validation_.pack, pack_blocks(), active);
+    stage_.forward({&active.population, active.most_validation_rows, active.members, /*early=*/false});
     launch(validation_.rows, validation_.layout.blocks(active.most_validation_rows, hardware_), active);
   }
   launch(validate_, 1, active);

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "fused/source.hpp"
-#include "kernels/jit/module.hpp"
+#include "fused/stage_program.hpp"
 
 namespace hl::fused {
 
@@ -40,6 +39,7 @@ class PopulationProgram {
   std::vector<u32> rule_, schedule_;
   Hardware hardware_;
   Device device_;
+  StageProgram stage_;
   Pass training_;
   Pass validation_;
   jit::Kernel weights_;

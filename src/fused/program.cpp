@@ -22,6 +22,9 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
       device_(device) {
   const Sources sources = program_sources(model, layout, format, hardware, keeps_gradients);
   const std::optional<StreamPlan>& stream = layout.stream;
+  std::future<StageProgram> stage =
+      std::async(sources.stage.empty() ? std::launch::deferred : std::launch::async,
+                 [&] { return StageProgram(model, sources, hardware, device); });
   std::future<jit::Kernel> update;
   if (!sources.rest.empty()) {
     update = std::async(std::launch::async, [&] {
@@ -36,6 +39,7 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
           ? load_kernel(sources.pass, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device)
           : load_kernel(sources.pass, "fused_rows",
                         {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster}, device);
+  stage_ = stage.get();
   if (update.valid()) update_ = update.get();
   if (!sources.rest.empty() && model.clips)
     apply_ = load_kernel(sources.rest, "fused_apply", {kTileWarps * kWarp}, device);
@@ -51,6 +55,10 @@ void Program::launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) c
   launch(kernel, ceil_div(model_.network.matrix_tiles(), kTileWarps), arguments, /*early=*/true);
 }
 
+StageProgram::Launch Program::for_stage(Arguments& arguments) const {
+  return {&arguments, arguments.batching.most_rows(), 1, hardware_.hopper};
+}
+
 void Program::begin_run(Arguments& arguments) const {
   layout_.count_parts(arguments, hardware_);
   arguments.step = 0;
@@ -61,16 +69,20 @@ void Program::launch_pass(Arguments& arguments) const {
   const Network& network = model_.network;
   const i64 updaters =
       layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
+  stage_.forward(for_stage(arguments));
   // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.
   launch(pass_, layout_.blocks(arguments.batching.most_rows(), hardware_), arguments,
          arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops()));
   launch(update_, updaters + 1, arguments, /*early=*/true);
+  stage_.backward(for_stage(arguments));
 }
 
 void Program::train(Arguments arguments, int steps) const {
   for (begin_run(arguments); arguments.step < steps; ++arguments.step) {
     launch_pass(arguments);
-    if (model_.clips) launch_on_tiles(apply_, arguments);
+    if (!model_.clips) continue;
+    launch_on_tiles(apply_, arguments);
+    stage_.apply(for_stage(arguments));
   }
 }
 
@@ -81,6 +93,7 @@ void Program::backward(Arguments arguments) const {
 
 void Program::predict(Arguments arguments) const {
   launch_on_tiles(pack_, arguments);
+  stage_.forward(for_stage(arguments));
   launch(pass_, layout_.blocks(arguments.batching.batch, hardware_), arguments, /*early=*/true);
 }
 

@@ -1,8 +1,7 @@
 // The fused kernels of one model and layout, ready to launch on the current stream.
 #pragma once
 
-#include "fused/source.hpp"
-#include "kernels/jit/module.hpp"
+#include "fused/stage_program.hpp"
 
 namespace hl::fused {
 
@@ -25,6 +24,7 @@ class Program {
  private:
   void launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const;
   void launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) const;
+  [[nodiscard]] StageProgram::Launch for_stage(Arguments& arguments) const;
   void begin_run(Arguments& arguments) const;
   void launch_pass(Arguments& arguments) const;
 
@@ -33,6 +33,7 @@ class Program {
   Layout layout_;
   Hardware hardware_;
   Device device_;
+  StageProgram stage_;
   jit::Kernel pack_;
   jit::Kernel pass_;    ///< The rows phase, or the stream kernel.
   jit::Kernel update_;  ///< What follows it in training.

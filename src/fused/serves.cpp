@@ -46,7 +46,7 @@ bool resident_serves(const Model& model) {
   return std::ranges::all_of(ops_between(network, 0, network.layers), is_elementwise) &&
          ends_plainly(network, takes_labels(model.loss)) &&
          network.tiles(network.layers) <= ResidentPlan::kWidestProduct && network.has_one_group() &&
-         !model.clips && !std::holds_alternative<Custom>(model.rule);
+         !model.clips && network.stage.features == 0 && !std::holds_alternative<Custom>(model.rule);
 }
 
 }  // namespace hl::fused

@@ -1,10 +1,10 @@
 // What each fused schedule serves. The layouts then decide whether a model that is served also fits.
 //
-//             hidden levels             last level                       update
-//   rows      any operations            any but the end of a Residual    any
-//   stream    one activation each       one activation, unless it        any
-//   resident  activations and Dropout   gives logits                     a built-in rule, one group, no
-//   clipping
+//             input stage    hidden levels             last level                       update
+//   rows      yes            any operations            any but the end of a Residual    any
+//   stream    yes            one activation each       one activation, unless it        any
+//   resident  no             activations and Dropout   gives logits                     a built-in rule, one
+//                                                                                       group, no clipping
 #pragma once
 
 #include "fused/model.hpp"

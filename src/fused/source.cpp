@@ -61,7 +61,45 @@ std::string initializer_of(const Network& network) {
   return braces(network.layers, braces(list_of(network.widths)), braces(list_of(network.weight_offset)),
                 braces(list_of(network.bias_offset)), braces(list_of(network.weight_group)),
                 braces(list_of(network.bias_group)), network.vectors, braces(list_of(network.vector_level)),
-                network.op_count, braces(list_of(ops)), network.fourier_inputs, network.fourier_offset);
+                network.op_count, braces(list_of(ops)), network.fourier_inputs, network.fourier_offset,
+                braces(network.stage.features, network.stage.keys, network.stage.sums, network.stage.blocks));
+}
+
+/// With one more at the end, since an array cannot be empty.
+template <class Item, class Initializer>
+std::string device_array(const char* type, const char* name, const std::vector<Item>& items,
+                         Initializer initializer) {
+  std::string list;
+  for (const Item& item : items) list += text(initializer(item), ",\n");
+  return text("__device__ const ", type, " ", name, "[]{", list, "{}};\n");
+}
+
+std::string constants_of(const Stage& stage) {
+  u32 kinds = 0;
+  bool has_even_widths = true;
+  for (const Table& table : stage.tables) {
+    kinds |= 1U << table.kind();
+    has_even_widths = has_even_widths && table.width % 2 == 0;
+  }
+  const auto copy = [](const Copy& own) {
+    return braces(own.kind, own.column, own.to, own.count, own.first, own.inputs, own.frequencies,
+                  own.offset);
+  };
+  const auto table = [](const Table& own) {
+    const math::GridLevel& level = own.level;
+    return braces(own.dimensions, own.smoothstep,
+                  braces(text(std::hexfloat, level.scale, "F"), level.resolution, level.first, level.entries,
+                         level.dense),
+                  own.key, own.feature, own.width, own.offset, own.group, own.is_sparse, own.first_sum,
+                  own.first_block);
+  };
+  return device_array("Copy", "kCopies", stage.copies, copy) +
+         device_array("Table", "kTables", stage.tables, table) +
+         device_array("ColumnPair", "kPairs", stage.pairs,
+                      [](ColumnPair own) { return braces(own.table, own.column); }) +
+         constant("int", "kTableCount", braces(stage.tables.size())) +
+         constant("u32", "kTableKinds", braces(kinds)) +
+         constant("bool", "kHasEvenWidths", braces(has_even_widths));
 }
 
 }  // namespace
@@ -94,10 +132,14 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
 
   const auto with = [&](const char* pass, const char* update) {
     const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
-    Sources sources{source + "}\n" + include(pass), ""};
+    const std::string keeps = constant("bool", "kKeepsGradients", braces(keeps_gradients || model.clips));
+    Sources sources{source + "}\n" + include(pass), "", ""};
+    if (model.network.stage.features > 0) {
+      sources.stage = text(source, keeps, constants_of(model.stage), "}\n", include("stage/forward_kernels"),
+                           trains ? include("stage/update_kernels") : "");
+    }
     if (!trains) return sources;
-    sources.rest =
-        source + constant("bool", "kKeepsGradients", braces(keeps_gradients || model.clips)) + "}\n";
+    sources.rest = source + keeps + "}\n";
     if (update != nullptr) sources.rest += include(update);
     if (model.clips) sources.rest += include("common/apply_kernel");
     if (layout.for_population) sources.rest += include("common/validation_kernel");

@@ -18,10 +18,11 @@ struct DataFormat {
   auto operator<=>(const DataFormat&) const = default;
 };
 
-/// Two programs, so that they can be compiled side by side.
+/// Separate programs, so that they can be compiled side by side.
 struct Sources {
-  std::string pass;  ///< With fused_pack and the kernel that takes the rows.
-  std::string rest;  ///< With the kernels that follow it in training; empty if there are none.
+  std::string pass;   ///< With fused_pack and the kernel that takes the rows.
+  std::string rest;   ///< With the kernels that follow it in training; empty if there are none.
+  std::string stage;  ///< With those of the input stage, likewise.
 };
 
 /// With `keeps_gradients`, the kernel after the pass adds the gradients to a flat buffer, and updates

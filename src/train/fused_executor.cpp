@@ -4,6 +4,7 @@
 #include <future>
 
 #include "hotloop/error.hpp"
+#include "kernels/dataset_parts.hpp"
 #include "kernels/ops.hpp"
 
 namespace hl {
@@ -12,6 +13,8 @@ namespace {
 constexpr std::int64_t kLongestFusedRun = 256;
 /// `predict` has one layout for up to kFewRows and another for more, so that it compiles at most twice.
 constexpr std::int64_t kFewRows = 2048;
+/// `predict` passes so many through the input stage at a time, which is few enough for L2.
+constexpr std::int64_t kMostStagedFeatures = std::int64_t{1} << 23U;
 
 fused::Matrix matrix_of(const Tensor& tensor) {
   return tensor.defined() ? fused::Matrix{tensor.raw_data(), tensor.strides()[0], tensor.strides()[1]}
@@ -47,7 +50,8 @@ FusedExecutor::FusedExecutor(const TrainingState& state, fused::Model model)
       hardware_(fused::Hardware::of(device_)),
       training_(variant_for(/*trains=*/true, state.settings().batch)),
       packed_(lasting_zeros({model_.network.packed_tiles(), fused::kTileBytes}, DType::U8, device_)),
-      lengths_(lasting_zeros({model_.network.matrix_tiles()}, DType::F32, device_)) {
+      lengths_(lasting_zeros({model_.network.lengths()}, DType::F32, device_)),
+      sums_(lasting_zeros({model_.network.stage.sums}, DType::I32, device_)) {
   if (state.settings().needs_whole_gradient()) gradients_ = state.gradients();
   if (state.settings().tensor_rule) updater_.emplace(state);
   reserve(state.settings().rows_reserved());
@@ -92,6 +96,7 @@ void FusedExecutor::reserve(std::int64_t rows) {
   grow(workspace_, layout.workspace_bytes(rows, hardware_));
   grow(losses_, 2 * layout.blocks(rows, hardware_) * layout.warps() * size_of(DType::F32));
   grow(spill_, layout.spill_bytes(rows, hardware_));
+  grow(stage_, model_.network.stage.bytes(rows));
 }
 
 fused::Arguments FusedExecutor::arguments_for(const Dataset& data, const math::Batching& batching) const {
@@ -105,6 +110,8 @@ fused::Arguments FusedExecutor::arguments_for(const Dataset& data, const math::B
   arguments.workspace = workspace_.raw_data();
   arguments.losses = static_cast<float*>(losses_.raw_data());
   arguments.spill = spill_.raw_data();
+  arguments.stage = stage_.raw_data();
+  arguments.sums = static_cast<math::u64*>(sums_.raw_data());
   arguments.gradients = static_cast<float*>(gradients_.raw_data());
   arguments.lengths = lengths_.data<float>();
   arguments.clip_norm = state_.settings().clip_norm;
@@ -159,12 +166,21 @@ FusedExecutor::Variant& FusedExecutor::predicting(std::int64_t rows) {
 
 void FusedExecutor::predict(const Dataset& data, const Tensor& outputs) {
   Variant& variant = predicting(data.rows());
-  const Tensor spill =
-      Tensor::empty({variant.layout.spill_bytes(data.rows(), hardware_)}, DType::U8, device_);
-  fused::Arguments arguments = arguments_for(data, ops::lone_batch(data.rows()));
-  arguments.spill = spill.raw_data();
-  arguments.outputs = outputs.data<float>();
-  program_for(variant, data).predict(arguments);
+  const fused::StagePlan& plan = model_.network.stage;
+  const std::int64_t piece =
+      plan.features > 0 ? std::min(data.rows(), kMostStagedFeatures / plan.features) : data.rows();
+  const Tensor spill = Tensor::empty({variant.layout.spill_bytes(piece, hardware_)}, DType::U8, device_);
+  const Tensor stage =
+      plan.bytes(piece) <= stage_.numel() ? stage_ : Tensor::empty({plan.bytes(piece)}, DType::U8, device_);
+  for (std::int64_t begin = 0; begin < data.rows(); begin += piece) {
+    const Dataset own =
+        piece == data.rows() ? data : rows_of(data, begin, std::min(begin + piece, data.rows()));
+    fused::Arguments arguments = arguments_for(own, ops::lone_batch(own.rows()));
+    arguments.spill = spill.raw_data();
+    arguments.stage = stage.raw_data();
+    arguments.outputs = outputs.data<float>() + begin * outputs.size(1);
+    program_for(variant, own).predict(arguments);
+  }
 }
 
 }  // namespace hl

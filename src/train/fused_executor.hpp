@@ -60,7 +60,9 @@ class FusedExecutor final : public AnyExecutor {
   Tensor workspace_;
   Tensor losses_;
   Tensor spill_;
+  Tensor stage_;
   Tensor lengths_;
+  Tensor sums_;
   Tensor gradients_;                ///< The state's, once they are needed.
   std::optional<Updater> updater_;  ///< For a TensorOptimizer.
   /// The fused kernels stop short of the inputs' gradient, so a pass that wants it runs here.

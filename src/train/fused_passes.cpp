@@ -23,14 +23,16 @@ struct FusedPasses::Launch {
     };
     take(sizeof(math::StepState));
     const std::int64_t packed = take(std::int64_t{fused::kTileBytes} * network.packed_tiles());
+    const std::int64_t sums = take(goes_back ? size_of(DType::I32) * network.stage.sums : 0);
     const std::int64_t spill = take(layout.spill_bytes(rows, kernels.hardware));
-    const std::int64_t lengths = take(size_of(DType::F32) * network.matrix_tiles());
+    const std::int64_t stage = take(network.stage.bytes(rows));
+    const std::int64_t lengths = take(size_of(DType::F32) * network.lengths());
     const std::int64_t losses =
         take(2 * layout.blocks(rows, kernels.hardware) * layout.warps() * size_of(DType::F32));
     const std::int64_t workspace = take(goes_back ? layout.workspace_bytes(rows, kernels.hardware) : 0);
 
     memory = Tensor::empty({bytes}, DType::U8, weights.device());
-    memory.slice(0, 0, spill).fill(0);  // The state, and the packed tiles of biases that do not exist.
+    memory.slice(0, 0, spill).fill(0);  // The state, the packed tiles of biases that do not exist, the sums.
     auto* const start = memory.data<std::uint8_t>();
     arguments.batching = ops::lone_batch(rows);
     arguments.state = reinterpret_cast<math::StepState*>(start);
@@ -38,6 +40,8 @@ struct FusedPasses::Launch {
     arguments.parameter_count = weights.numel();
     arguments.packed = start + packed;
     arguments.spill = start + spill;
+    arguments.stage = start + stage;
+    arguments.sums = reinterpret_cast<math::u64*>(start + sums);
     arguments.lengths = reinterpret_cast<float*>(start + lengths);
     arguments.losses = reinterpret_cast<float*>(start + losses);
     arguments.workspace = start + workspace;

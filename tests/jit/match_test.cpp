@@ -3,6 +3,7 @@
 #include "fused/source.hpp"
 #include "hotloop/image_layers.hpp"
 #include "hotloop/layers.hpp"
+#include "kernels/jit/compiler.hpp"
 #include "support/expect.hpp"
 #include "support/modules.hpp"
 
@@ -95,7 +96,35 @@ TEST(Match, RefusesATracedModelThatIsNoChain) {
                        {"crosses"}));
 }
 
+TEST(Match, GivesTablesAndJoinedInputsToAStageThatCompiles) {
+  const Lambda joined(5, [](const Var& x) {
+    return concat({Module::layer("fixed", Embedding(2, {{1, 9, 3}}), x.slice(1, 3, 5)),
+                   Module::layer("grid", HashGrid(3, {2, 4, 6, 4}), x.slice(1, 0, 3))});
+  });
+  fused::Model model{.rule = math::Adam{}, .schedule = math::Cosine{}, .averages = true};
+  ASSERT_EQ(match_of({joined, Linear(12, 8), ReLU(), Linear(8, 2)}, model), "");
+  std::vector<std::array<int, 4>> tables;
+  tables.reserve(model.stage.tables.size());
+  for (const fused::Table& own : model.stage.tables)
+    tables.push_back({own.kind(), own.key, own.feature, own.group});
+  EXPECT_EQ(tables, (std::vector<std::array<int, 4>>{{10, 1, 4, 0}, {9, 1, 8, 0}, {0, 0, 1, -1}}));
+  EXPECT_EQ(model.network.stage.sums, 2 * 64 * 4);
+
+  for (const std::int64_t batch : {100, 100'000}) {
+    const fused::Hardware gpu = batch == 100 ? fused::Hardware{90, 132, 227 * 1024, true, 8}
+                                             : fused::Hardware{86, 28, 99 * 1024, false};
+    const fused::Layout layout =
+        fused::choose_layout(model, true, batch, gpu).value();  // NOLINT(bugprone-unchecked-optional-access)
+    const fused::Sources sources =
+        fused::program_sources(model, layout, {DType::F32, false, DType::F32, false}, gpu, batch == 100);
+    for (const std::string& source : {sources.pass, sources.stage})
+      EXPECT_FALSE(jit::compile(source, gpu.architecture, jit::Math::Fast).empty());
+  }
+}
+
 TEST(Match, SaysWhatIsInTheWay) {
+  EXPECT_TRUE(mentions(obstacle_to({Linear(3, 2), HashGrid(2, {2, 2, 6}), Linear(4, 2)}),
+                       {"HashGrid", "own inputs"}));
   EXPECT_EQ(obstacle_to({Linear(3, 8), Residual{BatchNorm(8)}, Linear(8, 2)}),
             "layer 1.0, BatchNorm(8), has no fused form");
   EXPECT_EQ(obstacle_to({Residual{Linear(3, 3)}, Linear(3, 2)}),

@@ -32,7 +32,7 @@ std::ostream& operator<<(std::ostream& out, const Target& target);
 /// Each device with each of its executors.
 [[nodiscard]] Targets every_executor();
 /// Each device, executor and precision. Models must be ones that `fused` serves: 1 to 8 hidden layers up to
-/// 512 wide, and no BatchNorm, Embedding or Layer class of a user's.
+/// 512 wide, and no BatchNorm or Layer class of a user's.
 [[nodiscard]] Targets every_trainer();
 /// Those that serve any model.
 [[nodiscard]] Targets layerwise_trainers();

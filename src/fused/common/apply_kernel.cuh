@@ -7,20 +7,6 @@
 
 namespace hl::fused {
 
-/// The whole block calls this.
-HL_DEVICE float squared_gradient_length(const Arguments& arguments) {
-  constexpr int kTiles = kNetwork.matrix_tiles();
-  constexpr int kShare = ceil_div(kTiles, kTileWarps);
-  __shared__ double of_warp[kTileWarps];
-  const int first = warp() * kShare;
-  const double own = sum_of_reports(arguments.lengths + first, math::smaller(kShare, kTiles - first));
-  if (lane() == 0) of_warp[warp()] = own;
-  __syncthreads();
-  double sum = 0.0;
-  for (const double part : of_warp) sum += part;
-  return static_cast<float>(sum);
-}
-
 extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
     fused_apply(const __grid_constant__ Launch launch, Rule rule, Schedule schedule) {
   const auto [arguments, sits_out] = assignment_of(launch);

@@ -10,6 +10,8 @@ namespace hl::fused {
 constexpr int kLayers = kNetwork.layers;
 constexpr int kInputs = kNetwork.widths[0];
 constexpr int kOutputs = kNetwork.widths[kLayers];
+constexpr bool kIsStaged = kNetwork.stage.features > 0;
+constexpr int kFirstTransposed = kNetwork.first_transposed();
 constexpr bool kDrops = kNetwork.drops();
 
 template <int kIndex, class First, class... Rest>

@@ -1,16 +1,24 @@
-// Level 0: reading the batch's inputs from the data set.
+// Level 0: reading the batch's inputs from the data set, or from the input stage.
 #pragma once
 
-#include "fused/common/batch.cuh"
+#include "fused/stage/memory.cuh"
 
 namespace hl::fused {
+
+/// Eight rows of the batch, from `first` on, of which a lane reads one.
+struct InputRows {
+  i64 source;  ///< That one in the data set, or -1 past the end of the batch.
+  i64 first;
+  i64 in_batch;
+};
 
 /// A lane's four elements of one row and input tile. They stay as they were loaded until they are used:
 /// even unpacking them would wait for each load in turn.
 class PlainInputs {
  public:
   /// Zeros past the end of the row, and for row -1.
-  HL_DEVICE void load(const Arguments& arguments, i64 row, int tile) {
+  HL_DEVICE void load(const Arguments& arguments, InputRows rows, int tile) {
+    const i64 row = rows.source;
     const Matrix& inputs = arguments.inputs;
     const Input* data = static_cast<const Input*>(inputs.data) + row * inputs.row_stride;
     const int first = tile * kTile + feature_at(lane_column());
@@ -54,8 +62,8 @@ class PlainInputs {
 /// The same for Fourier features, which are computed from the row in fp32.
 class FourierInputs {
  public:
-  HL_DEVICE void load(const Arguments& /*arguments*/, i64 row, int tile) {
-    row_ = row;
+  HL_DEVICE void load(const Arguments& /*arguments*/, InputRows rows, int tile) {
+    row_ = rows.source;
     first_ = tile * kTile + feature_at(lane_column());
   }
 
@@ -76,11 +84,35 @@ class FourierInputs {
   int first_;
 };
 
-using RawInputs =
-    decltype(type_at<(kNetwork.fourier_inputs > 0 ? 1 : 0)>(TypeList<PlainInputs, FourierInputs>{}));
+/// The same for features that the stage has made. Whole warps call it, once the stage's kernels have ended.
+class StagedInputs {
+ public:
+  HL_DEVICE void load(const Arguments& arguments, InputRows rows, int tile) {
+    strip_ = StageMemory(arguments).load(tile, rows.first, rows.in_batch);
+    exists_ = rows.source >= 0;
+  }
 
-template <class ValueOf>
-HL_DEVICE Strip rounded_quad(ValueOf value) {
+  [[nodiscard]] HL_DEVICE float value(const Arguments& /*arguments*/, int i) const {
+    return exists_ ? StripSums::widened(strip_).at[i] : 0.0F;
+  }
+  /// From [features, rows], as they were loaded. It comes before `value`.
+  HL_DEVICE void turn() { strip_ = transposed(strip_); }
+
+ private:
+  Strip strip_;
+  bool exists_;
+};
+
+using RawInputs = decltype(type_at<(kIsStaged                     ? 2
+                                    : kNetwork.fourier_inputs > 0 ? 1
+                                                                  : 0)>(
+    TypeList<PlainInputs, FourierInputs, StagedInputs>{}));
+
+/// The four elements, rounded after `treat(value, i)`.
+template <class Raw, class Treat>
+HL_DEVICE Strip rounded_quad(const Arguments& arguments, Raw raw, Treat treat) {
+  if constexpr (kIsStaged) raw.turn();
+  const auto value = [&](int i) { return treat(raw.value(arguments, i), i); };
   return {{round_pair(value(0), value(1)), round_pair(value(2), value(3))}};
 }
 

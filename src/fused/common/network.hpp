@@ -36,6 +36,37 @@ struct Op {
   int other;  ///< A RowFunction's first vector, as a matrix; a Join's Fork.
 };
 
+/// The input stage, if `features` is not 0. See stage/plan.hpp.
+struct StagePlan {
+  static constexpr int kMostChunks = 128;
+
+  int features;
+  int keys;
+  i64 sums;    ///< Elements of the tables that learn.
+  int blocks;  ///< That update those.
+
+  /// Features and keys each have a column of this many rows.
+  [[nodiscard]] HL_FUNCTION static constexpr i64 stride(i64 rows) { return math::round_up<i64>(rows, 64); }
+  /// The pieces in which the magnitudes of a feature's delta are added up.
+  [[nodiscard]] HL_FUNCTION static constexpr int chunks(i64 rows) {
+    return static_cast<int>(math::smaller<i64>(ceil_div<i64>(rows, 2048), kMostChunks));
+  }
+
+  // Where things lie in Arguments::stage, in bytes. First comes a unit for each feature: what 1 stands for in
+  // its sums.
+
+  [[nodiscard]] HL_FUNCTION constexpr i64 magnitudes_at() const { return i64{4} * features; }
+  [[nodiscard]] HL_FUNCTION constexpr i64 keys_at(i64 rows) const {
+    return math::round_up<i64>(magnitudes_at() + i64{4} * features * chunks(rows), 256);
+  }
+  [[nodiscard]] HL_FUNCTION constexpr i64 features_at(i64 rows) const {
+    return keys_at(rows) + 4 * stride(rows) * keys;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr i64 bytes(i64 rows) const {
+    return features_at(rows) + 2 * stride(rows) * features;
+  }
+};
+
 /// A "matrix" is a layer's weights and bias. After those come the vectors of the norms, each like a layer
 /// with a bias and no inputs.
 struct Network {
@@ -51,7 +82,10 @@ struct Network {
   Op ops[kMaxOps];
   int fourier_inputs;  ///< If not 0, level 0 holds the Fourier features of this many numbers.
   i64 fourier_offset;
+  StagePlan stage;
 
+  /// The first layer that the deltas go back through.
+  [[nodiscard]] HL_FUNCTION constexpr int first_transposed() const { return stage.sums > 0 ? 0 : 1; }
   [[nodiscard]] HL_FUNCTION constexpr int tiles(int level) const { return ceil_div(widths[level], kTile); }
   [[nodiscard]] HL_FUNCTION constexpr int matrices() const { return layers + vectors; }
   [[nodiscard]] HL_FUNCTION constexpr int level_of(int matrix) const {
@@ -83,7 +117,8 @@ struct Network {
   }
 
   // The kernels read the weights from a packed bf16 copy, counted in tiles. First comes each matrix, as
-  // [output tile][bias, input tiles...]; then, from layer 1 on, its transpose, as [input tile][output tile].
+  // [output tile][bias, input tiles...]; then, from first_transposed on, its transpose, as [input
+  // tile][output tile].
 
   [[nodiscard]] HL_FUNCTION constexpr int columns(int matrix) const {
     return matrix < layers ? 1 + tiles(matrix) : 1;
@@ -96,10 +131,12 @@ struct Network {
   [[nodiscard]] HL_FUNCTION constexpr int matrix_tiles() const { return packed_start(matrices()); }
   [[nodiscard]] HL_FUNCTION constexpr int transposed_start(int layer) const {
     int total = matrix_tiles();
-    for (int i = 1; i < layer; ++i) total += tiles(i) * tiles(i + 1);
+    for (int i = first_transposed(); i < layer; ++i) total += tiles(i) * tiles(i + 1);
     return total;
   }
   [[nodiscard]] HL_FUNCTION constexpr int packed_tiles() const { return transposed_start(layers); }
+  /// The pieces of the gradient whose lengths are noted: each tile, then each block of the stage's tables.
+  [[nodiscard]] HL_FUNCTION constexpr int lengths() const { return matrix_tiles() + stage.blocks; }
 
   // The rows phase saves each layer's input, then each matrix's delta, for the weights phase.
 

@@ -57,7 +57,7 @@ class ParameterTile {
         group_(bias_ ? layer.bias_group : layer.weight_group),
         permuted_(layer.permuted),
         packed_(layer.packed_start + row * layer.columns + column),
-        transposed_(layer.layer == 0 || bias_
+        transposed_(layer.layer < kFirstTransposed || bias_
                         ? -1
                         : layer.transposed_start + (column - 1) * layer.output_tiles + row),
         rows_(layer.outputs - row * kTile),

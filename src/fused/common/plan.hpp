@@ -16,7 +16,7 @@ constexpr int kStripBytes = kTileBytes / 2;
 using math::TypeList;
 
 /// The rows phase: a cluster of blocks takes `strips` * 8 rows through a chain of products, first one for
-/// each layer, then one back through each layer but the first.
+/// each layer, then one back through each. The first layer needs that only if tables before it learn.
 struct RowsPlan {
   static constexpr int kChunkTiles = 8;  ///< Weights arrive in chunks of this many tiles, and a bias.
   static constexpr int kChunkBytes = (kChunkTiles + 1) * kTileBytes;
@@ -33,7 +33,7 @@ struct RowsPlan {
 
   [[nodiscard]] HL_FUNCTION constexpr int rows() const { return strips * kStripRows; }
   [[nodiscard]] HL_FUNCTION constexpr int products() const {
-    return trains ? 2 * network.layers - 1 : network.layers;
+    return trains ? 2 * network.layers - network.first_transposed() : network.layers;
   }
   [[nodiscard]] HL_FUNCTION constexpr bool is_forward(int product) const { return product < network.layers; }
   /// The level whose values, or whose delta, a product makes.
@@ -237,10 +237,12 @@ struct Arguments {
   int loss_count;
   void* spill;
   float* outputs;
+  void* stage;
+  math::u64* sums;  ///< Of the gradients of the stage's tables. They are zero between steps.
 
   // For a program that keeps its gradients.
   float* gradients;  ///< Flat, like the weights.
-  float* lengths;    ///< Of each tile of those, squared.
+  float* lengths;    ///< Of each piece of those, squared.
   float clip_norm;
 
   u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.

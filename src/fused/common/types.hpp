@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fused/common/population_plan.hpp"
+#include "fused/stage/plan.hpp"
 #include "math/activations.hpp"
 #include "math/losses.hpp"
 #include "math/optimizers.hpp"

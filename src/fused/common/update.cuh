@@ -18,6 +18,37 @@ HL_DEVICE void update_parameter(const Rule& rule, const math::Rates& rates, floa
   if constexpr (kAverages) slot(kSlots - 1) = math::moved_average(rates, slot(kSlots - 1), weight);
 }
 
+/// A group's rates in this launch's step.
+HL_DEVICE math::Rates rates_of(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
+                               int number) {
+  const math::Timetable& timetable = arguments.state->timetable;
+  const math::Group& group = arguments.state->groups[number];
+  const i64 step = load_fresh(&arguments.state->origin.step) + arguments.step;
+  const math::Timetable times{load_fresh(&timetable.start), load_fresh(&timetable.steps),
+                              load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)};
+  return math::rates_at(step, times, math::rate_factor(step, times, schedule),
+                        {load_fresh(&group.lr), load_fresh(&group.weight_decay)}, rule);
+}
+
+/// Of a number from each of kTileWarps warps. The whole block calls this, once.
+HL_DEVICE double sum_across_block(double own) {
+  __shared__ double of_warp[kTileWarps];
+  if (lane() == 0) of_warp[warp()] = own;
+  __syncthreads();
+  double sum = 0.0;
+  for (const double part : of_warp) sum += part;
+  return sum;
+}
+
+/// The whole block calls this.
+HL_DEVICE float squared_gradient_length(const Arguments& arguments) {
+  constexpr int kCount = kNetwork.lengths();
+  constexpr int kShare = ceil_div(kCount, kTileWarps);
+  const int first = warp() * kShare;
+  return static_cast<float>(
+      sum_across_block(sum_of_reports(arguments.lengths + first, math::smaller(kShare, kCount - first))));
+}
+
 /// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
 /// before it waits for the one that makes the gradient.
 class TileUpdate {
@@ -29,13 +60,7 @@ class TileUpdate {
     if (!active_) return;
     weights_ = tile.load(arguments.weights);
     for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
-    const math::Timetable& timetable = arguments.state->timetable;
-    const math::Group& group = arguments.state->groups[tile.group()];
-    const i64 step = load_fresh(&arguments.state->origin.step) + arguments.step;
-    const math::Timetable times{load_fresh(&timetable.start), load_fresh(&timetable.steps),
-                                load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)};
-    rates_ = math::rates_at(step, times, math::rate_factor(step, times, schedule),
-                            {load_fresh(&group.lr), load_fresh(&group.weight_decay)}, rule);
+    rates_ = rates_of(arguments, rule, schedule, tile.group());
     compute_now(rates_.step_size);
     compute_now(rates_.decay);
     compute_now(rates_.extra);

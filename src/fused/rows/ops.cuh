@@ -6,8 +6,8 @@
 // keeps in shared memory needs no barrier.
 #pragma once
 
-#include "fused/common/batch.cuh"
 #include "fused/rows/chain.cuh"
+#include "fused/stage/memory.cuh"
 
 namespace hl::fused {
 
@@ -49,9 +49,9 @@ struct PerRow {
 
 class Ops {
  public:
-  /// `first_row` is this cluster's in the batch, and `step` counts over the trainer's life.
-  HL_DEVICE Ops(const Arguments& arguments, const Chain& chain, i64 first_row, i64 step)
-      : arguments_(arguments), chain_(chain), first_row_(first_row), step_(step) {}
+  /// `first_row` is this cluster's among the batch's `rows`, and `step` counts over the trainer's life.
+  HL_DEVICE Ops(const Arguments& arguments, const Chain& chain, i64 first_row, i64 rows, i64 step)
+      : arguments_(arguments), chain_(chain), first_row_(first_row), rows_(rows), step_(step) {}
 
   /// Sends for the norms' vectors. Call it once the weights are final, and before the chain's ring starts.
   HL_DEVICE void request_vectors() const {
@@ -125,7 +125,13 @@ class Ops {
         then(tile, strip, delta);
       });
     };
-    if constexpr (kStop == kBefore) {
+    if constexpr (kLevel == 0) {
+      // This overwrites the inputs. A cluster has a split level, so by now all its blocks have read them.
+      pointwise([&](int tile, int strip, const StripSums& delta) {
+        if (TileMap<0>::owns(tile))
+          StageMemory(arguments_).store(tile, first_row_ + strip * kStripRows, rows_, delta.rounded());
+      });
+    } else if constexpr (kStop == kBefore) {
       pointwise([&](int tile, int strip, const StripSums& delta) {
         chain_.pass_on<2 * kLayers - 1 - kLevel>(tile, strip, delta.rounded());
         save_delta<kLevel - 1>(tile, strip, delta);
@@ -290,6 +296,7 @@ class Ops {
   const Arguments& arguments_;
   const Chain& chain_;
   i64 first_row_;
+  i64 rows_;
   i64 step_;
   int turn_ = 0;
   PerRow<math::RowStats> stats_[kNetwork.op_count + 1];

@@ -21,13 +21,14 @@ class RowsPhase {
         first_row_(i64{blockIdx.x / kRows.cluster} * kRowCount),
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
         gradient_scale_(batch_.gradient_scale()),
-        ops_(arguments, chain_, first_row_, pass_of(arguments)) {
+        ops_(arguments, chain_, first_row_, batch_.rows(), pass_of(arguments)) {
     compute_now(rows_);
     compute_now(gradient_scale_);
   }
 
   HL_DEVICE void run() {
-    if constexpr (kRows.spills) wait_for_previous_kernel();  // The last step may still be using that memory.
+    // The last step may still be using that memory, and the stage making the inputs.
+    if constexpr (kRows.spills || kIsStaged) wait_for_previous_kernel();
     gather();
     Chain::wait_to_start();
     ops_.request_vectors();
@@ -93,7 +94,8 @@ class RowsPhase {
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         for (int strip = 0; strip < kStrips && first + i < kInputTiles; ++strip)
-          raw[i][strip].load(arguments_, rows[strip], first + i);
+          raw[i][strip].load(arguments_, {rows[strip], first_row_ + strip * kStripRows, batch_.rows()},
+                             first + i);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
@@ -105,8 +107,7 @@ class RowsPhase {
 
   /// The only operations on level 0 are Dropouts.
   [[nodiscard]] HL_DEVICE Strip input_strip(const RawInputs& raw, int tile, int strip) const {
-    return rounded_quad([&](int i) {
-      float value = raw.value(arguments_, i);
+    return rounded_quad(arguments_, raw, [&](float value, int i) {
       static_for<0, kNetwork.first_op(1)>([&]<int kOp>(Index<kOp>) {
         value = ops_.dropout<kOp>()(value, strip * kStripRows + lane_row(),
                                     tile * kTile + feature_at(lane_column()) + i);

@@ -130,8 +130,8 @@ struct Incoming {
     own_row = batch.source_row(first_row + lane() % (kStack * kTile));
 #pragma unroll
     for (int i = 0; i < 2 * kStack; ++i) {
-      const i64 row = source_row(i / 2, i % 2);
-      for (int tile = 0; tile < kInputTiles; ++tile) raw[tile][i / 2][i % 2].load(arguments, row, tile);
+      const InputRows rows{source_row(i / 2, i % 2), first_row + kStripRows * i, batch.rows()};
+      for (int tile = 0; tile < kInputTiles; ++tile) raw[tile][i / 2][i % 2].load(arguments, rows, tile);
     }
   }
 
@@ -141,12 +141,13 @@ struct Incoming {
   }
 
   [[nodiscard]] HL_DEVICE Values<0> values(const Arguments& arguments) const {
+    const auto as_it_is = [](float value, int /*i*/) { return value; };
     Values<0> result;
 #pragma unroll
     for (int tile = 0; tile < kInputTiles; ++tile) {
       for (int s = 0; s < kStack; ++s) {
-        const Strip top = rounded_quad([&](int i) { return raw[tile][s][0].value(arguments, i); });
-        const Strip bottom = rounded_quad([&](int i) { return raw[tile][s][1].value(arguments, i); });
+        const Strip top = rounded_quad(arguments, raw[tile][s][0], as_it_is);
+        const Strip bottom = rounded_quad(arguments, raw[tile][s][1], as_it_is);
         result.at[tile][s] = {{top.at[0], bottom.at[0], top.at[1], bottom.at[1]}};
       }
     }

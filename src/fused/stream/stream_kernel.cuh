@@ -24,6 +24,7 @@ class StreamPass {
     const i64 stride = i64{gridDim.x} * kRowCount;
     const int own = warp() * kStack * kTile;
     Incoming incoming;
+    if constexpr (kIsStaged) wait_for_previous_kernel();
     incoming.request(arguments_, batch_, i64{blockIdx.x} * kRowCount + own);
     wait_for_previous_kernel();
     let_next_kernel_start();
@@ -166,15 +167,16 @@ class StreamPass {
     }
     share<kLayer + 2>(delta);
     Values<kLayer> result{};
-    if constexpr (kLayer > 0) result = input_delta<kLayer>(delta);
+    if constexpr (kLayer >= kFirstTransposed) result = input_delta<kLayer>(delta);
     __syncthreads();
     gradients.accumulate();
     return result;
   }
 
+  /// That of level 0 goes to the input stage instead.
   template <int kLayer>
   HL_DEVICE Values<kLayer> input_delta(const Values<kLayer + 1>& delta) const {
-    Values<kLayer> result;
+    Values<kLayer> result{};
     __syncwarp();
 #pragma unroll
     for (int tile = 0; tile < Values<kLayer>::kTiles; ++tile) {
@@ -185,7 +187,14 @@ class StreamPass {
         for (int s = 0; s < kStack; ++s) sums[s].add_product(delta.at[k][s], weights);
       }
       for (int s = 0; s < kStack; ++s) {
-        result.at[tile][s] = back_through<kLayer>(function_of<kLayer - 1>(arguments_), tile, s, sums[s]);
+        if constexpr (kLayer > 0) {
+          result.at[tile][s] = back_through<kLayer>(function_of<kLayer - 1>(arguments_), tile, s, sums[s]);
+        } else {
+          for (int half = 0; half < 2; ++half)
+            StageMemory(arguments_)
+                .store(tile, first_row_ + s * kTile + half * kStripRows, batch_.rows(),
+                       transposed(sums[s].rounded().rows(half)));
+        }
       }
     }
     return result;

@@ -67,8 +67,10 @@ struct Footprint {
       spilled = std::max<std::int64_t>(spilled, layout.spill_bytes(rows, hardware));
     }
     spill = take(spilled);
+    stage = take(network.stage.bytes(std::max(rows, std::int64_t{validation.rows})));
+    sums = take(4 * network.stage.sums);
     gradients = take(blueprint.model.clips ? 4 * model.count : 0);
-    lengths = take(blueprint.model.clips ? std::int64_t{4} * network.matrix_tiles() : 0);
+    lengths = take(blueprint.model.clips ? std::int64_t{4} * network.lengths() : 0);
   }
 
   static constexpr std::int64_t kAlignment = 512;
@@ -78,7 +80,7 @@ struct Footprint {
   std::int64_t slot_count = 0;
   std::int64_t bytes = 0;
   std::int64_t weights = 0, slots = 0, best = 0, packed = 0, outputs = 0, workspace = 0, losses = 0,
-               spill = 0, gradients = 0, lengths = 0;
+               spill = 0, stage = 0, sums = 0, gradients = 0, lengths = 0;
 };
 
 }  // namespace
@@ -142,6 +144,8 @@ fused::MemberArguments Wave::set_up(std::size_t index, char* memory) {
   common.workspace = memory + at.workspace;
   common.losses = floats(at.losses);
   common.spill = memory + at.spill;
+  common.stage = memory + at.stage;
+  common.sums = reinterpret_cast<math::u64*>(memory + at.sums);
   common.outputs = floats(at.outputs);
   common.gradients = floats(at.gradients);
   common.lengths = floats(at.lengths);

@@ -14,7 +14,8 @@ constexpr Network kNetwork{3,
                            2,
                            {{Op::Activation, 1, 0, 0, 0}, {Op::Activation, 2, 0, 1, 0}},
                            2,
-                           3584};
+                           3584,
+                           {}};
 using Functions = TypeList<math::ReLU, math::SiLU>;
 using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
