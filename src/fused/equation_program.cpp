@@ -4,7 +4,6 @@
 #include <bit>
 #include <span>
 
-#include "tensor/system.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::fused::derivatives {
@@ -25,16 +24,14 @@ int floats_in_thread(const Plan& plan) {
 
 /// As many points at a time as fit, and as leave work for every multiprocessor.
 Plan choose_plan(const Shapes& shapes, i64 batch, const Hardware& hardware) {
-  const bool is_wide = environment("HOTLOOP_PINN_WARPS") == "16";  // TEMPORARY
-  Plan plan{shapes, is_wide ? 16 : kPassWarps, 1, false};
-  if (environment("HOTLOOP_PINN_UNROLL") == "1") plan.unrolled = 1;  // TEMPORARY
+  Plan plan{shapes, kPassWarps, 1, false};
   const int fewest = floats_in_thread(plan);
   if (fewest > kMostFloats) throw Obstacle("the network's values and derivatives do not fit in registers");
   const i64 wanted =
       std::min<i64>(ceil_div<i64>(batch, i64{kTilePoints} * hardware.multiprocessors), kPassWarps);
   plan.point_tiles = static_cast<int>(std::bit_ceil(static_cast<math::u64>(wanted)));
   for (; plan.point_tiles > 0; plan.point_tiles /= 2) {
-    if (floats_in_thread(plan) > std::max(fewest, kRegisters * kPassWarps / plan.warps)) continue;
+    if (floats_in_thread(plan) > std::max(fewest, kRegisters)) continue;
     for (const bool keeps_weights : {true, false}) {
       plan.keeps_weights = keeps_weights;
       if (plan.shared_bytes() <= hardware.shared_bytes) return plan;
@@ -55,8 +52,7 @@ std::string plan_source(const Plan& plan) {
               array_of(plan.bias_offset, plan.layers), ", ", plan.has_fourier, ", ", plan.channels, ", ",
               plan.value_channels, "U, ", plan.parts, ", ", array_of(plan.part_widths, plan.parts), ", ",
               plan.scalars, ", ", array_of(plan.scalar_offset, plan.scalars), ", ", plan.parameter_count,
-              "}, ", plan.warps, ", ", plan.point_tiles, ", ", plan.keeps_weights, ", ", plan.unrolled,
-              "};\n");
+              "}, ", plan.warps, ", ", plan.point_tiles, ", ", plan.keeps_weights, "};\n");
 }
 
 void name_as_array(LineNames& names, const char* array, const Lines& lines) {

@@ -51,8 +51,10 @@ std::int64_t rows_between_polls(std::int64_t rows, const ModelStorage& model, De
   // The allocator reuses the memory of a piece this small, where a larger one gets new pages every time.
   constexpr std::int64_t kHostValues = std::int64_t{6} << 20U;
   if (rows <= kFewestRows) return rows;
-  const std::int64_t products =
+  std::int64_t products =
       model.count + kProductsPerActivation * std::reduce(model.widths.begin(), model.widths.end());
+  // A row reads only a few entries of a grid's table.
+  for (const ModelStorage::Slot& slot : model.slots) products -= slot.is_sparse ? slot.count : 0;
   const std::int64_t most =
       device.is_cuda() ? (std::int64_t{1} << 40U) / products
                        : std::min((std::int64_t{1} << 32U) / products, kHostValues / live_values(model));

@@ -7,9 +7,9 @@ namespace hl::fused {
 
 /// Eight rows of the batch, from `first` on, of which a lane reads one.
 struct InputRows {
-  i64 source;  ///< That one in the data set, or -1 past the end of the batch.
-  i64 first;
-  i64 in_batch;
+  i64 source;     ///< That one in the data set, or -1 past the end of the batch.
+  i64 first = 0;  ///< Only staged inputs need these two.
+  i64 in_batch = 0;
 };
 
 /// A lane's four elements of one row and input tile. They stay as they were loaded until they are used:

@@ -50,7 +50,6 @@ struct Plan : Shapes {
   int warps;
   int point_tiles;
   bool keeps_weights;  ///< Otherwise shared memory holds one layer's at a time.
-  int unrolled = 4;    // TEMPORARY
 
   [[nodiscard]] HL_FUNCTION constexpr int threads() const { return warps * kWarp; }
   [[nodiscard]] HL_FUNCTION constexpr int points() const { return point_tiles * kTilePoints; }

@@ -13,7 +13,6 @@ namespace hl::fused::derivatives {
 
 constexpr int kLevelStride = kPlan.level_stride();
 constexpr int kLevelFloats = kPlan.level_floats();
-constexpr int kStepsUnrolled = kPlan.unrolled;  // TEMPORARY
 
 /// To the nearest. Tensor cores would cut the other bits off, which makes every product a little too small.
 HL_DEVICE float rounded_to_tf32(float x) {
@@ -204,7 +203,7 @@ class InnerLayer {
     if (!sums.has(0)) return;
     const u32 row =
         shared_address(buffer + (kTilePoints * point_tile() + lane() % 8) * kLevelStride + lane() / 8 * 4);
-#pragma unroll kStepsUnrolled
+#pragma unroll 1
     for (int step = 0; step < kDepth * kTile; step += kTile) {
       Tile a[kWarpTiles][2]{};
 #pragma unroll

@@ -104,7 +104,7 @@ class Band {
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         for (int half = 0; half < 2 && first + i < kTiles; ++half)
-          raw[i][half].load(arguments_, rows[half], first + i);
+          raw[i][half].load(arguments_, {.source = rows[half]}, first + i);
       }
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {

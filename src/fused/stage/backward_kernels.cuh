@@ -79,6 +79,9 @@ extern "C" __global__ void __launch_bounds__(kStageThreads)
   const Share share = Share::of_direct_block(range, Batch(assignment.arguments).rows());
   if (share.is_empty() || share.table.group < 0) return;
   const StageMemory memory(assignment.arguments);
+  prefetch_ahead(range, [&](const Table& next) {
+    return next.group >= 0 ? memory.sums() + next.first_sum / 2 : nullptr;
+  });
   const int features[2]{share.feature(), share.feature() + share.columns - 1};
   const float scales[2]{scale_of(assignment.arguments, share, features[0]),
                         scale_of(assignment.arguments, share, features[1])};

@@ -6,11 +6,7 @@
 namespace hl::fused {
 
 /// A block takes one Copy of some rows.
-extern "C" __global__ void __launch_bounds__(kStageThreads)
-    stage_gather(const __grid_constant__ Launch launch, PairRange range) {
-  const Assignment assignment = assignment_of(launch);
-  if (!begin_stage_kernel(assignment)) return;
-  const Arguments& arguments = assignment.arguments;
+HL_DEVICE void gather_rows(const Arguments& arguments, PairRange range) {
   const Copy copy = kCopies[blockIdx.x / range.parts];
   const i64 row = i64{blockIdx.x % range.parts} * kStageThreads + threadIdx.x;
   const i64 source_row = Batch(arguments).source_row(row);
@@ -40,6 +36,17 @@ extern "C" __global__ void __launch_bounds__(kStageThreads)
   }
 }
 
+extern "C" __global__ void __launch_bounds__(kStageThreads)
+    stage_gather(const __grid_constant__ Launch launch, PairRange range) {
+  const auto [arguments, sits_out] = assignment_of(launch);
+  // The tables' update touches nothing of a batch, and lets this start only once all before it have ended.
+  constexpr bool kTablesLearn = kFirstTransposed == 0;
+  if (!kTablesLearn || arguments.step == 0) wait_for_previous_kernel();
+  let_next_kernel_start();
+  if (!sits_out) gather_rows(arguments, range);
+  wait_for_previous_kernel();  // The next kernel takes this one's end to mean the update's too.
+}
+
 // The next two add a row's terms in the same order, so its features do not depend on the size of the batch.
 
 extern "C" __global__ void __launch_bounds__(kStageThreads)
@@ -49,6 +56,7 @@ extern "C" __global__ void __launch_bounds__(kStageThreads)
   const Share share = Share::of_direct_block(range, Batch(assignment.arguments).rows());
   const StageMemory memory(assignment.arguments);
   const float* const table = assignment.arguments.weights + share.table.offset;
+  prefetch_ahead(range, [&](const Table& next) { return assignment.arguments.weights + next.offset; });
   const int end = static_cast<int>(threadIdx.x % 2);
   math::Bf16* const features = memory.feature(share.feature() + end);
   share.with_lookup(memory, [&](const auto& lookup) {

@@ -65,6 +65,25 @@ class Lookup {
   i64 stride_;
 };
 
+/// Has L2 fetch this block's part of the table that comes after those now at work, unless the rows are too
+/// few to need most of it. Memory delivers whole lines much faster than the sectors that lookups miss.
+/// `start(table)` gives where it lies, or null.
+template <class Start>
+HL_DEVICE void prefetch_ahead(PairRange range, Start start) {
+  constexpr int kAhead = 2;
+  constexpr int kLine = 128;
+  constexpr int kMostLines = kDirectRows;
+  const u32 number = blockIdx.x / range.parts + kAhead;
+  if (number >= gridDim.x / range.parts || kPairs[range.first + number].column > 0) return;
+  const Table& next = kTables[kPairs[range.first + number].table];
+  const auto* const first = reinterpret_cast<const char*>(start(next));
+  const i64 lines = 4 * next.elements() / kLine;
+  if (first == nullptr || lines > i64{kMostLines} * range.parts) return;
+  for (i64 line = i64{blockIdx.x % range.parts} * kStageThreads + threadIdx.x; line < lines;
+       line += i64{range.parts} * kStageThreads)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(first + line * kLine));
+}
+
 /// A block's share of the work: `columns` of the table from `column` on, for a part of the batch.
 struct Share {
   Table table;

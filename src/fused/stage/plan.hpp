@@ -29,7 +29,7 @@ struct Copy {
 /// An embedding's table, or one level of a hash grid.
 struct Table {
   static constexpr int kKinds = 1 + 4 * math::HashGrid::kMostDimensions;
-  static constexpr int kBlockElements = 2048;  ///< A block updates so many.
+  static constexpr int kBlockElements = 1024;  ///< A block updates so many.
 
   int dimensions;  ///< 0 for an embedding.
   bool smoothstep;

@@ -2,6 +2,8 @@
 // Each loads its squares of both operands straight into registers, a lane 8 neighbours of each of 4 lines.
 // A product does not mind the order of its terms, so those serve as they are for four quarters each. The
 // lines are dealt in that same order, so transposing a square is transposing its quarters.
+#include <bit>
+
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/mma.cuh"
 #include "kernels/cuda/pack.cuh"
@@ -13,28 +15,29 @@ constexpr int kSide = 32;
 constexpr int kSquaresInFlight = 2;
 constexpr int kProductWarps = kThreads / kWarp;
 
-/// As it lies in memory.
+/// As it lies in memory, counted in pairs of elements.
 struct Factor {
-  const math::Bf16* data;
-  i64 leading;
+  const math::u32* data;
+  int leading;
   int lines, length;
   bool is_transposed;  ///< The sum runs over its lines, and not along them.
-  bool is_packed;      ///< It can be read 8 elements at a time, and otherwise 2.
 
   static Factor of(const MatmulJob::Matrix& matrix, bool is_transposed, i64 own, i64 shared) {
-    Factor result{static_cast<const math::Bf16*>(matrix.data),
-                  matrix.leading,
-                  static_cast<int>(is_transposed ? shared : own),
-                  static_cast<int>(is_transposed ? own : shared),
-                  is_transposed,
-                  false};
-    result.is_packed = result.divides_into(8);
-    return result;
-  }
-  [[nodiscard]] bool divides_into(int count) const {
-    return leading % count == 0 && length % count == 0 && is_aligned(data, sizeof(math::Bf16) * count);
+    return {static_cast<const math::u32*>(matrix.data), static_cast<int>(matrix.leading / 2),
+            static_cast<int>(is_transposed ? shared : own),
+            static_cast<int>((is_transposed ? own : shared) / 2), is_transposed};
   }
 };
+
+/// Whether both operands can be read so many elements at a time.
+bool divides_into(const MatmulJob& job, i64 count) {
+  constexpr i64 kLongestLine = i64{1} << 20U;
+  const auto divides = [&](const MatmulJob::Matrix& matrix, i64 length) {
+    return matrix.leading <= kLongestLine && matrix.leading % count == 0 && length % count == 0 &&
+           is_aligned(matrix.data, sizeof(math::Bf16) * count);
+  };
+  return divides(job.a, job.a.transposed ? job.m : job.k) && divides(job.b, job.b.transposed ? job.k : job.n);
+}
 
 /// The line of a square that a lane has in its quarters of that number.
 __device__ __forceinline__ int line_of(int quarter, int lane) {
@@ -44,23 +47,6 @@ __device__ __forceinline__ int line_of(int quarter, int lane) {
 struct Square {
   Pack<math::u32, 4> lines[4];
 
-  /// Zeros past the edges.
-  __device__ __forceinline__ void load(const Factor& factor, int first, int first_term) {
-    const int lane = static_cast<int>(threadIdx.x) % kWarp;
-    const int along = (factor.is_transposed ? first : first_term) + lane % 4 * 8;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int line = (factor.is_transposed ? first_term : first) + line_of(i, lane);
-      const auto* from = reinterpret_cast<const math::u32*>(factor.data + line * factor.leading + along);
-      const int left = line < factor.lines ? factor.length - along : 0;
-      lines[i] = {};
-      if (factor.is_packed && left > 0) lines[i] = load_pack<4>(from);
-      for (int j = 0; !factor.is_packed && j < 4; ++j) {
-        if (2 * j < left) lines[i].at[j] = from[j];
-      }
-    }
-  }
-
   __device__ __forceinline__ void transpose() {
     const Square loaded = *this;
 #pragma unroll
@@ -68,53 +54,100 @@ struct Square {
   }
 };
 
+/// A lane's way through a factor, `apart` terms at a time.
+class Reader {
+ public:
+  __device__ __forceinline__ Reader(const Factor& factor, int first, int first_term, int apart)
+      : leading_(factor.leading),
+        lines_apart_(factor.is_transposed ? apart : 0),
+        pairs_apart_(factor.is_transposed ? 0 : apart / 2) {
+    const int lane = static_cast<int>(threadIdx.x) % kWarp;
+    const int line = (factor.is_transposed ? first_term : first) + line_of(0, lane);
+    const int pair = (factor.is_transposed ? first : first_term) / 2 + lane % 4 * 4;
+    from_ = factor.data + i64{line} * leading_ + pair;
+    lines_left_ = factor.lines - line;
+    pairs_left_ = factor.length - pair;
+    asm volatile("" : "+l"(from_), "+r"(lines_left_), "+r"(pairs_left_));  // Before the kernel waits.
+  }
+
+  /// Zeros past the edges.
+  template <int kPack>
+  __device__ __forceinline__ Square next() {
+    __builtin_assume(__isGlobal(from_) != 0);
+    Square square{};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      for (int j = 0; j < 4; j += kPack) {
+        if (2 * i >= lines_left_ || j >= pairs_left_) continue;
+        const auto loaded = load_pack<kPack>(from_ + (2 * i * leading_ + j));
+        for (int own = 0; own < kPack; ++own) square.lines[i].at[j + own] = loaded.at[own];
+      }
+    }
+    from_ += lines_apart_ * leading_ + pairs_apart_;
+    lines_left_ -= lines_apart_;
+    pairs_left_ -= pairs_apart_;
+    return square;
+  }
+
+ private:
+  const math::u32* from_;
+  int leading_, lines_apart_, pairs_apart_;
+  int lines_left_, pairs_left_;
+};
+
+template <class Result>
 struct SmallProduct {
   Factor a, b;
   int m, n, k;
-  int sharers;  ///< The warps that share a square of the result: a power of two.
-  rows::Floats bias, c;
+  int sharer_bits;  ///< 2 to this power warps share a square of the result.
+  const Result* bias;
+  Result* c;
   bool relu;
   bool is_packed;  ///< The result can be written 4 elements at a time.
 
-  __device__ __forceinline__ void finish(int row, int column, Pack<float, 4> sums) const {
-    if (row >= m || column >= n) return;
+  __device__ __forceinline__ void store(int row, int column, const Pack<float, 4>& sums) const {
+    Pack<Result, 4> results;
+    for (int i = 0; i < 4; ++i) math::assign(results.at[i], relu ? math::rectified(sums.at[i]) : sums.at[i]);
+    Result* const to = c + i64{row} * n + column;
+    if (is_packed) return store_pack(to, results);
     for (int i = 0; i < 4; ++i) {
-      if (bias.data != nullptr && column + i < n) sums.at[i] += bias[column + i];
-      if (relu) sums.at[i] = math::rectified(sums.at[i]);
-    }
-    const i64 at = i64{row} * n + column;
-    if (is_packed && !c.bf16) return store_pack(static_cast<float*>(c.data) + at, sums);
-    Pack<math::Bf16, 4> rounded;
-    for (int i = 0; i < 4; ++i) math::assign(rounded.at[i], sums.at[i]);
-    if (is_packed) return store_pack(static_cast<math::Bf16*>(c.data) + at, rounded);
-    for (int i = 0; i < 4; ++i) {
-      if (column + i < n) c.set(at + i, sums.at[i]);
+      if (column + i < n) to[i] = results.at[i];
     }
   }
 };
 
+/// It reads kPack pairs at a time.
+template <class Result, int kPack>
 __global__ void __launch_bounds__(kThreads, 2)
-    small_product_kernel(const __grid_constant__ SmallProduct job) {
+    small_product_kernel(const __grid_constant__ SmallProduct<Result> job) {
   __shared__ Pack<float, 4> of_warp[kProductWarps][kSide][kSide / 4 + 1];
   const int lane = static_cast<int>(threadIdx.x) % kWarp;
   const int warp = static_cast<int>(threadIdx.x) / kWarp;
   const int across = math::ceil_div(job.n, kSide);
-  const int square = (static_cast<int>(blockIdx.x) * kProductWarps + warp) / job.sharers;
-  const int share = warp & (job.sharers - 1);
+  const int sharers = 1 << job.sharer_bits;
+  const int square = (static_cast<int>(blockIdx.x) * kProductWarps + warp) >> job.sharer_bits;
+  const int share = warp & (sharers - 1);
   const int first_row = square / across * kSide;
   const int first_column = square % across * kSide;
+  const int column = first_column + lane % 8 * 4;  // The first of those that it finishes.
+  const int apart = sharers * kSide;
+  Reader of_a(job.a, first_row, share * kSide, apart);
+  Reader of_b(job.b, first_column, share * kSide, apart);
   begin_kernel();
 
+  Result biases[4]{};
+  for (int i = 0; i < 4; ++i) {
+    if (job.bias != nullptr && column + i < job.n) biases[i] = job.bias[column + i];
+  }
   float sums[2][4][4]{};
-  const int apart = job.sharers * kSide;
 #pragma unroll 1
   for (int first = share * kSide; first < job.k; first += kSquaresInFlight * apart) {
     Square a[kSquaresInFlight];
     Square b[kSquaresInFlight];
 #pragma unroll
     for (int i = 0; i < kSquaresInFlight; ++i) {
-      a[i].load(job.a, first_row, first + i * apart);
-      b[i].load(job.b, first_column, first + i * apart);
+      a[i] = of_a.next<kPack>();
+      b[i] = of_b.next<kPack>();
     }
 #pragma unroll
     for (int i = 0; i < kSquaresInFlight; ++i) {
@@ -142,13 +175,18 @@ __global__ void __launch_bounds__(kThreads, 2)
         {own[0][first], own[0][first + 1], own[1][first], own[1][first + 1]}};
   }
   __syncthreads();
-  for (int row = 4 * share + lane / 8; row < kSide; row += 4 * job.sharers) {
+#pragma unroll 1
+  for (int row = 4 * share + lane / 8; row < math::smaller(kSide, job.m - first_row) && column < job.n;
+       row += 4 * sharers) {
     Pack<float, 4> total{};
-    for (int other = warp - share; other < warp - share + job.sharers; ++other) {
-      const Pack<float, 4> part = of_warp[other][row][lane % 8];
+#pragma unroll
+    for (int other = 0; other < kProductWarps; ++other) {
+      const Pack<float, 4> part =
+          other < sharers ? of_warp[warp - share + other][row][lane % 8] : Pack<float, 4>{};
       for (int i = 0; i < 4; ++i) total.at[i] += part.at[i];
     }
-    job.finish(first_row + row, first_column + lane % 8 * 4, total);
+    for (int i = 0; i < 4; ++i) total.at[i] += math::widen(biases[i]);
+    job.store(first_row + row, column, total);
   }
 }
 
@@ -163,27 +201,27 @@ bool run_if_small(const MatmulJob& job, const Stream& stream) {
   if (job.from != DType::BF16 || std::max(job.k, kLeastCost) > kMostTerms / turns ||
       compiled_architecture(stream.device()) < 80)
     return false;
-  const Factor a = Factor::of(job.a, job.a.transposed, job.m, job.k);
-  const Factor b = Factor::of(job.b, !job.b.transposed, job.n, job.k);
-  if (!a.divides_into(2) || !b.divides_into(2)) return false;
+  if (!divides_into(job, 2)) return false;
 
   // With few squares, each gets a block of its own.
   const i64 sharers =
       turns == 1 ? kProductWarps
                  : std::min<i64>(next_power_of_two(math::ceil_div<i64>(job.k, i64{kSquaresInFlight} * kSide)),
                                  kProductWarps);
-  const bool bf16 = job.to == DType::BF16;
-  launch(small_product_kernel, math::ceil_div<i64>(squares * sharers, kProductWarps), stream,
-         SmallProduct{a,
-                      b,
-                      static_cast<int>(job.m),
-                      static_cast<int>(job.n),
-                      static_cast<int>(job.k),
-                      static_cast<int>(sharers),
-                      {const_cast<void*>(job.bias), bf16},
-                      {job.c, bf16},
-                      job.relu,
-                      job.n % 4 == 0 && is_aligned(job.c, 16)});
+  with_float_type(job.to, [&]<class Result>(Result) {
+    const SmallProduct<Result> own{Factor::of(job.a, job.a.transposed, job.m, job.k),
+                                   Factor::of(job.b, !job.b.transposed, job.n, job.k),
+                                   static_cast<int>(job.m),
+                                   static_cast<int>(job.n),
+                                   static_cast<int>(job.k),
+                                   std::countr_zero(static_cast<unsigned>(sharers)),
+                                   static_cast<const Result*>(job.bias),
+                                   static_cast<Result*>(job.c),
+                                   job.relu,
+                                   job.n % 4 == 0 && is_aligned(job.c, 16)};
+    launch(divides_into(job, 8) ? small_product_kernel<Result, 4> : small_product_kernel<Result, 1>,
+           math::ceil_div<i64>(squares * sharers, kProductWarps), stream, own);
+  });
   return true;
 }
 
