@@ -41,9 +41,7 @@ class StageMatcher {
         !graph::is_batch(graph_.types[result].shape) || graph_.width(result) > kWidestStage)
       return nullptr;
     Stretches made = std::visit([&](const auto& kind) { return result_of(kind, node); }, node.operation);
-    const bool is_plain =
-        std::ranges::all_of(made, [](const Stretch& own) { return own.kind == Stretch::Plain; });
-    if (made.empty() || (!is_plain && uses_[result] > 1)) return nullptr;
+    if (made.empty()) return nullptr;
     for (Stretch& own : made) own.is_exact = own.is_exact && graph_.types[result].dtype == DType::F32;
     return &(known_[result] = std::move(made));
   }
@@ -66,6 +64,11 @@ class StageMatcher {
     std::int64_t length = 0;
     for (const graph::Value value : node.inputs) {
       if (!known_.contains(value)) return {};
+      // A table's gradient comes from one stretch of features.
+      if (uses_[value] > 1 && std::ranges::any_of(known_.at(value), [](const Stretch& own) {
+            return own.kind != Stretch::Plain;
+          }))
+        return {};
       all.insert(all.end(), known_.at(value).begin(), known_.at(value).end());
       length += graph_.width(value);
     }

@@ -55,10 +55,12 @@ Residual::Residual(Layers layers) : Container("Residual", std::move(layers)) {
 }
 
 bool Residual::wants_exact_input() const {
-  const detail::Container* first = as_container(layers().front());
-  while (first != nullptr && dynamic_cast<const Traced*>(first) == nullptr)
-    first = as_container(first->layers().front());
-  return first != nullptr;
+  for (const detail::Container* own = this; own != nullptr; own = as_container(own->layers().front())) {
+    const Layer* first = &*own->layers().front();
+    if (dynamic_cast<const Traced*>(first) != nullptr || dynamic_cast<const HashGrid*>(first) != nullptr)
+      return true;
+  }
+  return false;
 }
 
 AnyLayer Residual::around(Layers layers) const { return Residual(std::move(layers)); }

@@ -123,6 +123,13 @@ TEST(Match, GivesTablesAndJoinedInputsToAStageThatCompiles) {
 }
 
 TEST(Match, SaysWhatIsInTheWay) {
+  EXPECT_TRUE(mentions(obstacle_to({Embedding(3, {{0, 5, 2}}), Residual{Linear(4, 4)}, Linear(4, 1)}),
+                       {"before the first Linear"}));
+  const Lambda twice(2, [](const Var& x) {
+    const Var features = Module::layer("grid", HashGrid(2, {1, 2, 6}), x);
+    return concat({features, features});
+  });
+  EXPECT_NE(obstacle_to({twice, Linear(4, 4), Linear(4, 1)}), "");
   EXPECT_TRUE(mentions(obstacle_to({Linear(3, 2), HashGrid(2, {2, 2, 6}), Linear(4, 2)}),
                        {"HashGrid", "own inputs"}));
   EXPECT_EQ(obstacle_to({Linear(3, 8), Residual{BatchNorm(8)}, Linear(8, 2)}),

@@ -298,6 +298,16 @@ TEST_P(HashGridTraining, ReadsASliceOfTheInputUnrounded) {
                    grid.table_gradient(sliced(x, 1, 1, 3), sliced(upstream, 1, 1, 7)), kGridTolerance));
 }
 
+TEST_P(HashGridTraining, ReadsTheInputUnroundedInAResidual) {
+  const reference::Grid grid{1, {1, 1, 12, 4096}};
+  const Sequential model{Residual{Sequential{grid_layer(grid)}}};
+  Trainer trainer(model, GivenGradient(), SGD{}, options(64));
+  const Array x = random_.reals({40, 1}, 0, 1);
+  const Array upstream = random_.reals({40, 1}, -1, 1, DType::BF16);
+  trainer.backward(put(x), put(upstream));
+  EXPECT_TRUE(near(download(trainer.gradients().begin()->second), grid.table_gradient(x, upstream), 1e-3));
+}
+
 TEST_P(HashGridTraining, LeavesEntriesWithoutAGradientAlone) {
   const reference::Grid grid{1, {1, 2, 8, 64}};
   const Sequential model{grid_layer(grid)};

@@ -157,7 +157,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll
       for (int piece = 0; piece < 16; ++piece) {
         const int term = piece / 8 * 2;
-        const auto* rows = a[i].lines + piece / 4 % 2 * 2;
+        const auto* rows = &a[i].lines[piece / 4 % 2 == 0 ? 0 : 2];
         const auto& columns = b[i].lines[piece % 4];
         multiply_add(sums[piece / 4 % 2][piece % 4],
                      {rows[0].at[term], rows[1].at[term], rows[0].at[term + 1], rows[1].at[term + 1]},
@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
     const int quarter = i / 2;
-    const auto* own = sums[quarter / 2] + i % 2 * 2;
+    const auto* own = &sums[quarter / 2][i % 2 == 0 ? 0 : 2];
     const int first = quarter % 2 * 2;
     of_warp[warp][line_of(quarter, lane)][lane % 4 * 2 + i % 2] = {
         {own[0][first], own[0][first + 1], own[1][first], own[1][first + 1]}};
