@@ -30,7 +30,8 @@ class Case:
     def heavy(self) -> bool:
         """Whether a step keeps a large GPU busy for some hundreds of microseconds."""
         weights = sum(inputs * outputs for inputs, outputs in pairwise(self.widths))
-        return 6 * max(self.members, 1) * self.batch * weights >= 1e10 or self.batch >= 100_000
+        flops = 6 * max(self.members, 1) * self.batch * weights
+        return flops >= 1e10 or self.batch >= 100_000 or self.kind == "pinn"
 
     @property
     def unrolled_steps(self) -> int:
