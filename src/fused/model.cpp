@@ -103,8 +103,7 @@ class Matcher {
 
   std::string add(const graph::Product& product, const graph::Node& node) {
     const int layer = network_.layers;
-    if (product.transposes_a || !product.transposes_b || !slots_.contains(node.inputs[1]))
-      return about(node, "has no fused form");
+    if (product.transposes_a || !slots_.contains(node.inputs[1])) return about(node, "has no fused form");
     if (layer == kMaxLayers) return text("the model has more than ", kMaxLayers - 1, " hidden layers");
     if (layer > 0 && graph_.width(node.inputs[0]) > kWidestHidden)
       return about(node, "has more than ", kWidestHidden, " inputs");
@@ -112,6 +111,7 @@ class Matcher {
       return about(node, "has more than ", kWidestEnd, " outputs");
     network_.widths[++network_.layers] = static_cast<int>(graph_.width(node.outputs[0]));
     network_.weight_offset[layer] = offset_of(node.inputs[1]);
+    network_.inputs_first |= product.transposes_b ? 0U : 1U << layer;
     network_.weight_group[layer] = group_of(node.inputs[1]);
     set_bias(layer, node.inputs.size() > 2 ? node.inputs[2] : 0);
     return "";

@@ -62,7 +62,8 @@ std::string initializer_of(const Network& network) {
                 braces(list_of(network.bias_offset)), braces(list_of(network.weight_group)),
                 braces(list_of(network.bias_group)), network.vectors, braces(list_of(network.vector_level)),
                 network.op_count, braces(list_of(ops)), network.fourier_inputs, network.fourier_offset,
-                braces(network.stage.features, network.stage.keys, network.stage.sums, network.stage.blocks));
+                braces(network.stage.features, network.stage.keys, network.stage.sums, network.stage.blocks),
+                network.inputs_first);
 }
 
 /// With one more at the end, since an array cannot be empty.

@@ -223,6 +223,32 @@ TEST_P(TracedTraining, ACopyOfABuiltInChainTakesTheSameSteps) {
   EXPECT_TRUE(equal(parameters_of(traced), parameters_of(built_in)));
 }
 
+HL_SUITE(TracedChain, fused_trainers());
+
+TEST_P(TracedChain, RunsFusedWithItsWeightsEitherWayRound) {
+  const auto dense = [](const std::string& name, const Var& x, std::int64_t outputs) {
+    const Var weight = Module::parameter(name + ".weight", {x.width(), outputs});
+    return matmul(x, weight) + Module::parameter(name + ".bias", {outputs});
+  };
+  for (const std::int64_t batch : {16, 4200}) {
+    const Sequential traced{
+        Lambda(20, [&](const Var& x) { return tanh(dense("second", relu(dense("first", x, 37)), 24)); }),
+        Linear(24, 3)};
+    const Sequential built_in{Linear(20, 37), ReLU(), Linear(37, 24), Tanh(), Linear(24, 3)};
+    const auto turned = [&] {
+      Arrays all = parameters_of(built_in);
+      for (const std::size_t i : {0U, 2U}) all[i] = transposed(all[i]);
+      return all;
+    };
+    set_parameters(traced, turned(), device());
+    const Dataset data{put(random_.reals({3 * batch, 20}, -1, 1)),
+                       put(random_.integers({3 * batch}, 0, 2), DType::I32)};
+    for (const Sequential& model : {traced, built_in})
+      Trainer(model, CrossEntropy{}, Adam{}, options(batch)).fit(data, {.epochs = 2});
+    EXPECT_TRUE(near(parameters_of(traced), turned(), tolerance(Precision::FP32)));
+  }
+}
+
 TEST_P(TracedTraining, AConvolutionalNetworkGetsTheGradientsOfFloat64) {
   const Sequential model = small_conv_net();
   const Array x = random_.reals({5, 60}, -1, 1, DType::BF16);

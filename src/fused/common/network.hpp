@@ -83,6 +83,7 @@ struct Network {
   int fourier_inputs;  ///< If not 0, level 0 holds the Fourier features of this many numbers.
   i64 fourier_offset;
   StagePlan stage;
+  u32 inputs_first;  ///< A bit for each layer whose weights are [inputs, outputs], and not the reverse.
 
   /// The first layer that the deltas go back through.
   [[nodiscard]] HL_FUNCTION constexpr int first_transposed() const { return stage.sums > 0 ? 0 : 1; }

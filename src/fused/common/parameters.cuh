@@ -18,6 +18,7 @@ struct LayerView {
   int packed_start, transposed_start;
   bool permuted;  ///< See feature_at.
   int weight_group, bias_group;
+  bool inputs_first;
 
   template <int kMatrix>
   HL_DEVICE static LayerView of() {
@@ -34,17 +35,20 @@ struct LayerView {
                               kNetwork.transposed_start(kLayer),
                               kLevel != kLayers,
                               kNetwork.weight_group[kLayer],
-                              kNetwork.bias_group[kMatrix]};
+                              kNetwork.bias_group[kMatrix],
+                              (kNetwork.inputs_first >> kLayer) % 2 == 1};
     return kView;
   }
 };
+
+constexpr bool kHasInputsFirst = kNetwork.inputs_first != 0;
 
 /// Whether every row of weights is a whole number of float4s.
 constexpr bool kAllQuads = [] {
   for (int layer = 0; layer < kLayers; ++layer) {
     if (kNetwork.widths[layer] % 4 != 0) return false;
   }
-  return true;
+  return !kHasInputsFirst;
 }();
 
 /// A tile of the packed matrix, of which a lane holds four neighbouring weights in each of two rows. Column 0
@@ -62,9 +66,12 @@ class ParameterTile {
                         : layer.transposed_start + (column - 1) * layer.output_tiles + row),
         rows_(layer.outputs - row * kTile),
         columns_(bias_ ? 1 : layer.inputs - (column - 1) * kTile),
-        stride_(bias_ ? 1 : layer.inputs),
-        corner_((bias_ ? layer.bias_offset : layer.weight_offset + (column - 1) * kTile) +
-                i64{row * kTile} * stride_) {
+        inputs_first_(kHasInputsFirst && !bias_ && layer.inputs_first),
+        stride_(bias_ || inputs_first_ ? 1 : layer.inputs),
+        column_stride_(inputs_first_ ? layer.outputs : 1),
+        corner_(
+            (bias_ ? layer.bias_offset : layer.weight_offset + i64{(column - 1) * kTile} * column_stride_) +
+            i64{row * kTile} * stride_) {
     for (int half = 0; half < 2; ++half) {
       const int own_row = row_at(lane_row() + 8 * half);
       const int own_column = bias_ ? 0 : feature_at(lane_column());
@@ -178,7 +185,8 @@ class ParameterTile {
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const int row = row_at(2 * i) + lane() / kTile;
-      if (row < rows_ && lane() % kTile < columns_) body(i, corner_ + (row * stride_ + lane() % kTile));
+      if (row < rows_ && lane() % kTile < columns_)
+        body(i, corner_ + (row * stride_ + lane() % kTile * column_stride_));
     }
   }
 
@@ -190,7 +198,9 @@ class ParameterTile {
   int transposed_;  ///< Negative for none.
   int rows_;        ///< From the tile's corner to the matrix's edges.
   int columns_;
-  int stride_;  ///< These three are in the flat buffer.
+  bool inputs_first_;
+  int stride_;  ///< These four are in the flat buffer.
+  int column_stride_;
   i64 corner_;
   i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
   int count_[2]{};   ///< Its elements from this one on are padding.

@@ -4,8 +4,8 @@
 namespace hl::fused {
 constexpr bool kHopper{true};
 constexpr Network kNetwork{
-    2, {5, 16, 1}, {256, 512},    {384, 640}, {}, {}, 0, {}, 1, {{Op::Activation, 1, 0, 0, 0}},
-    0, 0,          {5, 3, 144, 2}};
+    2, {5, 16, 1}, {256, 512},     {384, 640}, {}, {}, 0, {}, 1, {{Op::Activation, 1, 0, 0, 0}},
+    0, 0,          {5, 3, 144, 2}, 0};
 using Functions = TypeList<math::ReLU>;
 using Launch = Arguments;
 constexpr bool kHasRowWeights{true};

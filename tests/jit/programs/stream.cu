@@ -15,7 +15,8 @@ constexpr Network kNetwork{3,
                            {{Op::Activation, 1, 0, 0, 0}, {Op::Activation, 2, 0, 1, 0}},
                            2,
                            3584,
-                           {}};
+                           {},
+                           2};
 using Functions = TypeList<math::ReLU, math::SiLU>;
 using Launch = Arguments;
 constexpr bool kHasRowWeights{true};
