@@ -34,6 +34,10 @@ struct EncoderOptions {
   int numeric_bins = 0;
   /// A column's most frequent categories get a feature each, up to this many.
   int max_categories = 100;
+  /// Further numeric columns to predict. With any, the task is to regress.
+  std::vector<std::string> more_targets{};
+  /// The column that says how much each row counts, if any. It is no input.
+  std::string weight{};
 };
 
 /// A column that the model reads.
@@ -82,6 +86,7 @@ struct TargetRows {
   std::vector<std::int64_t> usable{};
   /// Rows with a label that training never saw. No model gets these right, so a score counts them as wrong.
   std::vector<std::int64_t> unseen{};
+  /// Rows that lack any of the targets.
   std::vector<std::int64_t> missing{};
 };
 
@@ -110,20 +115,31 @@ class Encoder {
   /// [rows, features] in fp32 on the CPU, a row for every row. The target column is not needed.
   [[nodiscard]] Tensor encode_inputs(const Table& table, Rows rows) const;
   [[nodiscard]] Tensor encode_inputs(const Table& table) const;
-  /// The usable rows, on the CPU, with int32 labels [rows] or standardized fp32 targets [rows, 1].
+  /// The usable rows, on the CPU, with int32 labels [rows] or standardized fp32 targets [rows, targets],
+  /// and with their weights.
   [[nodiscard]] Dataset encode(const Table& table, Rows rows) const;
   [[nodiscard]] Dataset encode(const Table& table) const;
+  /// fp32 [rows] on the CPU. Undefined unless training had a column of weights, and the table has it too.
+  /// Throws DataError for a weight that is missing, negative or infinite.
+  [[nodiscard]] Tensor encode_weights(const Table& table, Rows rows) const;
   [[nodiscard]] TargetRows target_rows(const Table& table, Rows rows) const;
   [[nodiscard]] TargetRows target_rows(const Table& table) const;
 
-  /// A model's outputs, [rows, outputs()], as the user's labels or as numbers in the user's units.
+  /// A model's outputs, [rows, outputs()], as the user's labels or as numbers in the user's units. Several
+  /// targets follow each other within a row.
   [[nodiscard]] std::vector<std::string> decode(const Tensor& outputs) const;
+  /// The same outputs as [rows, outputs()] of probabilities, or of amounts in the user's units.
+  [[nodiscard]] std::vector<double> values(const Tensor& outputs) const;
 
   [[nodiscard]] const std::vector<InputColumn>& columns() const noexcept;
   /// One for each input of the model, in order. Those of one column are adjacent.
   [[nodiscard]] const std::vector<Feature>& features() const noexcept;
+  /// The first of `targets`.
   [[nodiscard]] const TargetColumn& target() const noexcept;
-  /// The number of classes, or 1 for regression.
+  [[nodiscard]] std::vector<TargetColumn> targets() const;
+  /// The name of the column of weights, or an empty string.
+  [[nodiscard]] std::string weight() const;
+  /// The number of classes, or of numeric targets.
   [[nodiscard]] std::int64_t outputs() const noexcept;
   /// The task and the reason for it, then what was left out or limited, in sentences for the user.
   [[nodiscard]] const std::vector<std::string>& notes() const noexcept;

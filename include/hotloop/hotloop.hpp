@@ -13,6 +13,7 @@
 #include "hotloop/idx.hpp"
 #include "hotloop/layer.hpp"
 #include "hotloop/layers.hpp"
+#include "hotloop/metrics.hpp"
 #include "hotloop/mnist.hpp"
 #include "hotloop/model_file.hpp"
 #include "hotloop/model_passes.hpp"

@@ -8,8 +8,8 @@
 
 namespace hl {
 
-/// The version that model files are written in, and the newest that can be read.
-inline constexpr int kFormatVersion = 1;
+/// The newest version that can be read. A file is written in the oldest that holds all it has to say.
+inline constexpr int kFormatVersion = 2;
 
 /// Writes the layers, the parameters and the input scale. The file is replaced whole or not at all, and is on
 /// the disk when this returns. Throws ValueError, before writing, for a layer that `load_model` could not

@@ -58,6 +58,19 @@ struct TableSettings {
   std::optional<std::uint64_t> seed{};
   /// The fraction of the rows that is held out, from 0 to below 1.
   std::optional<double> validation{};
+
+  // As in EncoderOptions.
+  std::vector<std::string> more_targets{};
+  std::string weight{};
+  /// What the model is to be good at. It chooses the loss or the rule that turns probabilities into a class.
+  std::optional<Metric> metric{};
+  // At most one of the next three says which rows are held out. Without any, they are drawn at random.
+  /// A column whose equal cells, such as one customer's, are held out together. It is no input.
+  std::string group{};
+  /// A column of dates or numbers, of which the latest are held out.
+  std::string time{};
+  /// Gives the rows to validate on, so that the whole table is trained on. Read them with the encoder.
+  std::function<Table(const Encoder&)> validation_table{};
 };
 
 /// Calls `visit(name, member)` for each of the optional settings, with its name in files and searches.
@@ -92,13 +105,33 @@ void for_each_setting(Visit visit) {
 /// An object with the settings that are set, under those names.
 [[nodiscard]] std::string to_json(const TableSettings& settings);
 
+/// Each in ascending order. A row without a target is in neither.
+struct TableSplit {
+  std::vector<std::int64_t> training;
+  std::vector<std::int64_t> validation;
+};
+
+/// Deals the rows into folds for cross-validation, by `seed`: with whole groups under `group`, and otherwise
+/// with the same share of every class or range of amounts. Under `time` it cuts them into `count` + 1
+/// periods, and each fold trains on those before its own, so the first period is never held out. Throws
+/// ValueError if there are too few rows, groups or times, and DataError if a row lacks its group or time.
+[[nodiscard]] std::vector<TableSplit> deal_folds(const Table& table, const TableSettings& settings,
+                                                 std::int64_t count);
+
+/// The model with calibrated probabilities, or with the residuals that its intervals need. `held_out` has
+/// uncalibrated answers on rows that were not trained on, such as out-of-fold ones. Of the settings,
+/// `balance` and `metric` count. The predicted classes change only for a metric that counts them.
+[[nodiscard]] TableModel calibrated(const TableModel& model, const Answers& held_out,
+                                    const TableSettings& settings = {});
+
 struct TableTraining {
   TableModel model;
-  /// With nothing left unset.
+  /// With nothing left unset that has a default.
   TableSettings settings{};
   /// What was skipped, inferred or resumed, in sentences for the user.
   std::vector<std::string> notes{};
   std::vector<std::int64_t> training_rows{};
+  /// Rows of `validation_table`, if there is one.
   std::vector<std::int64_t> validation_rows{};
   /// Those before a resume included.
   std::vector<Epoch> epochs{};
@@ -111,6 +144,8 @@ struct TableTraining {
   Device device = Device::cpu();
   Executor executor = Executor::Eager;
   Precision precision = Precision::FP32;
+  /// What TableSettings::validation_table gave.
+  std::optional<Table> validation_table{};
 };
 
 /// Where training runs, and how it is kept and watched.

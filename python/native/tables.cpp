@@ -4,7 +4,6 @@
 #include "hotloop/atomic_file.hpp"
 #include "hotloop/export.hpp"
 #include "hotloop/table_training.hpp"
-#include "hotloop/tensor_math.hpp"
 #include "recipe.hpp"
 #include "supervisor.hpp"
 #include "tensors.hpp"
@@ -146,7 +145,7 @@ void bind_tables(nb::module_& module) {
            })
       .def("probabilities",
            [](const TableModel& self, const Table& table, const std::string& device) {
-             return numpy_object(interruptible([&] { return softmax(self.outputs(table, on(device))); }));
+             return numpy_object(interruptible([&] { return self.probabilities(table, on(device)); }));
            })
       .def_prop_ro("members", &TableModel::members)
       .def("spread",

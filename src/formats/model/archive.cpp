@@ -56,7 +56,7 @@ Archive::Archive(std::filesystem::path path)
 }
 
 void Archive::save(const std::filesystem::path& path) {
-  contents_.metadata[kVersionKey] = text(kFormatVersion);
+  contents_.metadata[kVersionKey] = text(version_);
   contents_.metadata[kChecksumKey] = checksum_of(contents_);
   try {
     write_safetensors(contents_, path);

@@ -1,6 +1,7 @@
 // What hotloop puts into a safetensors file: a version, a checksum, and sections of JSON beside the tensors.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,8 @@ class Archive {
   explicit Archive(std::filesystem::path path);
 
   void save(const std::filesystem::path& path);
+  /// Keeps the releases that read only earlier versions from misreading what is saved.
+  void require_version(int version) { version_ = std::max(version_, version); }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
   [[nodiscard]] bool has(const std::string& section) const;
@@ -44,6 +47,7 @@ class Archive {
 
   std::filesystem::path path_;
   Safetensors contents_;
+  int version_ = 1;
 };
 
 }  // namespace hl::io

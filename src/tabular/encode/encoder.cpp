@@ -23,6 +23,16 @@ void require_sound(const ColumnData& column) {
   if (!column.problem.empty()) throw DataError(column.problem);
 }
 
+void softmax_in_place(std::span<double> logits) {
+  const double largest = std::ranges::max(logits);
+  double sum = 0.0;
+  for (double& own : logits) {
+    own = std::exp(own - largest);
+    sum += own;
+  }
+  for (double& own : logits) own /= sum;
+}
+
 std::vector<std::int32_t> match_features(const Dictionary& words, std::span<const Feature> features) {
   std::vector<std::string_view> categories;
   categories.reserve(features.size());
@@ -64,7 +74,7 @@ std::vector<const ColumnData*> find_columns(const Schema& schema, const TableDat
   std::vector<const ColumnData*> columns;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     const Schema::Entry& entry = schema.entries[i];
-    if (entry.role != role) continue;
+    if (entry.role != role || (role == Role::Weight && positions[i] == kNoColumn)) continue;
     if (positions[i] == kNoColumn)
       throw file_error(table.path, "lacks the target column " + quote(entry.name));
     const ColumnData& column = table.columns[positions[i]];
@@ -76,6 +86,20 @@ std::vector<const ColumnData*> find_columns(const Schema& schema, const TableDat
                             "; pass --categorical or --numeric as in training, or in C++ use Encoder::read"));
     }
     columns.push_back(&column);
+  }
+  return columns;
+}
+
+/// In the order of the outputs.
+std::vector<const ColumnData*> find_targets(const Encoder& encoder, const TableData& table) {
+  const Schema& schema = EncoderData::of(encoder).schema;
+  const std::vector<const ColumnData*> found = find_columns(schema, table, Role::Target);
+  const std::vector<TargetColumn> targets = encoder.targets();
+  std::vector<const ColumnData*> columns(found.size());
+  auto next = found.begin();
+  for (const Schema::Entry& entry : schema.entries) {
+    if (entry.role == Role::Target)
+      columns[std::ranges::find(targets, entry.name, &TargetColumn::name) - targets.begin()] = *next++;
   }
   return columns;
 }
@@ -148,9 +172,15 @@ class Labels {
   std::vector<std::int32_t> by_code_;
 };
 
-std::string format_amount(float output, const TargetColumn& target) {
+void require_outputs(const Tensor& outputs, std::int64_t width) {
+  if (outputs.rank() == 2 && outputs.size(1) == width) return;
+  throw ShapeError(text("decode: the outputs must be [rows, ", width, "], not ", to_string(outputs.shape())));
+}
+
+}  // namespace
+
+std::string format_amount(double value, const TargetColumn& target) {
   // An fp32 output has 7 digits at the scale of the deviation, and a mean far from zero adds more in front.
-  const double value = output * target.deviation + target.mean;
   const double extra = std::ceil(std::log10(1 + std::abs(target.mean) / target.deviation));
   std::array<char, 32> digits{};
   const int precision = 7 + static_cast<int>(std::min(extra, 10.0));
@@ -159,7 +189,29 @@ std::string format_amount(float output, const TargetColumn& target) {
                              .ptr};
 }
 
-}  // namespace
+Tensor EncoderData::encode_inputs(const Table& table, Encoder::Rows rows, std::size_t input,
+                                  Encoder::Rows donors) const {
+  check_rows(TableData::of(table), rows);
+  std::vector<ColumnWriter> writers;
+  for (const ColumnData* column : find_columns(schema, TableData::of(table), Role::Input))
+    writers.emplace_back(*column, features_of(writers.size()));
+
+  // A block of rows stays in the cache while one column after another is written into it.
+  constexpr std::size_t kBlock = 64;
+  const std::size_t width = features.size();
+  Tensor inputs = Tensor::empty({std::ssize(rows), std::ssize(features)}, DType::F32, Device::cpu());
+  for (std::size_t first = 0; first < rows.size(); first += kBlock) {
+    const std::size_t count = std::min(kBlock, rows.size() - first);
+    float* out = inputs.data<float>() + first * width;
+    std::fill_n(out, count * width, 0.0F);
+    for (std::size_t i = 0; i < writers.size(); ++i) {
+      writers[i].write((i == input ? donors : rows).subspan(first, count), out, width);
+      out += writers[i].width();
+    }
+  }
+  return inputs;
+}
+
 }  // namespace io
 
 std::string to_string(Task task) {
@@ -179,7 +231,19 @@ const std::vector<Feature>& Encoder::features() const noexcept { return data_->f
 const TargetColumn& Encoder::target() const noexcept { return data_->target; }
 const std::vector<std::string>& Encoder::notes() const noexcept { return data_->notes; }
 std::int64_t Encoder::outputs() const noexcept {
-  return target().task == Task::Classify ? std::ssize(target().classes) : 1;
+  return target().task == Task::Classify ? std::ssize(target().classes) : 1 + std::ssize(data_->more_targets);
+}
+
+std::vector<TargetColumn> Encoder::targets() const {
+  std::vector<TargetColumn> all{target()};
+  all.insert(all.end(), data_->more_targets.begin(), data_->more_targets.end());
+  return all;
+}
+
+std::string Encoder::weight() const {
+  const auto& entries = data_->schema.entries;
+  const auto entry = std::ranges::find(entries, io::Role::Weight, &io::Schema::Entry::role);
+  return entry == entries.end() ? "" : entry->name;
 }
 
 Table Encoder::read(const std::filesystem::path& path, const ReadOptions& options) const {
@@ -213,35 +277,33 @@ ReadOptions Encoder::training_options(ReadOptions given) const {
 }
 
 Tensor Encoder::encode_inputs(const Table& table, Rows rows) const {
-  io::check_rows(*table.data_, rows);
-  std::vector<io::ColumnWriter> writers;
-  for (const io::ColumnData* column : io::find_columns(data_->schema, *table.data_, io::Role::Input))
-    writers.emplace_back(*column, data_->features_of(writers.size()));
+  return data_->encode_inputs(table, rows, 0, rows);
+}
 
-  // A block of rows stays in the cache while one column after another is written into it.
-  constexpr std::size_t kBlock = 64;
-  const std::size_t width = features().size();
-  Tensor inputs = Tensor::empty({std::ssize(rows), std::ssize(features())}, DType::F32, Device::cpu());
-  for (std::size_t first = 0; first < rows.size(); first += kBlock) {
-    const Rows block = rows.subspan(first, std::min(kBlock, rows.size() - first));
-    float* out = inputs.data<float>() + first * width;
-    std::fill_n(out, block.size() * width, 0.0F);
-    for (const io::ColumnWriter& writer : writers) {
-      writer.write(block, out, width);
-      out += writer.width();
-    }
-  }
-  return inputs;
+Tensor Encoder::encode_weights(const Table& table, Rows rows) const {
+  io::check_rows(*table.data_, rows);
+  const std::vector<const io::ColumnData*> found =
+      io::find_columns(data_->schema, *table.data_, io::Role::Weight);
+  if (found.empty()) return {};
+  Tensor weights = Tensor::empty({std::ssize(rows)}, DType::F32, Device::cpu());
+  std::ranges::transform(rows, weights.data<float>(), [&](std::int64_t row) {
+    const double value = found[0]->numbers[row];
+    if (value >= 0 && io::is_tame(value)) return static_cast<float>(value);
+    throw io::file_error(table.data_->path, text("the weight ", io::quote(found[0]->name), " is ",
+                                                 std::isnan(value) ? "missing" : text(value), " in data row ",
+                                                 row + 1, ", but must be a number from 0 up"));
+  });
+  return weights;
 }
 
 TargetRows Encoder::target_rows(const Table& table, Rows rows) const {
   io::check_rows(*table.data_, rows);
-  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
-  const io::Labels labels(*data_, column);
+  const std::vector<const io::ColumnData*> columns = io::find_targets(*this, *table.data_);
+  const io::Labels labels(*data_, *columns[0]);
   TargetRows sorted;
   sorted.usable.reserve(rows.size());
   for (const std::int64_t row : rows) {
-    if (io::is_missing(column, row)) {
+    if (std::ranges::any_of(columns, [&](const io::ColumnData* own) { return io::is_missing(*own, row); })) {
       sorted.missing.push_back(row);
     } else {
       (target().task == Task::Classify && labels(row) == io::kUnknown ? sorted.unseen : sorted.usable)
@@ -253,39 +315,57 @@ TargetRows Encoder::target_rows(const Table& table, Rows rows) const {
 
 Dataset Encoder::encode(const Table& table, Rows rows) const {
   const std::vector<std::int64_t> usable = target_rows(table, rows).usable;
-  const io::ColumnData& column = *io::find_columns(data_->schema, *table.data_, io::Role::Target)[0];
-  Tensor targets;
+  const std::vector<const io::ColumnData*> columns = io::find_targets(*this, *table.data_);
+  Tensor right;
   if (target().task == Task::Classify) {
-    targets = Tensor::empty({std::ssize(usable)}, DType::I32, Device::cpu());
-    std::ranges::transform(usable, targets.data<std::int32_t>(), io::Labels(*data_, column));
+    right = Tensor::empty({std::ssize(usable)}, DType::I32, Device::cpu());
+    std::ranges::transform(usable, right.data<std::int32_t>(), io::Labels(*data_, *columns[0]));
   } else {
-    targets = Tensor::empty({std::ssize(usable), 1}, DType::F32, Device::cpu());
-    std::ranges::transform(usable, targets.data<float>(), [&](std::int64_t row) {
-      return static_cast<float>((io::target_value(*table.data_, column, row) - target().mean) /
-                                target().deviation);
-    });
+    right = Tensor::empty({std::ssize(usable), outputs()}, DType::F32, Device::cpu());
+    const std::vector<TargetColumn> all = targets();
+    float* out = right.data<float>();
+    for (const std::int64_t row : usable) {
+      for (std::size_t i = 0; i < all.size(); ++i)
+        *out++ = static_cast<float>((io::target_value(*table.data_, *columns[i], row) - all[i].mean) /
+                                    all[i].deviation);
+    }
   }
-  return {encode_inputs(table, usable), targets};
+  return {.inputs = encode_inputs(table, usable), .targets = right, .weights = encode_weights(table, usable)};
 }
 
 Tensor Encoder::encode_inputs(const Table& table) const { return encode_inputs(table, io::all_rows(table)); }
 Dataset Encoder::encode(const Table& table) const { return encode(table, io::all_rows(table)); }
 TargetRows Encoder::target_rows(const Table& table) const { return target_rows(table, io::all_rows(table)); }
 
-std::vector<std::string> Encoder::decode(const Tensor& outputs) const {
+std::vector<double> Encoder::values(const Tensor& outputs) const {
   const std::int64_t width = this->outputs();
-  if (outputs.rank() != 2 || outputs.size(1) != width) {
-    throw ShapeError(
-        text("decode: the outputs must be [rows, ", width, "], not ", to_string(outputs.shape())));
+  io::require_outputs(outputs, width);
+  const std::vector<float> raw = outputs.to_vector();
+  std::vector<double> result(raw.begin(), raw.end());
+  const std::vector<TargetColumn> all =
+      target().task == Task::Regress ? targets() : std::vector<TargetColumn>();
+  for (std::int64_t row = 0; row < outputs.size(0); ++row) {
+    const std::span own = std::span(result).subspan(row * width, width);
+    if (all.empty()) io::softmax_in_place(own);
+    for (std::size_t i = 0; i < all.size(); ++i) own[i] = own[i] * all[i].deviation + all[i].mean;
   }
-  const std::vector<float> values = outputs.to_vector();
+  return result;
+}
+
+std::vector<std::string> Encoder::decode(const Tensor& outputs) const {
   std::vector<std::string> predictions;
-  predictions.reserve(outputs.size(0));
-  for (auto row = values.begin(); row != values.end(); row += width) {
-    predictions.push_back(target().task == Task::Classify
-                              ? target().classes[std::max_element(row, row + width) - row]
-                              : io::format_amount(*row, target()));
+  if (target().task == Task::Regress) {
+    const std::vector<TargetColumn> all = targets();
+    for (const double value : values(outputs))
+      predictions.push_back(io::format_amount(value, all[predictions.size() % all.size()]));
+    return predictions;
   }
+  const std::int64_t width = this->outputs();
+  io::require_outputs(outputs, width);
+  const std::vector<float> logits = outputs.to_vector();
+  predictions.reserve(outputs.size(0));
+  for (auto row = logits.begin(); row != logits.end(); row += width)
+    predictions.push_back(target().classes[std::max_element(row, row + width) - row]);
   return predictions;
 }
 

@@ -26,6 +26,7 @@ struct EncoderData {
   std::vector<std::optional<Profile>> profiles;
   std::vector<Feature> features;
   TargetColumn target;
+  std::vector<TargetColumn> more_targets;
   /// For labels that are numbers, their label_key in ascending order, so that 1.0 matches 1.
   std::vector<double> class_keys;
   std::vector<std::string> notes;
@@ -33,6 +34,10 @@ struct EncoderData {
   [[nodiscard]] static const EncoderData& of(const Encoder& encoder) { return *encoder.data_; }
   /// The features of one of `columns`.
   [[nodiscard]] std::span<const Feature> features_of(std::size_t input) const;
+
+  /// As Encoder::encode_inputs, but one of `columns` takes its cells from `donors`, which are as many rows.
+  [[nodiscard]] Tensor encode_inputs(const Table& table, Encoder::Rows rows, std::size_t input,
+                                     Encoder::Rows donors) const;
 
   /// As Encoder::read, but holds only a part of the rows at a time. If it throws, `notes` has those on the
   /// rows so far.
@@ -44,6 +49,9 @@ struct EncoderData {
   [[nodiscard]] static Encoder fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
                                         const EncoderOptions& options);
 };
+
+/// The most columns that one model predicts.
+inline constexpr std::size_t kMaxTargets = 1000;
 
 /// Whether a number can take part in statistics. Past fp32's range, its square might overflow.
 [[nodiscard]] inline bool is_tame(double value) {
@@ -59,6 +67,8 @@ struct EncoderData {
   return column.is_categorical() ? column.codes[row] == Dictionary::kAbsent : std::isnan(column.numbers[row]);
 }
 
+void softmax_in_place(std::span<double> logits);
+
 void check_encoder_options(const EncoderOptions& options);
 void check_rows(const TableData& table, Encoder::Rows rows);
 /// Throws the column's problem, if it has one.
@@ -66,6 +76,10 @@ void require_sound(const ColumnData& column);
 /// Throws for an infinite target.
 [[nodiscard]] double target_value(const TableData& table, const ColumnData& column, std::int64_t row);
 
+/// The mean and the deviation of a numeric target.
+[[nodiscard]] TargetColumn fit_amounts(const TableData& table, const ColumnData& column, Encoder::Rows rows);
+/// With as many digits as an fp32 output has to say.
+[[nodiscard]] std::string format_amount(double value, const TargetColumn& target);
 /// Sets the target and its class keys, and notes the task. Every row has a target.
 void fit_target(const TableData& table, const ColumnData& column, Encoder::Rows rows, Task task,
                 EncoderData& encoder);

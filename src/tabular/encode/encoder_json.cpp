@@ -16,11 +16,12 @@ using Kind = Feature::Kind;
 using Role = Schema::Role;
 using Strings = std::vector<std::string>;
 
-constexpr int kVersion = 1;
+/// Version 2 adds weights and several targets, and is written only for those.
+constexpr int kVersion = 2;
 
 // In the order of each enum.
 constexpr std::array kKinds{"scaled", "sine", "missing", "equals"};
-constexpr std::array kRoles{"unused", "input", "target"};
+constexpr std::array kRoles{"unused", "input", "target", "weight"};
 constexpr std::array kTypes{"numeric", "categorical", "date"};
 constexpr std::array kOrders{"auto", "dmy", "mdy"};
 constexpr std::array kNamings{"index", "header", "members"};
@@ -212,10 +213,30 @@ void read_columns(const Json& json, EncoderData& encoder) {
 }
 
 void read_target(const Json& json, EncoderData& encoder) {
-  const auto& entries = encoder.schema.entries;
-  require(std::ranges::count(entries, Role::Target, &Schema::Entry::role) == 1,
-          "there is not exactly one target");
-  const Schema::Entry& entry = *std::ranges::find(entries, Role::Target, &Schema::Entry::role);
+  std::vector<Schema::Entry> targets;
+  int weights = 0;
+  for (const Schema::Entry& own : encoder.schema.entries) {
+    if (own.role == Role::Target) targets.push_back(own);
+    if (own.role == Role::Weight)
+      require(++weights == 1 && own.format.type == ColumnType::Numeric,
+              "the weights are not one numeric column");
+  }
+  for (const Json& own : json.contains("more") ? read_list(json, "more") : Json::array()) {
+    const TargetColumn& more =
+        encoder.more_targets.emplace_back(TargetColumn{own.at("name").get<std::string>(),
+                                                       Task::Regress,
+                                                       {},
+                                                       own.at("mean").get<double>(),
+                                                       own.at("deviation").get<double>()});
+    const auto is_it = [&](const Schema::Entry& entry) {
+      return entry.name == more.name && entry.format.type == ColumnType::Numeric;
+    };
+    require(encoder.more_targets.size() < kMaxTargets && std::erase_if(targets, is_it) == 1 &&
+                json.at("task") == "regress" && is_tame(more.mean) && more.deviation > 0,
+            "a further target makes no sense");
+  }
+  require(targets.size() == 1, "there is not exactly one target");
+  const Schema::Entry& entry = targets[0];
   const bool numeric = entry.format.type == ColumnType::Numeric;
 
   TargetColumn& target = encoder.target;
@@ -269,19 +290,24 @@ Json write_encoder(const EncoderData& encoder) {
     ++input;
   }
   const TargetColumn& target = encoder.target;
-  return {{"version", kVersion},
-          {"naming", name_of(encoder.schema.naming, kNamings)},
-          {"padded", encoder.schema.padded},
-          {"missing", encoder.schema.options.missing},
-          {"flags", write_options(encoder.schema.options)},
-          {"notes", encoder.notes},
-          {"columns", std::move(columns)},
-          {"target",
-           {{"task", name_of(target.task, kTasks)},
-            {"classes", target.classes},
-            {"class_values", encoder.class_keys},
-            {"mean", target.mean},
-            {"deviation", target.deviation}}}};
+  const bool has_weights = std::ranges::count(encoder.schema.entries, Role::Weight, &Schema::Entry::role) > 0;
+  Json json{{"version", has_weights || !encoder.more_targets.empty() ? kVersion : 1},
+            {"naming", name_of(encoder.schema.naming, kNamings)},
+            {"padded", encoder.schema.padded},
+            {"missing", encoder.schema.options.missing},
+            {"flags", write_options(encoder.schema.options)},
+            {"notes", encoder.notes},
+            {"columns", std::move(columns)},
+            {"target",
+             {{"task", name_of(target.task, kTasks)},
+              {"classes", target.classes},
+              {"class_values", encoder.class_keys},
+              {"mean", target.mean},
+              {"deviation", target.deviation}}}};
+  for (const TargetColumn& more : encoder.more_targets)
+    json["target"]["more"].push_back(
+        {{"name", more.name}, {"mean", more.mean}, {"deviation", more.deviation}});
+  return json;
 }
 
 }  // namespace

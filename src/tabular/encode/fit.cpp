@@ -23,9 +23,22 @@ Schema make_schema(const TableData& table, const EncoderOptions& options) {
   const std::vector<std::string> names = table.names();
   for (const std::string& name : options.drop)
     schema.entries[find_column(names, name, "--drop")].role = Role::Unused;
-  Schema::Entry& target = schema.entries[find_column(names, options.target, "--target")];
-  if (target.role == Role::Unused) throw ValueError("--drop names the target, " + quote(target.name));
-  target.role = Role::Target;
+  const auto assign = [&](const std::string& name, Role role, const char* flag) {
+    Schema::Entry& entry = schema.entries[find_column(names, name, flag)];
+    if (entry.role == Role::Unused && role == Role::Target)
+      throw ValueError("--drop names the target, " + quote(entry.name));
+    if (entry.role == Role::Target)
+      throw ValueError(text(flag, " names ", quote(entry.name), ", which is a target already"));
+    if ((role == Role::Weight || !options.more_targets.empty()) && entry.format.type != ColumnType::Numeric) {
+      throw ValueError(text(role == Role::Weight ? "--weight" : "each of several targets",
+                            " must hold numbers, but ", quote(entry.name), " was read as ",
+                            to_string(entry.format.type)));
+    }
+    entry.role = role;
+  };
+  assign(options.target, Role::Target, "--target");
+  for (const std::string& name : options.more_targets) assign(name, Role::Target, "--target");
+  if (!options.weight.empty()) assign(options.weight, Role::Weight, "--weight");
   return schema;
 }
 
@@ -135,19 +148,28 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
   check_encoder_options(options);
   check_rows(table, rows);
   const Schema asked = settled != nullptr ? *settled : make_schema(table, options);
-  const auto entry = std::ranges::find(asked.entries, Role::Target, &Schema::Entry::role);
-  const ColumnData& target = table.columns[entry - asked.entries.begin()];
-  require_sound(target);
+  const std::vector<std::string> names = table.names();
+  std::vector<const ColumnData*> targets{&table.columns[find_column(names, options.target, "--target")]};
+  for (const std::string& name : options.more_targets)
+    targets.push_back(&table.columns[find_column(names, name, "--target")]);
+  const ColumnData& target = *targets[0];
 
   std::vector<std::int64_t> labelled(rows.begin(), rows.end());
-  const std::size_t unlabelled =
-      std::erase_if(labelled, [&](std::int64_t row) { return is_missing(target, row); });
+  for (const ColumnData* own : targets) {
+    require_sound(*own);
+    std::erase_if(labelled, [&](std::int64_t row) { return is_missing(*own, row); });
+  }
+  const std::size_t unlabelled = rows.size() - labelled.size();
+  if (labelled.empty() && targets.size() > 1)
+    throw file_error(table.path, "no training row has a value for every target");
   if (labelled.empty())
     throw file_error(table.path, "no training row has a value for the target " + quote(target.name));
 
   EncoderData encoder;
   encoder.schema = asked;
-  fit_target(table, target, labelled, options.task, encoder);
+  fit_target(table, target, labelled, targets.size() > 1 ? Task::Regress : options.task, encoder);
+  for (const ColumnData* own : std::span(targets).subspan(1))
+    encoder.more_targets.push_back(fit_amounts(table, *own, labelled));
   if (unlabelled > 0)
     encoder.notes.push_back(
         text("Rows without a target were left out: ", unlabelled, " of ", rows.size(), "."));
@@ -164,6 +186,10 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
 
 void check_encoder_options(const EncoderOptions& options) {
   if (options.target.empty()) throw ValueError("--target must name the column to predict");
+  if (!options.more_targets.empty() && options.task == Task::Classify)
+    throw ValueError("--task classify takes one --target; several must be amounts");
+  if (options.more_targets.size() >= kMaxTargets)
+    throw ValueError(text("--target names more than the limit of ", kMaxTargets, " columns"));
   if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
     throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
   }

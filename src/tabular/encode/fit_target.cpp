@@ -108,7 +108,10 @@ void fit_classes(const TableData& table, const ColumnData& column, Encoder::Rows
   }
 }
 
-void fit_scale(const TableData& table, const ColumnData& column, Encoder::Rows rows, TargetColumn& target) {
+}  // namespace
+
+TargetColumn fit_amounts(const TableData& table, const ColumnData& column, Encoder::Rows rows) {
+  TargetColumn target{.name = column.name, .task = Task::Regress};
   if (column.is_categorical()) {
     throw target_error(
         table, column,
@@ -123,9 +126,8 @@ void fit_scale(const TableData& table, const ColumnData& column, Encoder::Rows r
   for (const std::int64_t row : rows)
     squares += (column.numbers[row] - target.mean) * (column.numbers[row] - target.mean);
   target.deviation = squares / count > 0 ? std::sqrt(squares / count) : 1.0;
+  return target;
 }
-
-}  // namespace
 
 double target_value(const TableData& table, const ColumnData& column, std::int64_t row) {
   const double value = column.numbers[row];
@@ -148,7 +150,7 @@ void fit_target(const TableData& table, const ColumnData& column, Encoder::Rows 
   if (choice.task == Task::Classify) {
     fit_classes(table, column, rows, encoder);
   } else {
-    fit_scale(table, column, rows, encoder.target);
+    encoder.target = fit_amounts(table, column, rows);
   }
   encoder.notes.push_back(text(
       "The task is ",

@@ -63,8 +63,10 @@ static inline int @_predict(const double *numbers, const char *const *categories
   int best = 0;
   @_encode(numbers, categories, input);
   @_forward(input, output);
+  for (int i = 0; i < @_outputs; ++i) output[i] += (float)@_shift[i];
   for (int i = 1; i < @_outputs; ++i) best = output[i] > output[best] ? i : best;
   if (probabilities) {
+    for (int i = 0; i < @_outputs; ++i) output[i] = (float)(@_scale * (double)output[i] + @_bias[i]);
     @_softmax(output, @_outputs, 0);
     memcpy(probabilities, output, sizeof output);
   }
@@ -77,37 +79,87 @@ static inline double @_predict(const double *numbers, const char *const *categor
   float input[@_inputs], output[@_outputs];
   @_encode(numbers, categories, input);
   @_forward(input, output);
-  return (double)output[0] * )";
+  return (double)output[0] * @_deviations[0] + @_means[0];
+}
+)";
+
+constexpr const char* kRegressSeveral =
+    R"(   Fills `predictions` (@_outputs of them) with the targets in @_target_names, in their units. */
+static inline void @_predict(const double *numbers, const char *const *categories, double *predictions) {
+  float input[@_inputs], output[@_outputs];
+  @_encode(numbers, categories, input);
+  @_forward(input, output);
+  for (int i = 0; i < @_outputs; ++i) predictions[i] = (double)output[i] * @_deviations[i] + @_means[i];
+}
+)";
 
 constexpr const char* kJoin = R"(
-/* Averages the members' answers, and returns their standard deviation in the column of the largest mean. */
-static inline double @_join(const float *input, float *output) {
+/* Gives the weighted mean of the members' answers, and their standard deviation, for each output. */
+static inline void @_join(const float *input, float *output, double *spreads) {
   float answers[@_members][@_outputs];
-  double means[@_outputs] = {0}, squares = 0;
-  int best = 0;
   for (int m = 0; m < @_members; ++m) {
     @_networks[m](input, answers[m]);
-    if (@_outputs > 1) @_softmax(answers[m], @_outputs, 0);
-    for (int i = 0; i < @_outputs; ++i) means[i] += (double)answers[m][i] / (int)@_members;
+    if (@_classifies) @_softmax(answers[m], @_outputs, 0);
   }
   for (int i = 0; i < @_outputs; ++i) {
-    output[i] = (float)(@_outputs > 1 ? log(means[i]) : means[i]);
-    best = output[i] > output[best] ? i : best;
+    double mean = 0, squares = 0;
+    for (int m = 0; m < @_members; ++m) mean += @_shares[m] * (double)answers[m][i];
+    for (int m = 0; m < @_members; ++m) squares += @_shares[m] * pow((double)answers[m][i] - mean, 2);
+    output[i] = (float)(@_classifies ? log(mean < 1.17549435e-38 ? 1.17549435e-38 : mean) : mean);
+    spreads[i] = sqrt(squares);
   }
-  for (int m = 0; m < @_members; ++m) squares += pow((double)answers[m][best] - means[best], 2);
-  return sqrt(squares / (int)@_members);
 }
 
 /* The ensemble as one network. A classifier gives the logarithms of the mean probabilities. */
-static inline void @_forward(const float *input, float *output) { @_join(input, output); }
+static inline void @_forward(const float *input, float *output) {
+  double spreads[@_outputs];
+  @_join(input, output, spreads);
+}
+)";
+
+constexpr const char* kSpreadOfClass = R"(
+/* The standard deviation of the members' probabilities of the predicted class. */
+static inline double @_spread(const double *numbers, const char *const *categories) {
+  float input[@_inputs], output[@_outputs];
+  double spreads[@_outputs];
+  int best = 0;
+  @_encode(numbers, categories, input);
+  @_join(input, output, spreads);
+  for (int i = 0; i < @_outputs; ++i) output[i] += (float)@_shift[i];
+  for (int i = 1; i < @_outputs; ++i) best = output[i] > output[best] ? i : best;
+  return spreads[best];
+}
 )";
 
 constexpr const char* kSpread = R"(
-/* The members' standard deviation: of their predictions, or of their probabilities of the predicted class. */
+/* The standard deviation of the members' predictions. */
 static inline double @_spread(const double *numbers, const char *const *categories) {
   float input[@_inputs], output[@_outputs];
+  double spreads[@_outputs];
   @_encode(numbers, categories, input);
-  return @_join(input, output) * )";
+  @_join(input, output, spreads);
+  return spreads[0] * @_deviations[0];
+}
+)";
+
+constexpr const char* kSpreadOfSeveral = R"(
+/* Fills `spreads` (@_outputs of them) with the standard deviations of the members' predictions. */
+static inline void @_spread(const double *numbers, const char *const *categories, double *spreads) {
+  float input[@_inputs], output[@_outputs];
+  @_encode(numbers, categories, input);
+  @_join(input, output, spreads);
+  for (int i = 0; i < @_outputs; ++i) spreads[i] *= @_deviations[i];
+}
+)";
+
+/// Those that `values` lacks are 0.
+std::string doubles(const std::string& name, std::vector<double> values, std::int64_t count) {
+  values.resize(count);
+  std::vector<std::string> items;
+  items.reserve(values.size());
+  for (const double value : values) items.push_back(literal(value));
+  return io::c::array("double " + name, items);
+}
 
 /// The weights, and the function @_forward.
 std::string forward(const TableModel& model) {
@@ -118,7 +170,9 @@ std::string forward(const TableModel& model) {
     functions.push_back(text("@_member", member));
   }
   if (networks.size() == 1) return io::c::networks(networks, /*scales=*/true);
-  return text(io::c::networks(networks, /*scales=*/true), "\nenum { @_members = ", networks.size(), " };\n",
+  return text(io::c::networks(networks, /*scales=*/true), "\nenum { @_members = ", networks.size(),
+              ", @_classifies = ", model.encoder().target().task == Task::Classify ? 1 : 0, " };\n",
+              doubles("@_shares", model.weights(), model.members()),
               "typedef void (*@_network)(const float *, float *);\n",
               io::c::array("@_network @_networks", functions), kJoin);
 }
@@ -130,6 +184,28 @@ std::string names(const std::string& name, const std::vector<std::string>& value
   for (const std::string& value : values) items.push_back(literal(value));
   items.emplace_back("NULL");
   return io::c::array("char *const " + name, items);
+}
+
+/// What leads from the outputs to the answers.
+std::string decoding(const TableModel& model) {
+  const Encoder& encoder = model.encoder();
+  const std::int64_t width = encoder.outputs();
+  if (encoder.target().task == Task::Classify) {
+    const Calibration& own = model.calibration();
+    return text(names("@_classes", encoder.target().classes),
+                "static const double @_scale = ", literal(own.scale), ";\n",
+                doubles("@_shift", own.shift, width), doubles("@_bias", own.bias, width));
+  }
+  std::vector<std::string> targets;
+  std::vector<double> means;
+  std::vector<double> deviations;
+  for (const TargetColumn& target : encoder.targets()) {
+    targets.push_back(target.name);
+    means.push_back(target.mean);
+    deviations.push_back(target.deviation);
+  }
+  return names("@_target_names", targets) + doubles("@_means", means, width) +
+         doubles("@_deviations", deviations, width);
 }
 
 std::string features(const Encoder& encoder, const io::RawColumns& raw) {
@@ -173,18 +249,15 @@ std::string dates_and_sentinels(const io::RawColumns& raw) {
 
 void export_c_header(const TableModel& model, const std::filesystem::path& path, const std::string& prefix) {
   const io::RawColumns raw(model.encoder());
-  const TargetColumn& target = model.encoder().target();
-  const bool classifies = target.task == Task::Classify;
-  const std::string predict =
-      classifies ? kClassify
-                 : text(kRegress, literal(target.deviation), " + ", literal(target.mean), ";\n}\n");
-  const std::string spread =
-      model.members() == 1 ? "" : text(kSpread, literal(classifies ? 1.0 : target.deviation), ";\n}\n");
+  const bool classifies = model.encoder().target().task == Task::Classify;
+  const bool has_several = model.encoder().outputs() > 1;
+  const char* predict = classifies ? kClassify : has_several ? kRegressSeveral : kRegress;
+  const char* spread = classifies ? kSpreadOfClass : has_several ? kSpreadOfSeveral : kSpread;
   io::c::write_header(
       text("enum { @_numbers = ", raw.numbers.size(), ", @_categories = ", raw.categories.size(), " };\n",
            names("@_number_names", raw.numbers), dates_and_sentinels(raw),
-           names("@_category_names", raw.categories), classifies ? names("@_classes", target.classes) : "",
-           "\n", forward(model), kFeature, features(model.encoder(), raw), kEncode, predict, spread),
+           names("@_category_names", raw.categories), decoding(model), "\n", forward(model), kFeature,
+           features(model.encoder(), raw), kEncode, predict, model.members() > 1 ? spread : ""),
       path, prefix);
 }
 

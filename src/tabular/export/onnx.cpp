@@ -107,52 +107,75 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   return graph.columns(graph.node("Concat", parts, {attribute("axis", 1)}), order);
 }
 
-Value in_units(Graph& graph, const TargetColumn& target, const Value& standard) {
-  return graph.node("Mul",
-                    {graph.cast(standard, Type::Double), graph.constant(std::vector{target.deviation})});
-}
-
-/// The members' answers: probabilities, or the standardized target.
+/// The members' answers: logits, or the standardized targets.
 struct Joined {
-  Value mean;
+  Value outputs;
   Value spread{};  ///< Of each column. A lone network has none.
 };
 
 Joined add_members(Graph& graph, const TableModel& model, const Value& features) {
   std::vector<Value> answers;
-  for (std::int64_t member = 0; member < model.members(); ++member) {
-    const Value outputs = add_layers(graph, io::freeze(model.network(member), /*scales=*/true), features);
-    const bool classifies = model.encoder().target().task == Task::Classify;
-    answers.push_back(classifies ? graph.node("Softmax", {outputs}) : outputs);
-  }
+  answers.reserve(model.members());
+  for (std::int64_t member = 0; member < model.members(); ++member)
+    answers.push_back(add_layers(graph, io::freeze(model.network(member), /*scales=*/true), features));
   if (answers.size() == 1) return {answers[0]};
-  const Value mean = graph.node("Mean", answers);
+  const auto weighted_mean = [&](std::vector<Value> values) {
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = graph.node("Mul", {values[i], graph.number(static_cast<float>(model.weights()[i]))});
+    return graph.node("Sum", values);
+  };
+  const bool classifies = model.encoder().target().task == Task::Classify;
+  for (Value& answer : answers) answer = classifies ? graph.node("Softmax", {answer}) : answer;
+  const Value mean = weighted_mean(answers);
   for (Value& answer : answers) {
     const Value difference = graph.node("Sub", {answer, mean});
     answer = graph.node("Mul", {difference, difference});
   }
-  return {mean, graph.node("Sqrt", {graph.node("Mean", answers)})};
+  const Value spread = graph.node("Sqrt", {weighted_mean(answers)});
+  if (!classifies) return {mean, spread};
+  return {graph.node("Log", {graph.node("Max", {mean, graph.number(std::numeric_limits<float>::min())})}),
+          spread};
 }
 
-void add_answers(Graph& graph, const TargetColumn& target, const Joined& answers) {
-  const auto flat = [&](const Value& column) {
-    return graph.node("Squeeze", {column, graph.constant(Shape{1})});
+Value flat(Graph& graph, const Value& column) {
+  return graph.node("Squeeze", {column, graph.constant(Shape{1})});
+}
+
+void add_classes(Graph& graph, const TableModel& model, const Joined& answers) {
+  const std::vector<std::string>& classes = model.encoder().target().classes;
+  const Calibration& calibration = model.calibration();
+  const auto plus = [&](const Value& logits, const std::vector<double>& added) {
+    return added.empty()
+               ? logits
+               : graph.node("Add", {logits, graph.constant(std::vector<float>(added.begin(), added.end()))});
   };
-  if (target.task == Task::Classify) {
-    const Value best = graph.node("ArgMax", {answers.mean}, {attribute("axis", 1)});
-    graph.output("prediction", graph.node("Gather", {graph.constant(target.classes), flat(best)}),
-                 Type::String, 0);
-    graph.output("probabilities", answers.mean, Type::Float, std::ssize(target.classes));
-    if (answers.spread.empty()) return;
-    const Value spread = graph.node("GatherElements", {answers.spread, best}, {attribute("axis", 1)});
-    graph.output("spread", graph.cast(flat(spread), Type::Double), Type::Double, 0);
-    return;
-  }
-  const Value scaled = in_units(graph, target, flat(answers.mean));
-  graph.output("prediction", graph.node("Add", {scaled, graph.constant(std::vector{target.mean})}),
-               Type::Double, 0);
-  if (!answers.spread.empty())
-    graph.output("spread", in_units(graph, target, flat(answers.spread)), Type::Double, 0);
+  const Value outputs = plus(answers.outputs, calibration.shift);
+  const Value best = graph.node("ArgMax", {outputs}, {attribute("axis", 1)});
+  graph.output("prediction", graph.node("Gather", {graph.constant(classes), flat(graph, best)}), Type::String,
+               0);
+  const Value scaled = graph.node("Mul", {outputs, graph.number(static_cast<float>(calibration.scale))});
+  graph.output("probabilities", graph.node("Softmax", {plus(scaled, calibration.bias)}), Type::Float,
+               std::ssize(classes));
+  if (answers.spread.empty()) return;
+  const Value spread = graph.node("GatherElements", {answers.spread, best}, {attribute("axis", 1)});
+  graph.output("spread", graph.cast(flat(graph, spread), Type::Double), Type::Double, 0);
+}
+
+void add_amounts(Graph& graph, const std::vector<TargetColumn>& targets, const Joined& answers) {
+  const auto each = [&](double TargetColumn::* field) {
+    std::vector<double> values;
+    values.reserve(targets.size());
+    for (const TargetColumn& target : targets) values.push_back(target.*field);
+    return graph.constant(values);
+  };
+  const std::int64_t width = targets.size() > 1 ? std::ssize(targets) : 0;
+  const auto in_units = [&](const Value& standard) {
+    const Value wide = graph.cast(width > 0 ? standard : flat(graph, standard), Type::Double);
+    return graph.node("Mul", {wide, each(&TargetColumn::deviation)});
+  };
+  graph.output("prediction", graph.node("Add", {in_units(answers.outputs), each(&TargetColumn::mean)}),
+               Type::Double, width);
+  if (!answers.spread.empty()) graph.output("spread", in_units(answers.spread), Type::Double, width);
 }
 
 }  // namespace
@@ -162,13 +185,21 @@ void export_onnx(const TableModel& model, const std::filesystem::path& path) {
   const io::RawColumns raw(encoder);
   Graph graph;
   const Value features = add_features(graph, encoder, raw);
-  add_answers(graph, encoder.target(), add_members(graph, model, features));
+  const Joined answers = add_members(graph, model, features);
+  if (encoder.target().task == Task::Classify) {
+    add_classes(graph, model, answers);
+  } else {
+    add_amounts(graph, encoder.targets(), answers);
+  }
+  io::Json targets;
+  for (const TargetColumn& target : encoder.targets()) targets.push_back(target.name);
   write_atomically(path, graph.model({{"numbers", io::Json(raw.numbers).dump()},
                                       {"dates", io::Json(raw.dates).dump()},
                                       {"day_first", io::Json(raw.day_first).dump()},
                                       {"first_years", io::Json(raw.first_years).dump()},
                                       {"categories", io::Json(raw.categories).dump()},
                                       {"classes", io::Json(encoder.target().classes).dump()},
+                                      {"targets", targets.dump()},
                                       {"target", encoder.target().name}}));
 }
 

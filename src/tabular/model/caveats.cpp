@@ -95,6 +95,32 @@ void note_lone_classes(const Column& target, Encoder::Rows order, std::vector<st
                        " rows. Expect as large a share of new rows to have a class that the model lacks."));
 }
 
+void note_split(const Table& table, const TableSettings& settings, const Split& split,
+                std::vector<std::string>& notes) {
+  if (split.validation.empty() || (settings.group.empty() && settings.time.empty())) return;
+  const Column column = table.column(settings.group.empty() ? settings.time : settings.group);
+  if (settings.group.empty()) {
+    const std::int64_t first =
+        std::ranges::min(split.validation, {}, [&](std::int64_t row) { return column.number(row); });
+    notes.push_back(text("Held out the ", split.validation.size(), " rows whose ", quote(column.name()),
+                         " is ", column.text(first), " or later. The model does not train on them."));
+    return;
+  }
+  std::unordered_set<std::string> groups;
+  for (const std::int64_t row : split.validation) groups.insert(column.text(row));
+  notes.push_back(text("Held out ", groups.size(), groups.size() == 1 ? " whole group" : " whole groups",
+                       " of ", quote(column.name()), ", with ", split.validation.size(),
+                       " rows. That column is no input."));
+}
+
+void note_no_calibration(const TableSettings& settings, std::vector<std::string>& notes) {
+  const bool needs_threshold = settings.metric == Metric::F1 || settings.metric == Metric::BalancedAccuracy;
+  notes.push_back(
+      text("Without validation rows, the probabilities are not calibrated",
+           settings.balance.value_or(false) ? "; under --balance they overstate the rare classes" : "",
+           needs_threshold ? ", and --metric changes no prediction." : "."));
+}
+
 void note_repeated_rows(const Table& table, const Encoder& encoder, const Split& split,
                         std::vector<std::string>& notes) {
   std::unordered_set<std::string_view> read{encoder.target().name};

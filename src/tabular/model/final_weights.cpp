@@ -25,11 +25,16 @@ double ratio_without_outliers(const Sequential& network, Trainer& trainer, const
     double best = 0.0;
     double last = 0.0;
   };
-  std::vector<Errors> rows;
-  for (const double target : validation.targets.to_vector()) {
-    const std::size_t row = rows.size();
-    if (!std::isfinite(best[row] - last[row])) return HUGE_VAL;
-    rows.push_back({std::pow(best[row] - target, 2), std::pow(last[row] - target, 2)});
+  std::vector<Errors> rows(validation.rows());
+  const std::vector<float> targets = validation.targets.to_vector();
+  const std::vector<float> counts =
+      validation.weights.defined() ? validation.weights.to_vector() : std::vector(rows.size(), 1.0F);
+  for (std::size_t cell = 0; cell < targets.size(); ++cell) {
+    const std::size_t row = cell / (targets.size() / rows.size());
+    const double target = targets[cell];
+    if (!std::isfinite(best[cell] - last[cell])) return HUGE_VAL;
+    rows[row].best += counts[row] * std::pow(best[cell] - target, 2);
+    rows[row].last += counts[row] * std::pow(last[cell] - target, 2);
   }
   std::ranges::sort(rows, {}, [](const Errors& row) { return row.last - row.best; });
   rows.resize(rows.size() - std::min<std::size_t>(rows.size() / 50, 3));

@@ -88,11 +88,15 @@ void require_within(std::string_view flag, std::int64_t value, std::int64_t leas
 
 EncoderOptions encoder_options_for(const TableSettings& settings) {
   const EncoderOptions usual;
+  std::vector<std::string> drop = settings.drop;
+  if (!settings.group.empty()) drop.push_back(settings.group);
   return {.target = settings.target,
-          .drop = settings.drop,
+          .drop = drop,
           .task = settings.task,
           .numeric_bins = settings.numeric_bins.value_or(usual.numeric_bins),
-          .max_categories = settings.max_categories.value_or(usual.max_categories)};
+          .max_categories = settings.max_categories.value_or(usual.max_categories),
+          .more_targets = settings.more_targets,
+          .weight = settings.weight};
 }
 
 Sequential network_for(const TableSettings& settings, std::int64_t inputs, std::int64_t outputs) {

@@ -17,13 +17,19 @@ class Runner {
 
   [[nodiscard]] Outputs run(const Tensor& inputs);
   [[nodiscard]] Outputs run(const Table& table);
+  [[nodiscard]] Answers answer(const Dataset& data);
 
  private:
-  Encoder encoder_;
+  TableModel model_;
   std::vector<Trainer> members_;
   std::vector<float> input_scales_;
   std::function<void()> on_progress_;
 };
+
+/// Turns one row of a classifier's outputs into its probabilities.
+void to_probabilities(std::span<double> outputs, const Calibration& calibration);
+/// As Encoder::values, but calibrated.
+[[nodiscard]] std::vector<double> values_of(const TableModel& model, const Tensor& outputs);
 
 /// Cuts `rows` into blocks whose features and outputs take little memory. No rows are one block too, so that
 /// the table's columns are still checked.

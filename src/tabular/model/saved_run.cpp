@@ -1,6 +1,7 @@
 #include "tabular/model/saved_run.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -20,6 +21,10 @@ constexpr const char* kRunSection = "run";
 /// The latest are enough for a report, and keep the header far below its limit.
 constexpr std::int64_t kEpochsKept = 100'000;
 
+constexpr std::array kColumnSettings{std::pair("weight", &TableSettings::weight),
+                                     std::pair("group", &TableSettings::group),
+                                     std::pair("time", &TableSettings::time)};
+
 std::string earlier_best_prefix() { return text(kTrainingPrefix, "earlier."); }
 
 TableSettings settings_in(const Json& entries) {
@@ -30,6 +35,9 @@ TableSettings settings_in(const Json& entries) {
     // A setting that is newer than the file takes its default.
     if (entries.contains(flag)) settings.*member = entries[flag].get<T>();
   });
+  settings.more_targets = entries.value("more-targets", std::vector<std::string>());
+  for (const auto& [flag, member] : kColumnSettings) settings.*member = entries.value(flag, "");
+  if (entries.contains("metric")) settings.metric = parse_metric(entries["metric"].get<std::string>());
   return settings;
 }
 
@@ -43,6 +51,10 @@ TableSettings with_column_names(TableSettings settings, const Table& table) {
     }
   };
   if (!settings.target.empty()) settings.target = name_of(settings.target);
+  for (std::string& target : settings.more_targets) target = name_of(target);
+  for (const auto& [flag, member] : kColumnSettings) {
+    if (!(settings.*member).empty()) settings.*member = name_of(settings.*member);
+  }
   std::set<std::string> dropped;
   for (const std::string& column : settings.drop) dropped.insert(name_of(column));
   settings.drop.assign(dropped.begin(), dropped.end());
@@ -59,15 +71,24 @@ Json json_of(const TableSettings& settings) {
   for_each_setting([&](const char* flag, auto member) {
     if (const auto& value = settings.*member) entries[flag] = *value;
   });
+  if (!settings.more_targets.empty()) entries["more-targets"] = settings.more_targets;
+  for (const auto& [flag, member] : kColumnSettings) {
+    if (!(settings.*member).empty()) entries[flag] = settings.*member;
+  }
+  if (settings.metric) entries["metric"] = to_string(*settings.metric);
+  if (settings.validation_table) entries["validation-file"] = true;
   return entries;
 }
 
 std::uint32_t fingerprint_of(const Dataset& training, const Dataset& validation) {
   std::uint32_t sum = 0;
-  for (const Tensor& part : {training.inputs, training.targets, validation.inputs, validation.targets})
+  for (const Tensor& part : {training.inputs, training.targets, validation.inputs, validation.targets,
+                             training.weights, validation.weights}) {
+    if (!part.defined()) continue;
     sum = crc32_of(
         std::string_view(static_cast<const char*>(part.raw_data()), part.numel() * size_of(part.dtype())),
         sum);
+  }
   return sum;
 }
 
@@ -107,6 +128,10 @@ void save_run(const TableTraining& training, RunRows rows, Unfinished* unfinishe
       archive.put_flat(earlier_best_prefix(), training.model.network(), best->weights);
     }
   }
+  // An earlier release would resume the run without these.
+  for (const char* flag : {"group", "time", "metric", "validation-file"}) {
+    if (run["settings"].contains(flag)) archive.require_version(2);
+  }
   archive.put(kRunSection, run);
   archive.save(path);
 }
@@ -119,6 +144,7 @@ SavedRun::SavedRun(const std::filesystem::path& path) : archive_(path) {
   const Json saved = archive_.get(kRunSection);
   blaming(path, [&] {
     settings_ = settings_in(saved.at("settings"));
+    had_validation_table_ = saved["settings"].contains("validation-file");
     for (const Json& entry : list_in(saved.at("epochs"))) epochs_.push_back(epoch_in(entry));
     best_epoch_ = count_in(saved.at("best_epoch"));
     rows_ = {static_cast<std::uint32_t>(count_in(saved.at("rows_crc32"))),
@@ -147,7 +173,14 @@ std::optional<SavedRun> SavedRun::checkpoint_at(const std::filesystem::path& pat
 Encoder SavedRun::encoder() const { return get_table_model(archive_).encoder(); }
 
 TableSettings SavedRun::settings_for(const TableSettings& given, const Table& table) const {
-  const Json saved = json_of(with_column_names(settings_, table));
+  if (had_validation_table_ != static_cast<bool>(given.validation_table)) {
+    throw ValueError(text(archive_.path().string(), ": was trained ",
+                          had_validation_table_ ? "with" : "without",
+                          " --validation-file, and must be resumed likewise"));
+  }
+  TableSettings settings = settings_;
+  settings.validation_table = given.validation_table;
+  const Json saved = json_of(with_column_names(settings, table));
   const Json wanted = json_of(with_column_names(given, table));
   for (const auto& [flag, value] : wanted.items()) {
     const Json before = saved.value(flag, Json::array());
@@ -156,7 +189,6 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
     throw ValueError(text(archive_.path().string(), ": cannot be resumed with --", flag, " ", line_of(value),
                           ": it was trained with ", before.dump()));
   }
-  TableSettings settings = settings_;
   if (given.epochs) settings.epochs = given.epochs;
   return settings;
 }
@@ -164,7 +196,9 @@ TableSettings SavedRun::settings_for(const TableSettings& given, const Table& ta
 bool SavedRun::is_finished() const { return !is_checkpoint(archive_); }
 
 bool SavedRun::is_run_of(const TableSettings& settings, RunRows rows) const {
-  return rows == rows_ && json_of(settings) == json_of(settings_);
+  TableSettings saved = settings_;
+  if (had_validation_table_) saved.validation_table = settings.validation_table;
+  return rows == rows_ && json_of(settings) == json_of(saved);
 }
 
 std::vector<KeptCopy> SavedRun::kept_copies() const {
@@ -224,6 +258,7 @@ bool SavedRun::restore(TableTraining& training, Unfinished& unfinished) const {
   const Tensor weights = archive_.get_parameters(network);
   ModelStorage::of(network).values.copy_from(weights);
   remember(best_epoch_ > 0 ? best_epoch_ : done, weights);
+  if (as_planned) training.model = training.model.with(get_table_model(archive_).calibration());
   training.best_epoch = as_planned ? best_epoch_ : 0;
   training.notes.push_back(as_planned ? "That training has finished; to train further, raise --epochs."
                                       : text("Going on from the finished model, after ", done,

@@ -70,6 +70,7 @@ class SavedRun {
  private:
   Archive archive_;
   TableSettings settings_;
+  bool had_validation_table_ = false;
   std::vector<Epoch> epochs_;
   std::int64_t best_epoch_ = 0;
   RunRows rows_;

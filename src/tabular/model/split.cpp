@@ -100,9 +100,13 @@ bool starts_a_value(const Column& target, Encoder::Rows order, std::size_t i) {
   return target.number(order[i]) != target.number(order[i - 1]);
 }
 
-Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction, std::uint64_t seed) {
+void require_fraction(double fraction) {
   if (!(fraction >= 0.0 && fraction < 1.0))
     throw ValueError(text("--validation must be at least 0 and below 1, but is ", fraction));
+}
+
+Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction, std::uint64_t seed) {
+  require_fraction(fraction);
   const std::int64_t count = std::min<std::int64_t>(
       std::llround(fraction * static_cast<double>(order.size())), std::ssize(order) - 1);
   if (task == Task::Classify || target.type() == ColumnType::Categorical || count <= 0)

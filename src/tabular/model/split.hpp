@@ -4,22 +4,29 @@
 #include <cstdint>
 #include <vector>
 
-#include "hotloop/encoder.hpp"
+#include "hotloop/table_training.hpp"
 
 namespace hl::io {
 
-/// Each in ascending order. A row without a target is in neither.
-struct Split {
-  std::vector<std::int64_t> training;
-  std::vector<std::int64_t> validation;
-};
+using Split = TableSplit;
 
 /// The rows that have a target: by target, and at random among equals.
 [[nodiscard]] std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows,
                                                        std::uint64_t seed);
 
+/// The same for the rows that have all of the settings' targets, by the first.
+[[nodiscard]] std::vector<std::int64_t> rows_by_target(const Table& table, const TableSettings& settings);
+
+/// Throws ValueError if the settings hold out rows in more than one way, or by a column that cannot serve.
+void require_one_split(const Table& table, const TableSettings& settings);
+
+/// Holds out about `validation` of `rows`: whole groups under `group`, or the latest under `time`.
+[[nodiscard]] Split split_by_column(const Table& table, const TableSettings& settings, Encoder::Rows rows);
+
 /// Whether row `i` of that `order` is the first with its target.
 [[nodiscard]] bool starts_a_value(const Column& target, Encoder::Rows order, std::size_t i);
+
+void require_fraction(double fraction);
 
 /// Takes the same share of every class, or of every range of amounts, from the `order` of rows_by_target.
 /// Each class keeps a training row, whereas an amount need not.

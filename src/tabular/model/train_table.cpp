@@ -2,6 +2,7 @@
 #include <chrono>
 #include <utility>
 
+#include "formats/file.hpp"
 #include "hotloop/table_training.hpp"
 #include "tabular/encode/encoder_data.hpp"
 #include "tabular/model/caveats.hpp"
@@ -30,6 +31,7 @@ struct SettledTask {
 /// The split depends on the task, so that is inferred from all the rows that have a target.
 SettledTask task_for(const Table& table, const TableSettings& settings, Encoder::Rows rows) {
   if (settings.task != Task::Auto) return {settings.task};
+  if (!settings.more_targets.empty()) return {Task::Regress};
   const io::TableData& data = io::TableData::of(table);
   const io::ColumnData& target = data.columns[io::find_column(data.names(), settings.target, "--target")];
   io::require_sound(target);
@@ -51,34 +53,78 @@ Encoder encoder_for(const Table& table, Encoder::Rows rows, const TableSettings&
   return Encoder::from_json(refitted.dump());
 }
 
+io::Split split_for(const Table& table, const TableSettings& settings, Encoder::Rows order, Task task) {
+  if (!settings.group.empty() || !settings.time.empty()) return io::split_by_column(table, settings, order);
+  return io::split_rows(table.column(settings.target), order, task, chosen(settings.validation),
+                        chosen(settings.seed));
+}
+
+/// The rows of the table that have a target, of which there must be some.
+std::vector<std::int64_t> rows_to_validate_on(const Table& table, const Encoder& encoder) {
+  const TargetRows sorted = encoder.target_rows(table);
+  if (sorted.usable.empty())
+    throw io::file_error(io::TableData::of(table).path, "has no row with a target that training knows");
+  std::vector<std::int64_t> rows;
+  std::ranges::merge(sorted.usable, sorted.unseen, std::back_inserter(rows));
+  return rows;
+}
+
+void require_some_weight(const Dataset& data, const std::string& column, const char* rows) {
+  if (data.weights.defined() && data.rows() > 0 && std::ranges::max(data.weights.to_vector()) == 0)
+    throw DataError(text("the weight ", io::quote(column), " is 0 in every ", rows, " row"));
+}
+
 /// Settles the rows, the encoder, the settings and the network.
 TableTraining plan(const Table& table, const TableSettings& given, const std::optional<io::SavedRun>& saved) {
   TableSettings settings = saved ? saved->settings_for(given, table) : given;
   if (settings.target.empty()) throw ValueError("--target must name the column to predict");
   const Column target = table.column(settings.target);
+  io::require_one_split(table, settings);
+  if (settings.validation_table) settings.validation = 0.0;
+  // A split that is asked for is made however few the rows are, and a few groups or days say little.
+  if (!settings.validation && !(settings.group.empty() && settings.time.empty()))
+    settings.validation = std::min(0.2, 20000.0 / static_cast<double>(table.rows()));
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   const double fraction = chosen(settings.validation);
   const std::uint64_t seed = chosen(settings.seed);
-  const std::vector<std::int64_t> order = io::rows_by_target(target, table.rows(), seed);
+  const std::vector<std::int64_t> order = io::rows_by_target(table, settings);
   const SettledTask settled = task_for(table, settings, order);
   const bool is_old = saved && saved->rows().split_as_version1;
   io::Split split = is_old ? io::split_rows_as_version1(table, settings.target, fraction, seed)
-                           : io::split_rows(target, order, settled.task, fraction, seed);
+                           : split_for(table, settings, order, settled.task);
   const Encoder encoder = saved ? saved->encoder() : encoder_for(table, split.training, settings, settled);
-  if (encoder.target_rows(table, split.validation).usable.empty()) {
+  if (settings.metric) require_metric_for(encoder.target().task, *settings.metric);
+  if (settings.metric == Metric::Mae && !settings.loss) settings.loss = "l1";
+  std::optional<Table> other;
+  if (settings.validation_table) {
+    other = settings.validation_table(encoder);
+    split.validation = rows_to_validate_on(*other, encoder);
+  }
+  const bool validates = !encoder.target_rows(other.value_or(table), split.validation).usable.empty();
+  if (!validates) {
     if (chosen(settings.patience) > 0 && settings.validation == 0.0)
       throw ValueError("--patience needs validation rows; set --validation above 0");
     settings.patience = 0;
   }
+  // The defaults ask only whether the fraction is above 0.
+  if (other) settings.validation = 0.5;
   io::choose_training_defaults(settings, encoder, std::ssize(split.training));
+  settings.validation = fraction;
 
   std::vector<std::string> notes = table.notes();
   notes.insert(notes.end(), encoder.notes().begin(), encoder.notes().end());
-  if (target.missing() > 0) notes.push_back(text("Left out ", target.missing(), " rows without a target."));
+  if (std::ssize(order) < table.rows())
+    notes.push_back(text("Left out ", table.rows() - std::ssize(order), " rows without a target."));
   const bool regresses = encoder.target().task == Task::Regress;
   if (regresses && target.type() == ColumnType::Numeric) io::note_far_targets(target, order, notes);
-  if (!split.validation.empty()) {
-    if (!regresses) io::note_lone_classes(target, order, notes);
+  io::note_split(table, settings, split, notes);
+  if (!regresses && !validates) io::note_no_calibration(settings, notes);
+  if (other && !encoder.weight().empty() && !encoder.encode_weights(*other, {}).defined())
+    notes.push_back(
+        text("The validation file lacks ", io::quote(encoder.weight()), ", so its rows count alike."));
+  if (!split.validation.empty() && !other) {
+    if (!regresses && settings.group.empty() && settings.time.empty())
+      io::note_lone_classes(target, order, notes);
     io::note_repeated_rows(table, encoder, split, notes);
     if (is_old && regresses) {
       notes.emplace_back(
@@ -86,11 +132,12 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
           "target's rare values, so their score may be too good.");
     }
   }
-  return {{encoder, io::network_for(settings, encoder)},
-          settings,
-          notes,
-          std::move(split.training),
-          std::move(split.validation)};
+  return {.model = {encoder, io::network_for(settings, encoder)},
+          .settings = settings,
+          .notes = notes,
+          .training_rows = std::move(split.training),
+          .validation_rows = std::move(split.validation),
+          .validation_table = other};
 }
 
 /// Trains to the end or to a stop. A checkpoint is a pause, after which `fit` takes up where it was.
@@ -143,7 +190,10 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   if (!run.out.empty()) io::require_storable_run(training);
   const Encoder encoder = training.model.encoder();
   const Dataset data = encoder.encode(table, training.training_rows);
-  const Dataset validation = encoder.encode(table, training.validation_rows);
+  const Table held_out = training.validation_table.value_or(table);
+  const Dataset validation = encoder.encode(held_out, training.validation_rows);
+  require_some_weight(data, encoder.weight(), "training");
+  require_some_weight(validation, encoder.weight(), "validation");
   io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};
   Trainer& trainer = unfinished.trainer;
   training.device = trainer.device();
@@ -159,6 +209,11 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
                        [&] { file.save_checkpoint(training, unfinished); });
   if (training.stopped) return training;
   io::choose_final_weights(training, unfinished, validation);
+  if (validation.rows() > 0) {
+    const PredictOptions where{.device = training.device, .on_progress = run.on_progress};
+    training.model = calibrated(
+        training.model, training.model.answers(held_out, training.validation_rows, where), training.settings);
+  }
   file.save_model(training, unfinished);
   return training;
 }

@@ -23,17 +23,19 @@ std::vector<std::size_t> match_by_position(const Schema& schema, std::size_t cou
   const std::size_t all = schema.entries.size();
   const auto inputs =
       static_cast<std::size_t>(std::ranges::count(schema.entries, Role::Input, &Schema::Entry::role));
-  if (count != all && count != all - 1 && count != inputs) {
+  const std::size_t others =
+      all - static_cast<std::size_t>(std::ranges::count(schema.entries, Role::Target, &Schema::Entry::role));
+  if (count != all && count != others && count != inputs) {
     throw file_error(path, text("has ", count,
                                 " columns, which are matched by position for want of names; the "
                                 "model takes ",
-                                all, ", or ", all - 1, " without the target"));
+                                all, ", or ", others, " without the target"));
   }
   std::vector<std::size_t> positions;
   std::size_t next = 0;
   for (const Schema::Entry& entry : schema.entries) {
     const bool present =
-        count == all || entry.role == Role::Input || (count == all - 1 && entry.role == Role::Unused);
+        count == all || entry.role == Role::Input || (count == others && entry.role != Role::Target);
     positions.push_back(present ? next++ : kNoColumn);
   }
   return positions;

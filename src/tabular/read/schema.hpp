@@ -6,7 +6,7 @@
 namespace hl::io {
 
 struct Schema {
-  enum class Role : std::uint8_t { Unused, Input, Target };
+  enum class Role : std::uint8_t { Unused, Input, Target, Weight };
 
   struct Entry {
     std::string name;

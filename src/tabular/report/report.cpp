@@ -129,13 +129,13 @@ void io::write_page(const TableTraining& training, const Table& table, const std
   const bool validated = !training.validation_rows.empty();
   const char* judged_on = test ? "test" : validated ? "validation" : "training";
   const std::vector<std::int64_t>& own_rows = validated ? training.validation_rows : training.training_rows;
-  const io::Answers answers(training.model, test.value_or(table), test ? io::all_rows(*test) : own_rows,
-                            {.device = training.device});
+  const Answers answers = training.model.answers(test.value_or(table), test ? io::all_rows(*test) : own_rows,
+                                                 {.device = training.device});
 
   const std::string title = text("Predicting “", escape_html(encoder.target().name), "”");
   std::string html = text(kHead, "<title>", title, "</title></head>\n<body><h1>", title, "</h1>\n",
-                          summary(training, answers.score(), judged_on, additions.tiles), additions.sections,
-                          "<h2>Learning</h2>\n", io::learning_curves(training));
+                          summary(training, score_of(answers), judged_on, additions.tiles),
+                          additions.sections, "<h2>Learning</h2>\n", io::learning_curves(training));
   if (!answers.right.empty()) {
     const bool classifies = answers.task == Task::Classify;
     html += text("<h2>", classifies ? "Confusion matrix" : "Residuals", " of the ", judged_on, " rows</h2>\n",

@@ -64,7 +64,9 @@ std::string learning_curves(const TableTraining& training) {
 std::string confusion_matrix(const Answers& answers, const TargetColumn& target) {
   // The rarest classes share a last row and column.
   std::vector<std::int64_t> totals(target.classes.size());
-  for (const double label : answers.right) ++totals[static_cast<std::size_t>(label)];
+  for (const double label : answers.right) {
+    if (label >= 0) ++totals[static_cast<std::size_t>(label)];
+  }
   std::vector<std::size_t> shown(totals.size());
   std::iota(shown.begin(), shown.end(), 0);
   std::ranges::stable_sort(shown, std::greater(), [&](std::size_t label) { return totals[label]; });
@@ -79,9 +81,10 @@ std::string confusion_matrix(const Answers& answers, const TargetColumn& target)
   if (shown.size() < totals.size()) names.push_back(text("<i>", totals.size() - shown.size(), " others</i>"));
 
   std::vector counts(names.size(), std::vector<std::int64_t>(names.size()));
-  for (std::size_t i = 0; i < answers.right.size(); ++i)
-    ++counts[place[static_cast<std::size_t>(answers.right[i])]]
-            [place[static_cast<std::size_t>(answers.given[i])]];
+  for (std::int64_t row = 0; row < answers.rows(); ++row) {
+    if (answers.right[row] >= 0)
+      ++counts[place[static_cast<std::size_t>(answers.right[row])]][place[answers.predicted_class(row)]];
+  }
 
   std::string html = "<div class='wide'><table class='matrix'><tr><th>true ↓ predicted →</th>";
   for (const std::string& name : names) html += text("<th>", name, "</th>");

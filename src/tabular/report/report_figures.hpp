@@ -2,7 +2,6 @@
 #pragma once
 
 #include "hotloop/table_training.hpp"
-#include "tabular/model/answers.hpp"
 
 namespace hl::io {
 
