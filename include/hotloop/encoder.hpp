@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +39,12 @@ struct EncoderOptions {
   std::vector<std::string> more_targets{};
   /// The column that says how much each row counts, if any. It is no input.
   std::string weight{};
+  /// Puts the ramps where a decision tree on the column splits, so a column that says little gets few.
+  bool tree_bins = false;
+  /// If set, each ramp has this height and a mean of 0. Otherwise it runs from 0 to 1.
+  std::optional<double> ramp_scale{};
+  /// A column with more than `max_categories` also gets each category's mean target.
+  bool category_means = false;
 };
 
 /// A column that the model reads.
@@ -53,6 +60,7 @@ struct Feature {
     Sine,     ///< sin((x - shift) * scale), or `fill` if x is missing. Only dates have these.
     Missing,  ///< 1 if x is missing, otherwise 0.
     Equals,   ///< 1 if x is `category`, otherwise 0.
+    Mean,     ///< The one of `means` whose place x has among `categories`, or 0 if it has none.
   };
 
   Kind kind = Kind::Scaled;
@@ -64,6 +72,8 @@ struct Feature {
   double high = 0.0;
   double fill = 0.0;
   std::string category{};
+  std::vector<std::string> categories{};
+  std::vector<double> means{};
 
   bool operator==(const Feature&) const = default;
 };

@@ -26,6 +26,8 @@ struct Member {
   Tensor rows{};
   /// The rows that it is judged on after each epoch, likewise. If undefined, none.
   Tensor validation_rows{};
+  /// For the library's own use: it takes the place of the data set's.
+  detail::Expansion expansion{};
 };
 
 enum class Outcome : std::uint8_t {
@@ -44,6 +46,8 @@ struct MemberResult {
   std::int64_t steps = 0;       ///< The updates made.
   /// With `patience`, the epoch whose weights its model has.
   std::optional<Epoch> best{};
+  /// With `keep_outputs`, those of its last epoch on its validation rows, in fp32 on the CPU.
+  Tensor outputs{};
 };
 
 struct PopulationFitOptions {
@@ -60,6 +64,8 @@ struct PopulationFitOptions {
   /// The bytes of GPU memory that the members may take at a time; those that do not fit wait for a later
   /// wave. 0 stands for what the GPU can spare.
   std::int64_t memory_budget = 0;
+  /// Fills MemberResult::outputs. It cannot be combined with `patience`.
+  bool keep_outputs = false;
 };
 
 struct PopulationFitResult {

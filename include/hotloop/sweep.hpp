@@ -28,6 +28,17 @@ struct SweepSettings {
   std::int64_t ensemble = 1;
 };
 
+/// What is unset follows from the table's size, and from whether the device is a GPU.
+struct AutoSettings {
+  /// The most trials. Longer ones run only while training longer pays.
+  std::optional<std::int64_t> trials{};
+  std::int64_t folds = 5;
+  /// The most networks in the model.
+  std::optional<std::int64_t> ensemble{};
+  /// In seconds. If it cuts the work short, the model depends on the machine's speed.
+  std::optional<double> time_limit{};
+};
+
 struct Trial {
   std::int64_t number = 0;  ///< Counted from 1, in the order of drawing.
   /// With nothing left unset.
@@ -43,7 +54,7 @@ struct Trial {
 };
 
 struct Sweep {
-  /// "accuracy", of which more is better, or else "rmse", "mae" or "loss".
+  /// A Metric's name, or "loss".
   std::string measure{};
   /// The names of the settings that vary.
   std::vector<std::string> searched{};
@@ -58,9 +69,20 @@ struct Sweep {
   std::vector<std::int64_t> chosen{};
   /// The model, with the settings and epochs of its first member. Absent after a stop, and on ranks above 0.
   std::optional<TableTraining> training{};
-  /// The `measure` to expect of the winner on new rows, which its own score overstates. Each fold counts with
-  /// the trial that the other folds would choose. NaN until all trials have ended.
+  /// The `measure` to expect on new rows, which the best trial's own score overstates. Each fold counts with
+  /// the trial, or for `auto_table` the ensemble, that the other folds would choose. NaN after a stop.
   double validation = NAN;
+  /// From `auto_table`, every metric in that way.
+  std::optional<Score> score{};
+  /// Out-of-fold answers of the chosen trials, calibrated as the model is. Of many rows, they are a sample.
+  Answers held_out{};
+
+  /// With SweepRun::explain, the chosen trials as trained on one fold, and the rows which that holds out.
+  std::optional<TableTraining> fold_training{};
+
+  [[nodiscard]] bool higher_is_better() const {
+    return measure != "loss" && hl::higher_is_better(parse_metric(measure));
+  }
 };
 
 /// Where a sweep runs, and how it is kept and watched.
@@ -87,12 +109,20 @@ struct SweepRun {
   /// `all_gather`. As in MPI, that waits until all have called it, and returns their messages by rank.
   int rank = 0;
   std::function<std::vector<std::string>(const std::string& message)> all_gather{};
+
+  /// Also trains Sweep::fold_training, on which the importance of columns can be measured without test rows.
+  bool explain = false;
 };
 
 /// `fixed` holds for every trial. Throws ValueError before any training for a search that makes no sense, and
 /// NonFiniteLoss if every trial diverges. Throws DataError at once if another run is writing `run.out`.
 [[nodiscard]] Sweep sweep_table(const Table& table, const TableSettings& fixed, const SweepSettings& settings,
                                 const SweepRun& run = {});
+
+/// A sweep that chooses its own search, and weighs an ensemble by the trials' out-of-fold predictions. It
+/// throws likewise.
+[[nodiscard]] Sweep auto_table(const Table& table, const TableSettings& fixed,
+                               const AutoSettings& settings = {}, const SweepRun& run = {});
 
 /// The report on the sweep's model, with the leaderboard and a plot of the score against each searched
 /// setting.

@@ -59,6 +59,15 @@ struct TableSettings {
   /// The fraction of the rows that is held out, from 0 to below 1.
   std::optional<double> validation{};
 
+  /// "quantile" or "tree". It and the next two are as in EncoderOptions.
+  std::optional<std::string> binning{};
+  std::optional<double> ramp_scale{};
+  std::optional<bool> category_means{};
+  /// Multiplies all features.
+  std::optional<double> input_scale{};
+  /// Adam's, or RMSprop's alpha.
+  std::optional<double> beta2{};
+
   // As in EncoderOptions.
   std::vector<std::string> more_targets{};
   std::string weight{};
@@ -100,6 +109,11 @@ void for_each_setting(Visit visit) {
   visit("patience", &S::patience);
   visit("seed", &S::seed);
   visit("validation", &S::validation);
+  visit("binning", &S::binning);
+  visit("ramp-scale", &S::ramp_scale);
+  visit("category-means", &S::category_means);
+  visit("input-scale", &S::input_scale);
+  visit("beta2", &S::beta2);
 }
 
 /// An object with the settings that are set, under those names.

@@ -182,7 +182,7 @@ class Trainer {
   /// The model's outputs (logits, for a classifier): fp32 [rows, outputs] on the trainer's device. Here and
   /// in a Dataset, integer inputs with a scale of 1 take Sequential::input_scale.
   [[nodiscard]] Tensor predict(const Tensor& inputs, float input_scale = 1.0F);
-  [[nodiscard]] Tensor predict(const Dataset& data) { return predict(data.inputs, data.input_scale); }
+  [[nodiscard]] Tensor predict(const Dataset& data);
   /// The gradient of the loss on all of `data` with respect to its inputs: fp32 [rows, features].
   [[nodiscard]] Tensor input_gradient(const Dataset& data);
   /// The same for any function of the outputs, given its gradient with respect to them.

@@ -129,6 +129,7 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   source += text("using Input = ", type_name(format.inputs), ";\n");
   source += text("using Target = ", type_name(format.targets), ";\n");
   source += constant("bool", "kAlignedInputs", braces(format.aligned));
+  source += constant("bool", "kExpandsInputs", braces(format.expands));
 
   const auto with = [&](const char* pass, const char* update) {
     const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };

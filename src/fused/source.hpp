@@ -14,6 +14,7 @@ struct DataFormat {
   bool aligned;  ///< Any four features from a multiple of four can be loaded at once.
   DType targets;
   bool has_weights;
+  bool expands = false;  ///< See math::Expansion.
 
   auto operator<=>(const DataFormat&) const = default;
 };

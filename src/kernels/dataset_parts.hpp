@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "hotloop/dataset.hpp"
+#include "math/expansion.hpp"
 
 namespace hl {
 
@@ -13,6 +14,17 @@ auto parts_of(AnyDataset& data) {
   std::vector parts{&data.inputs, &data.targets, &data.weights};
   for (auto& extra : data.extras) parts.push_back(&extra);
   return parts;
+}
+
+/// The number of inputs that a row gives a model.
+inline std::int64_t features_in(const Dataset& rows) {
+  return rows.expansion.defined() ? rows.expansion.features.size(0) : rows.inputs.size(1);
+}
+
+inline math::Expansion expansion_of(const Dataset& rows) {
+  const detail::Expansion& own = rows.expansion;
+  if (!own.defined()) return {};
+  return {static_cast<const math::ExpandedFeature*>(own.features.raw_data()), own.table.data<float>()};
 }
 
 inline Dataset rows_of(Dataset data, std::int64_t begin, std::int64_t end) {

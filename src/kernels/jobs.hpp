@@ -6,6 +6,7 @@
 #include "hotloop/dtype.hpp"
 #include "kernels/catalog.hpp"
 #include "kernels/rows/update.hpp"
+#include "math/expansion.hpp"
 
 namespace hl {
 
@@ -146,6 +147,7 @@ struct GatherJob {
     DType to;
     float scale;  ///< Applied to floats.
     i64 width, row_stride, column_stride;
+    math::Expansion expansion{};  ///< With one, `width` counts its features.
   };
   math::Batching batching;
   const math::StepState* state;  ///< May be null for a lone batch.

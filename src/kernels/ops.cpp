@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/custom/custom.hpp"
+#include "kernels/dataset_parts.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/rows/work.hpp"
 
@@ -129,6 +130,8 @@ void gather(const Dataset& source, const math::Batching& batching, const math::S
   if (batch.inputs.numel() == 0) return;
   GatherJob job{batching,      state, batch.rows(),
                 beside_update, 1,     {gather_part(source.inputs, batch.inputs, source.input_scale)}};
+  job.parts[0].width = features_in(source);
+  job.parts[0].expansion = expansion_of(source);
   if (batch.targets.defined()) job.parts[job.part_count++] = gather_part(source.targets, batch.targets, 1.0F);
   if (batch.weights.defined()) job.parts[job.part_count++] = gather_part(source.weights, batch.weights, 1.0F);
   for (std::size_t i = 0; i < batch.extras.size(); ++i) {

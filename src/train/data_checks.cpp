@@ -109,8 +109,17 @@ Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float s
   return {matrix, {}, scale_for(matrix, scale, model.input_scale())};
 }
 
+Dataset checked_cells(std::string_view operation, const Dataset& data, const Sequential& model) {
+  if (data.inputs.dtype() != DType::F32 || data.inputs.rank() != 2 || !data.inputs.is_contiguous() ||
+      data.expansion.features.size(0) != model.input_width())
+    throw ShapeError(text(operation, ": the expansion does not fit the inputs or the model"));
+  return {.inputs = data.inputs, .input_scale = data.input_scale, .expansion = data.expansion};
+}
+
 Dataset checked_rows(std::string_view operation, const Dataset& data, const TrainingState& state) {
-  Dataset rows = checked_inputs(operation, data.inputs, data.input_scale, state.handle());
+  Dataset rows = data.expansion.defined()
+                     ? checked_cells(operation, data, state.handle())
+                     : checked_inputs(operation, data.inputs, data.input_scale, state.handle());
   state.model().is_objective ? add_more_inputs(operation, data, state.model().graph, rows)
                              : add_targets(operation, data, state, rows);
   if (data.weights.defined() && !state.model().gives_rows)

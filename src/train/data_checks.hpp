@@ -18,6 +18,8 @@ namespace hl {
 /// Inputs as [rows, features], with no targets, and with the scale to apply.
 [[nodiscard]] Dataset checked_inputs(std::string_view operation, const Tensor& inputs, float scale,
                                      const Sequential& model);
+/// The same for rows that have an expansion.
+[[nodiscard]] Dataset checked_cells(std::string_view operation, const Dataset& data, const Sequential& model);
 /// The same, with targets as [rows, 1] labels or [rows, outputs] values, and any weights as [rows, 1].
 [[nodiscard]] Dataset checked_rows(std::string_view operation, const Dataset& data,
                                    const TrainingState& state);

@@ -177,7 +177,8 @@ Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Data
       Tensor::empty({rows.rows(), state.model().widths.back()}, DType::F32, state.settings().device);
   if (rows.rows() == 0) return outputs;
   executor.load_weights();
-  const Dataset read = state.model().is_objective ? rows : Dataset{rows.inputs, {}, rows.input_scale};
+  Dataset read = state.model().is_objective ? rows : Dataset{rows.inputs, {}, rows.input_scale};
+  read.expansion = rows.expansion.to(outputs.device());
   const bool is_here = rows.inputs.device() == outputs.device();
   // An objective may tie the rows of a batch together.
   const std::int64_t unit = state.model().is_objective ? std::min(state.settings().batch, rows.rows()) : 1;

@@ -55,6 +55,7 @@ void Feed::start_streaming(const Dataset& rows, std::int64_t budget) {
   batching_.window = 2 * static_cast<std::int64_t>(std::bit_floor(
                              std::max<std::uint64_t>(std::min(budget / 2, kHalfBytes) / batch_bytes, 1)));
   on_device_ = rows;
+  on_device_.expansion = rows.expansion.to(device_);
   for (Tensor* part : parts_of(on_device_)) {
     if (!part->defined()) continue;
     const Shape shape{batching_.window * batching_.most_rows(), part->size(1)};

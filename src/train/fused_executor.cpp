@@ -28,7 +28,8 @@ fused::DataFormat format_of(const Dataset& data) {
   const bool aligned =
       inputs.size(1) % 4 == 0 && inputs.strides()[0] % 4 == 0 && inputs.strides()[1] == 1 &&
       reinterpret_cast<std::intptr_t>(inputs.raw_data()) % (4 * size_of(inputs.dtype())) == 0;
-  return {inputs.dtype(), aligned, data.targets.dtype(), data.weights.defined()};
+  const bool expands = data.expansion.defined();
+  return {inputs.dtype(), aligned && !expands, data.targets.dtype(), data.weights.defined(), expands};
 }
 
 fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
@@ -38,6 +39,7 @@ fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
   arguments.row_weights = matrix_of(data.weights);
   std::ranges::copy(model.settings, arguments.settings);
   arguments.input_scale = data.input_scale;
+  arguments.expansion = expansion_of(data);
   return arguments;
 }
 
@@ -125,7 +127,9 @@ void FusedExecutor::prepare(const Dataset& data, const math::Batching& batching)
   // Whoever trains on many rows will soon predict on many, so that program is compiled meanwhile.
   std::future<void> ahead;
   if (data.rows() > kFewRows && !predicting_many_) {
-    ahead = std::async(std::launch::async, [&] { program_for(predicting(data.rows()), {data.inputs}); });
+    ahead = std::async(std::launch::async, [&] {
+      program_for(predicting(data.rows()), {.inputs = data.inputs, .expansion = data.expansion});
+    });
   }
   const fused::Program& program = step_program(data);
   if (ahead.valid()) ahead.get();

@@ -22,8 +22,12 @@ void StepGraphs::launch(std::int64_t steps) const {
 }
 
 DataKey::DataKey(const Dataset& data, const math::Batching& batching)
-    : words_{batching.rows, batching.window, batching.shuffled ? 1 : 0,
-             math::bit_cast<math::i32>(data.input_scale)} {
+    : words_{batching.rows,
+             batching.window,
+             batching.shuffled ? 1 : 0,
+             math::bit_cast<math::i32>(data.input_scale),
+             reinterpret_cast<std::intptr_t>(expansion_of(data).features),
+             reinterpret_cast<std::intptr_t>(expansion_of(data).table)} {
   for (const Tensor* matrix : parts_of(data)) {
     if (!matrix->defined()) continue;
     words_.insert(words_.end(),

@@ -299,6 +299,13 @@ Tensor Trainer::predict(const Tensor& inputs, float input_scale) {
                      impl_->verified_inputs("predict", inputs, input_scale));
 }
 
+Tensor Trainer::predict(const Dataset& data) {
+  if (!data.expansion.defined()) return predict(data.inputs, data.input_scale);
+  const Impl::Call call(*impl_, "predict");
+  return outputs_for(impl_->state, *impl_->chosen.executor,
+                     checked_cells("predict", data, impl_->state.handle()));
+}
+
 Tensor Trainer::input_gradient(const Dataset& data) {
   const Impl::Call call(*impl_, "input_gradient");
   impl_->require_model("input_gradient");

@@ -120,6 +120,17 @@ TEST_P(CompileTest, ClippingWithAUsersRule) {
   }
 }
 
+TEST_P(CompileTest, ExpandedInputs) {
+  const fused::Model model = model_of({23, 20, 2}, math::MSE{});
+  const auto in_population = fused::choose_population_layout(model, true, 100, GetParam());
+  if (!in_population) FAIL() << "no layout fits";
+  for (const fused::Layout& layout : {layout_of(model, true, 100000, GetParam()), *in_population}) {
+    const fused::Sources sources = fused::program_sources(
+        model, layout, {DType::F32, false, DType::F32, false, /*expands=*/true}, GetParam());
+    EXPECT_TRUE(compiled({sources.pass, "", ""}).starts_with("\177ELF"));
+  }
+}
+
 TEST_P(CompileTest, APopulation) {
   for (const bool trains : {true, false}) {
     const fused::Model model = model_of({7, 33, 20, 2}, math::CrossEntropy{});

@@ -84,6 +84,40 @@ class FourierInputs {
   int first_;
 };
 
+/// The same for features that are expanded from the cells of a table.
+class ExpandedInputs {
+ public:
+  HL_DEVICE void load(const Arguments& arguments, InputRows rows, int tile) {
+    const Matrix& inputs = arguments.inputs;
+    const float* row =
+        static_cast<const float*>(inputs.data) + math::larger<i64>(rows.source, 0) * inputs.row_stride;
+    first_ = tile * kTile + feature_at(lane_column());
+    exists_ = rows.source >= 0;
+    for (int i = 0; i < 4; ++i) cells_[i] = __ldg(row + __ldg(&feature(arguments, i)->column));
+  }
+
+  [[nodiscard]] HL_DEVICE float value(const Arguments& arguments, int i) const {
+    const auto* const halves = reinterpret_cast<const uint4*>(feature(arguments, i));
+    const Halves loaded{__ldg(halves), __ldg(halves + 1)};
+    const float own = math::bit_cast<math::ExpandedFeature>(loaded).of(cells_[i], arguments.expansion.table);
+    return exists_ && (kInputs % kTile == 0 || first_ + i < kInputs) ? own * arguments.input_scale : 0.0F;
+  }
+
+ private:
+  struct Halves {
+    uint4 first, second;
+  };
+
+  [[nodiscard]] HL_DEVICE const math::ExpandedFeature* feature(const Arguments& arguments, int i) const {
+    return arguments.expansion.features +
+           (kInputs % kTile == 0 ? first_ + i : math::smaller(first_ + i, kInputs - 1));
+  }
+
+  float cells_[4];
+  int first_;
+  bool exists_;
+};
+
 /// The same for features that the stage has made. Whole warps call it, once the stage's kernels have ended.
 class StagedInputs {
  public:
@@ -105,8 +139,9 @@ class StagedInputs {
 
 using RawInputs = decltype(type_at<(kIsStaged                     ? 2
                                     : kNetwork.fourier_inputs > 0 ? 1
+                                    : kExpandsInputs              ? 3
                                                                   : 0)>(
-    TypeList<PlainInputs, FourierInputs, StagedInputs>{}));
+    TypeList<PlainInputs, FourierInputs, StagedInputs, ExpandedInputs>{}));
 
 /// The four elements, rounded after `treat(value, i)`.
 template <class Raw, class Treat>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fused/common/network.hpp"
+#include "math/expansion.hpp"
 #include "math/step_state.hpp"
 
 namespace hl::fused {
@@ -246,6 +247,7 @@ struct Arguments {
   float clip_norm;
 
   u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.
+  math::Expansion expansion;
 };
 
 }  // namespace hl::fused

@@ -97,7 +97,7 @@ class Band {
   HL_DEVICE void gather() const {
     const i64 rows[2] = {source_row(0), source_row(1)};
     constexpr int kTiles = kNetwork.tiles(0);
-    constexpr int kInFlight = math::smaller(kTiles, kNetwork.fourier_inputs > 0 ? 1 : 6);
+    constexpr int kInFlight = math::smaller(kTiles, kNetwork.fourier_inputs > 0 ? 1 : kExpandsInputs ? 2 : 6);
 #pragma unroll 1
     for (int first = 0; first < kTiles; first += kInFlight) {
       RawInputs raw[kInFlight][2];

@@ -84,7 +84,8 @@ class RowsPhase {
     if constexpr (kRows.trains) gather_targets(source_row);
 
     constexpr int kInFlight =
-        math::smaller(kNetwork.fourier_inputs > 0 ? 1 : 16 / kStrips, ceil_div(kInputTiles, kRows.warps));
+        math::smaller(kNetwork.fourier_inputs > 0 ? 1 : (kExpandsInputs ? 8 : 16) / kStrips,
+                      ceil_div(kInputTiles, kRows.warps));
     const LaneArray<Strip> inputs = chain_.operand<0>();
     i64 rows[kStrips];
     for (int strip = 0; strip < kStrips; ++strip) rows[strip] = source_row(strip * kStripRows + lane_row());

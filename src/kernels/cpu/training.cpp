@@ -19,6 +19,20 @@ void gather_part(const GatherJob& job, const GatherJob::Part part) {
   });
 }
 
+template <class Out>
+void expand_part(const GatherJob& job, const GatherJob::Part part) {
+  const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
+  parallel_rows(std::min(job.rows, job.batching.rows_in_batch(at)), part.width, [&job, at, part](i64 row) {
+    const float* from =
+        static_cast<const float*>(part.source) + job.batching.source_row(at, row) * part.row_stride;
+    Out* to = static_cast<Out*>(part.batch) + row * part.width;
+    for (i64 i = 0; i < part.width; ++i) {
+      const math::ExpandedFeature& own = part.expansion.features[i];
+      store_gathered(to[i], own.of(from[own.column * part.column_stride], part.expansion.table), part.scale);
+    }
+  });
+}
+
 // Arguments by value tell the compiler that storing a weight cannot change them.
 template <class Rule>
 void follow(const Rule rule, const math::Rates rates, const float scale, const rows::FlatParameters flat,
@@ -69,6 +83,10 @@ void treat(const UpdateJob& job, math::Treatment treatment, i64 begin, i64 end) 
 void run(const GatherJob& job) {
   for (int i = 0; i < job.part_count; ++i) {
     const GatherJob::Part& part = job.parts[i];
+    if (part.expansion.features != nullptr) {
+      with_float_type(part.to, [&]<class Out>(Out) { expand_part<Out>(job, part); });
+      continue;
+    }
     with_type(part.from, [&]<class In>(In) {
       if (part.to == DType::I32) return gather_part<math::i32, In>(job, part);
       with_float_type(part.to, [&]<class Out>(Out) { gather_part<Out, In>(job, part); });

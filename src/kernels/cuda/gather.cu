@@ -44,6 +44,21 @@ __device__ __forceinline__ void copy_row_from(const GatherJob::Part& part, const
   if constexpr (std::is_integral_v<In>) copy_row<math::i32, In>(part, plan, source_row, row);
 }
 
+__device__ __forceinline__ void expand_row(const GatherJob::Part& part, const RowGroups& groups,
+                                           i64 source_row, i64 row) {
+  const float* from = static_cast<const float*>(part.source) + source_row * part.row_stride;
+  groups.for_columns<1>(
+      part.width, [&](i64 at) { return from[part.expansion.features[at].column * part.column_stride]; },
+      [&](float cell, i64 at) {
+        const float value = part.expansion.features[at].of(cell, part.expansion.table);
+        const i64 to = row * part.width + at;
+        if (part.to == DType::F32)
+          return store_gathered(static_cast<float*>(part.batch)[to], value, part.scale);
+        store_gathered(static_cast<math::Bf16*>(part.batch)[to], value, part.scale);
+      });
+}
+
+template <bool kExpands>
 __device__ __forceinline__ void gather_row(const GatherJob& job, const GatherPlan& plans) {
   int which = 0;
   i64 block = blockIdx.x;
@@ -55,24 +70,27 @@ __device__ __forceinline__ void gather_row(const GatherJob& job, const GatherPla
   const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
   if (row >= job.batching.rows_in_batch(at) || row >= job.rows) return;
   const i64 source_row = job.batching.source_row(at, row);
+  if (kExpands && which == 0) return expand_row(part, plan.groups, source_row, row);
   if (part.from == DType::F32) return copy_row_from<float>(part, plan, source_row, row);
   if (part.from == DType::BF16) return copy_row_from<math::Bf16>(part, plan, source_row, row);
   if (part.from == DType::U8) return copy_row_from<math::u8>(part, plan, source_row, row);
   copy_row_from<math::i32>(part, plan, source_row, row);
 }
 
+template <bool kExpands>
 __global__ void __launch_bounds__(kThreads)
     gather_kernel(const __grid_constant__ GatherJob job, const __grid_constant__ GatherPlan plans) {
   let_next_kernel_start();
   if (!job.beside_update) wait_for_previous_kernels();
-  gather_row(job, plans);
+  gather_row<kExpands>(job, plans);
   wait_for_previous_kernels();  // The next kernel takes this one's end to mean the update's too.
 }
 
 PartPlan plan_part(const GatherJob::Part& part, i64 rows) {
   const i64 pack = 16 / std::max(size_of(part.from), size_of(part.to));
-  const bool packed = part.column_stride == 1 && part.width % pack == 0 && part.row_stride % pack == 0 &&
-                      is_aligned(part.source, 16) && is_aligned(part.batch, 16);
+  const bool packed = part.expansion.features == nullptr && part.column_stride == 1 &&
+                      part.width % pack == 0 && part.row_stride % pack == 0 && is_aligned(part.source, 16) &&
+                      is_aligned(part.batch, 16);
   return {RowGroups::plan(rows, packed ? part.width / pack : part.width), packed};
 }
 
@@ -85,7 +103,8 @@ void run(const GatherJob& job, const Stream& stream) {
     plans.parts[i] = plan_part(job.parts[i], job.rows);
     blocks += plans.parts[i].groups.blocks();
   }
-  launch(gather_kernel, blocks, stream, job, plans);
+  const bool expands = job.parts[0].expansion.features != nullptr;
+  launch(expands ? gather_kernel<true> : gather_kernel<false>, blocks, stream, job, plans);
 }
 
 }  // namespace hl::cuda

@@ -49,7 +49,8 @@ MemberState::MemberState(const Sequential& shared, const Loss& loss, const AnyOp
     : architecture(architecture_of(member, shared.layers())),
       settings(architecture, loss, optimizer_of(member, optimizer), options),
       rows(member.rows),
-      validation_rows(member.validation_rows) {}
+      validation_rows(member.validation_rows),
+      expansion(member.expansion.to(settings.device)) {}
 
 std::vector<RowLists> checked_lists(const std::vector<MemberState>& members, const Dataset& data,
                                     std::int64_t patience) {

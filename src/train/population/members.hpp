@@ -18,6 +18,7 @@ struct MemberState {
   Settings settings;
   Tensor rows;
   Tensor validation_rows;
+  detail::Expansion expansion;  ///< On the training device.
 
   MemberResult result;
   Tensor weights;  ///< Flat, on the CPU, once it has ended.
@@ -36,6 +37,11 @@ struct Job {
   Dataset data;  ///< Checked, and on the training device.
   const PopulationFitOptions& options;
 
+  [[nodiscard]] Dataset data_for(const MemberState& member) const {
+    Dataset own = data;
+    if (member.expansion.defined()) own.expansion = member.expansion;
+    return own;
+  }
   [[nodiscard]] bool must_stop() const { return options.stop != nullptr && options.stop->load(); }
 };
 

@@ -86,6 +86,8 @@ PopulationFitResult Population::fit(const Dataset& data, const PopulationFitOpti
   require("epochs", options.epochs, 1);
   require("patience", options.patience, 0);
   require("memory_budget", options.memory_budget, 0);
+  if (options.keep_outputs && options.patience > 0)
+    throw ValueError("fit: keep_outputs cannot be combined with patience");
   const Dataset rows = verified_rows("fit", data, impl_->sample);
   if (rows.rows() == 0) throw DataError("fit: the data set has no rows");
   if (options.epochs > std::numeric_limits<std::int32_t>::max())

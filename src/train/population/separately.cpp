@@ -9,22 +9,29 @@
 
 #include "hotloop/error.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/dataset_parts.hpp"
 #include "kernels/ops.hpp"
 #include "tensor/checks.hpp"
+#include "train/data_checks.hpp"
+#include "train/evaluate.hpp"
 #include "train/fit.hpp"
 #include "train/population/members.hpp"
 
 namespace hl::population {
 namespace {
 
-Dataset gathered(const Dataset& data, const Tensor& list) {
-  const auto room = [&](const Tensor& matrix, bool whole_numbers) {
-    return matrix.defined() ? Tensor::empty({list.numel(), matrix.size(1)},
-                                            whole_numbers ? DType::I32 : DType::F32, matrix.device())
-                            : Tensor();
+/// Those rows, with their features expanded if that takes little memory. It saves doing so in every epoch.
+Dataset gathered(Dataset data, const Tensor& list) {
+  constexpr std::int64_t kMostExpanded = std::int64_t{1} << 23U;
+  const auto room = [&](const Tensor& matrix, std::int64_t width, bool whole_numbers) {
+    return Tensor::empty({list.numel(), width}, whole_numbers ? DType::I32 : DType::F32, matrix.device());
   };
-  Dataset rows{room(data.inputs, false), room(data.targets, !is_float(data.targets.dtype())), 1.0F,
-               room(data.weights, false)};
+  Dataset rows;
+  if (list.numel() * features_in(data) > kMostExpanded) std::swap(rows.expansion, data.expansion);
+  rows.inputs = room(data.inputs, features_in(data), false);
+  if (data.targets.defined())
+    rows.targets = room(data.targets, data.targets.size(1), !is_float(data.targets.dtype()));
+  if (data.weights.defined()) rows.weights = room(data.weights, 1, false);
   math::Batching batching = ops::lone_batch(list.numel());
   batching.list = list.data<std::int32_t>();
   ops::gather(data, batching, nullptr, rows);
@@ -41,7 +48,10 @@ void train(MemberState& member, const RowLists& lists, const Job& job, Executor 
                      .shuffle = job.options.shuffle,
                      .stop = &stop,
                      .patience = job.options.patience};
-  if (lists.validation.defined()) options.validation = gathered(job.data, lists.validation);
+  Dataset data = job.data_for(member);
+  if (lists.validation.defined()) options.validation = gathered(data, lists.validation);
+  Tensor list = lists.training;
+  if (data.expansion.defined() && list.defined()) data = gathered(data, std::exchange(list, {}));
   options.on_epoch = [&](const Epoch& epoch) {
     result.epochs.push_back(epoch);
     result.best = state.progress.best;
@@ -53,7 +63,7 @@ void train(MemberState& member, const RowLists& lists, const Job& job, Executor 
   result.outcome = Outcome::Diverged;
   try {
     Pace pace;
-    if (fit(state, *chosen.executor, pace, job.data, options, lists.training).stopped) return;
+    if (fit(state, *chosen.executor, pace, data, options, list).stopped) return;
     result.outcome = std::ssize(result.epochs) < options.epochs ? Outcome::StoppedEarly : Outcome::Finished;
   } catch (const NonFiniteLoss&) {  // NOLINT(bugprone-empty-catch)
   } catch (const DataError&) {      // NOLINT(bugprone-empty-catch): the first validation loss is not finite.
@@ -61,6 +71,10 @@ void train(MemberState& member, const RowLists& lists, const Job& job, Executor 
   result.steps = state.read().position.step;
   if (!result.best && result.steps > 0 && member.settings.average_rate > 0.0F)
     state.copy_average_to(state.weights());
+  if (job.options.keep_outputs && options.validation && result.outcome == Outcome::Finished) {
+    const Dataset rows = checked_rows("fit", *options.validation, state);
+    result.outputs = outputs_for(state, *chosen.executor, rows).to(Device::cpu());
+  }
   member.weights = state.weights().to(Device::cpu());
   member.result = std::move(result);
   done = 1.0;

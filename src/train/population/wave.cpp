@@ -135,7 +135,7 @@ fused::MemberArguments Wave::set_up(std::size_t index, char* memory) {
   for (std::size_t i = 0; i < settings.groups.size(); ++i) state.groups[i] = settings.group(i);
   state.alarm = &arguments.status->alarm;
 
-  fused::Arguments common = arguments_on(job_.data, verdict_on(member).model);
+  fused::Arguments common = arguments_on(job_.data_for(member), verdict_on(member).model);
   common.state = &arguments.status->state;
   common.weights = floats(at.weights);
   common.slots = floats(at.slots);
@@ -212,6 +212,12 @@ std::vector<std::int64_t> Wave::look() {
     member.weights = Tensor::wrap(result.best ? own.arguments.best_weights : validation.weights,
                                   {validation.parameter_count}, DType::F32, member.settings.device)
                          .to(Device::cpu());
+    if (job_.options.keep_outputs && validation.batching.rows > 0 && result.outcome == Outcome::Finished) {
+      result.outputs =
+          Tensor::wrap(validation.outputs, {validation.batching.rows, member.architecture.output_width()},
+                       DType::F32, member.settings.device)
+              .to(Device::cpu());
+    }
     member.result = std::move(result);
     ended.push_back(static_cast<std::int64_t>(own.member));
   }

@@ -28,6 +28,7 @@ using Schedule = math::Cosine;
 using Input = float;
 using Target = math::i32;
 constexpr bool kAlignedInputs{false};
+constexpr bool kExpandsInputs{false};
 constexpr ResidentPlan kResident{kNetwork, 2};
 }  // namespace hl::fused
 

@@ -31,6 +31,7 @@ using Schedule = math::Cosine;
 using Input = float;
 using Target = math::i32;
 constexpr bool kAlignedInputs{true};
+constexpr bool kExpandsInputs{false};
 constexpr RowsPlan kRows{kNetwork, true, 2, 4, 2, 3, false, 0};
 constexpr WeightsPlan kWeights{2, 2, 4};
 }  // namespace hl::fused

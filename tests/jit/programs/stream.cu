@@ -28,6 +28,7 @@ using Schedule = math::Cosine;
 using Input = float;
 using Target = float;
 constexpr bool kAlignedInputs{true};
+constexpr bool kExpandsInputs{false};
 constexpr StreamPlan kStream{kNetwork, true, 4, 2, 2};
 }  // namespace hl::fused
 
