@@ -25,7 +25,8 @@ Number parse_number(const std::string& word) {
   return value;
 }
 
-/// At commas, other than those behind a backslash.
+}  // namespace
+
 std::vector<std::string> split(const std::string& list) {
   std::vector<std::string> words(1);
   for (std::size_t i = 0; i < list.size(); ++i) {
@@ -37,6 +38,8 @@ std::vector<std::string> split(const std::string& list) {
   }
   return words;
 }
+
+namespace {
 
 /// With commas, or with dashes as a sweep prints them.
 std::vector<std::int64_t> parse_widths(std::string list) {
@@ -72,6 +75,12 @@ std::string parse_text(const std::string& word) {
   return word;
 }
 
+double parse_level(const std::string& word) {
+  const auto level = parse_number<double>(word);
+  if (level <= 0 || level >= 1) throw ValueError("it must be above 0 and below 1, such as 0.9");
+  return level;
+}
+
 std::string parse_input(const std::string& word) { return word == "-" ? "/dev/stdin" : parse_text(word); }
 
 /// Declares one command's options.
@@ -101,6 +110,14 @@ class Command {
     add(name, type, help, [&field](const std::string& words) {
       for (const std::string& word : split(words)) field.push_back(word);
     })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+  /// The first is the target, and any others are further ones.
+  CLI::Option* targets(TableSettings& own, const char* help) {
+    return add("--target", "COLUMN", help,
+               [&own](const std::string& word) {
+                 (own.target.empty() ? own.target : own.more_targets.emplace_back()) = parse_text(word);
+               })
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
   void repeated(const char* name, const char* type, std::vector<std::string>& field, const char* help) {
     add(name, type, help, [&field](const std::string& word) {
@@ -188,9 +205,21 @@ void add_settings(Command& command, TableSettings& own) {
   command.flag("--balance", own.balance, "Weigh each class by the inverse of its frequency");
 }
 
+constexpr const char* kMetricHelp = "auc, log-loss, accuracy, balanced-accuracy or f1; or rmse, mae or r2";
+
+void add_evaluation(Command& command, Arguments& own) {
+  command.group("Evaluation");
+  command.option("--metric", "NAME", own.settings.metric, parse_metric, kMetricHelp);
+  command.text("--weight", "COLUMN", own.settings.weight, "How much each row counts, in training and scores");
+  command.text("--group", "COLUMN", own.settings.group, "Hold out whole groups, such as customers");
+  command.text("--time", "COLUMN", own.settings.time, "Hold out the latest rows");
+  command.text("--validation-file", "FILE", own.validation_file,
+               "Validate on these rows, and train on all of DATA");
+}
+
 void add_train(Command command, Arguments& own) {
   command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
-  command.text("--target", "COLUMN", own.settings.target, "The column to predict; required, unless resuming");
+  command.targets(own.settings, "The column to predict, or several of amounts; required, unless resuming");
   command.text("--out", "MODEL", own.out, "Gets checkpoints, and then the model")->required();
   command.text("--test", "FILE", own.test, "Rows to score the model on");
   command.text("--report", "FILE", own.report, "Write an HTML page on the run");
@@ -202,6 +231,7 @@ void add_train(Command command, Arguments& own) {
   command.number("--patience", own.settings.patience,
                  "Epochs without a lower validation loss before stopping; 0 never");
   command.number("--validation", own.settings.validation, "The fraction of the rows to hold out");
+  add_evaluation(command, own);
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
                  "GPU memory for the rows, such as 512M; more is streamed");
@@ -244,8 +274,12 @@ void add_commands(CLI::App& app, Arguments& own) {
   Command scoring(app, own, "eval", "Score a model on rows that have the target", eval);
   Command predicting(app, own, "predict", "Write a prediction for every row, as CSV", predict);
   scoring.flag("--json", own.json, kJsonHelp);
+  scoring.flag("--importance", own.importance, "Add how much each column matters, by shuffling it");
+  scoring.option("--metric", "NAME", own.settings.metric, parse_metric, "What --importance is measured by");
   predicting.text("--out", "FILE", own.out, "Write here instead of to stdout");
   predicting.flag("--probabilities", own.probabilities, "Add a column for each class");
+  predicting.option("--interval", "LEVEL", own.interval, parse_level,
+                    "Add bounds that hold this share of the true amounts, such as 0.9");
   for (Command* command : {&scoring, &predicting}) {
     command->text("MODEL", "", own.model, kModelHelp)->required();
     command->option("DATA", "", own.data, parse_input, kDataHelp)->required();

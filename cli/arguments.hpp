@@ -16,6 +16,7 @@ struct Arguments {
   std::string data;
   std::string model;
   std::string test;
+  std::string validation_file;
   std::string out;
   std::string report;
   std::string onnx;
@@ -30,11 +31,16 @@ struct Arguments {
   std::optional<double> save_every;
   std::int64_t memory_budget = 0;
   std::string prefix = "model";
+  double interval = 0.0;
+  bool importance = false;
   bool resume = false;
   bool probabilities = false;
   bool json = false;
   bool quiet = false;
 };
+
+/// At commas, other than those behind a backslash.
+[[nodiscard]] std::vector<std::string> split(const std::string& list);
 
 /// Exits after printing help or a mistake.
 [[nodiscard]] Arguments parse_arguments(int argc, char** argv);

@@ -21,6 +21,30 @@ bool same_file(const fs::path& a, const fs::path& b) {
   return !error && resolved == fs::weakly_canonical(fs::absolute(b), error);
 }
 
+/// Without the last line's end.
+std::string aligned(const std::vector<std::vector<std::string>>& rows, const std::string& indent) {
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
+  }
+  std::string lines;
+  for (const auto& row : rows) {
+    lines += indent;
+    for (std::size_t i = 0; i + 1 < row.size(); ++i)
+      lines += row[i] + std::string(widths[i] + 2 - characters_in(row[i]), ' ');
+    lines += row.back() + '\n';
+  }
+  lines.pop_back();
+  return lines;
+}
+
+Json metrics_json(const std::vector<MetricScore>& metrics) {
+  Json result;
+  for (const MetricScore& own : metrics) result[key_of(own.metric)] = own.value;
+  for (const MetricScore& own : metrics) result["baseline"][key_of(own.metric)] = own.baseline;
+  return result;
+}
+
 }  // namespace
 
 std::string printable(std::string words) {
@@ -51,28 +75,45 @@ std::size_t characters_in(const std::string& words) {
 }
 
 void print_aligned(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
-  }
-  for (const auto& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i)
-      std::cout << row[i] << std::string(widths[i] + 2 - characters_in(row[i]), ' ');
-    std::cout << row.back() << '\n';
-  }
+  std::cout << aligned(rows, "") << '\n';
+}
+
+std::string key_of(Metric metric) {
+  std::string key = to_string(metric);
+  std::ranges::replace(key, '-', '_');
+  return key;
 }
 
 Json json_of(const Score& score) {
-  if (std::isnan(score.accuracy)) return {{"rows", score.rows}, {"rmse", score.rmse}, {"mae", score.mae}};
-  return {{"rows", score.rows}, {"accuracy", score.accuracy}, {"unseen", score.unseen}};
+  Json result{{"rows", score.rows}};
+  result.update(metrics_json(score.metrics));
+  if (score.metrics[0].metric == Metric::Accuracy) result["unseen"] = score.unseen;
+  if (score.weighted) result["weighted"] = true;
+  for (const TargetScore& own : score.targets) result["targets"][own.name] = metrics_json(own.metrics);
+  return result;
 }
 
 std::string words_for(const Score& score) {
-  const std::string measure = std::isnan(score.accuracy)
+  const std::string measure = score.metrics[0].metric == Metric::Rmse
                                   ? text("rmse ", score.rmse, ", mae ", score.mae)
                                   : text("accuracy ", std::fixed, std::setprecision(4), score.accuracy);
-  return text(measure, " on ", score.rows, score.rows == 1 ? " row" : " rows",
-              score.unseen > 0 ? text(" (", score.unseen, " with a label that training never saw)") : "");
+  std::vector<std::vector<std::string>> lines{{"", "model", "constant"}};
+  const auto add = [&](const std::vector<MetricScore>& metrics, const std::string& ending) {
+    for (const MetricScore& own : metrics) {
+      const auto spell = [&](double value) {
+        if (std::isnan(value)) return std::string("-");
+        const bool has_unit = own.metric == Metric::Rmse || own.metric == Metric::Mae;
+        return has_unit ? text(value) : text(std::fixed, std::setprecision(4), value);
+      };
+      lines.push_back({to_string(own.metric) + ending, spell(own.value), spell(own.baseline)});
+    }
+  };
+  add(score.metrics, "");
+  for (const TargetScore& own : score.targets) add(own.metrics, " of " + printable(own.name));
+  return text(measure, " on ", score.rows, score.weighted ? " weighted" : "",
+              score.rows == 1 ? " row" : " rows",
+              score.unseen > 0 ? text(" (", score.unseen, " with a label that training never saw)") : "",
+              "\n", aligned(lines, "  "));
 }
 
 void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath> inputs) {

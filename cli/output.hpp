@@ -32,8 +32,10 @@ void print_aligned(const std::vector<std::vector<std::string>>& rows);
 /// Device::parse, with a note if `auto` passes over a GPU.
 [[nodiscard]] Device device_named(const std::string& name, bool quiet);
 
+/// Such as "log_loss".
+[[nodiscard]] std::string key_of(Metric metric);
 [[nodiscard]] Json json_of(const Score& score);
-/// "accuracy 0.9712 on 68 rows".
+/// "accuracy 0.9712 on 68 rows", and below that every metric beside the constant's.
 [[nodiscard]] std::string words_for(const Score& score);
 
 /// A path from the command line, and the argument that gave it. Empty paths are ignored.

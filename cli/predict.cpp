@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <iomanip>
 #include <iostream>
 
 #include "arguments.hpp"
 #include "hotloop/atomic_file.hpp"
 #include "hotloop/error.hpp"
+#include "hotloop/importance.hpp"
 #include "output.hpp"
 
 namespace hl::cli {
@@ -63,16 +65,35 @@ class FinalNotes {
 
 int eval(const Arguments& arguments) {
   const TableModel model = TableModel::load(arguments.model);
-  const Table table = model.encoder().read(arguments.data, arguments.reading);
+  const Encoder& encoder = model.encoder();
+  const Metric metric = arguments.settings.metric.value_or(usual_metric(encoder));
+  require_metric_for(encoder.target().task, metric);
+  const Table table = encoder.read(arguments.data, arguments.reading);
   print_notes(table.notes());
-  const Score score = model.evaluate(table, options_from(arguments));
+  const PredictOptions options = options_from(arguments);
+  const Score score = model.evaluate(table, options);
   if (score.rows == 0) throw DataError(arguments.data + ": no row has a target");
   if (score.rows < table.rows())
     print_notes({text("Left out ", table.rows() - score.rows, " rows without a target.")});
+  if (!encoder.weight().empty() && !score.weighted)
+    print_notes({text("The file lacks the weights '", encoder.weight(), "', so its rows count alike.")});
+  Json result = json_of(score);
+  std::vector<std::vector<std::string>> lines{{"column", to_string(metric) + " worse by", "deviation"}};
+  if (arguments.importance) {
+    result["metric"] = key_of(metric);
+    for (const Importance& own :
+         permutation_importance(model, table, {.metric = metric, .predicting = options})) {
+      result["importance"].push_back(
+          {{"column", own.column}, {"mean", own.mean}, {"deviation", own.deviation}});
+      lines.push_back({printable(own.column), text(std::setprecision(4), own.mean),
+                       text(std::setprecision(2), own.deviation)});
+    }
+  }
   if (arguments.json) {
-    print_json(json_of(score));
+    print_json(result);
   } else {
     std::cout << words_for(score) << '\n';
+    if (arguments.importance) print_aligned(lines);
   }
   return Success;
 }
@@ -89,7 +110,7 @@ int predict(const Arguments& arguments) {
   const PredictOptions options = options_from(arguments);
   FinalNotes last;
   stream_predictions(write, model, arguments.data, arguments.reading, options, arguments.probabilities,
-                     last.notes);
+                     last.notes, arguments.interval);
   if (file) file->commit();
   return Success;
 }

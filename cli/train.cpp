@@ -60,7 +60,8 @@ void print_result(const TableTraining& training, const Table& table, const std::
               {"seconds", training.seconds},
               {"device", to_string(training.device)},
               {"executor", to_string(training.executor)},
-              {"precision", to_string(training.precision)}};
+              {"precision", to_string(training.precision)},
+              {"metric", key_of(training.settings.metric.value_or(usual_metric(training.model.encoder())))}};
   std::string words =
       text("saved ", printable(arguments.out), " after ", epochs, " epochs",
            training.best_epoch > 0 ? text(", with the weights of epoch ", training.best_epoch) : "", "\n");
@@ -70,7 +71,8 @@ void print_result(const TableTraining& training, const Table& table, const std::
   };
   const PredictOptions options{.device = training.device};
   if (!training.validation_rows.empty())
-    add("validation", training.model.evaluate(table, training.validation_rows, options));
+    add("validation", training.model.evaluate(training.validation_table.value_or(table),
+                                              training.validation_rows, options));
   if (test) add("test", training.model.evaluate(*test, options));
   if (arguments.json) return print_json(result);
   std::cout << words;
@@ -81,7 +83,9 @@ void print_result(const TableTraining& training, const Table& table, const std::
 int train(const Arguments& arguments) {
   if (arguments.settings.target.empty() && !arguments.resume) throw ValueError("--target is required");
   check_outputs({{"--out", arguments.out}, {"--report", arguments.report}},
-                {{"the input", arguments.data}, {"the test file", arguments.test}});
+                {{"the input", arguments.data},
+                 {"the test file", arguments.test},
+                 {"the validation file", arguments.validation_file}});
   TableRun run{.device = device_named(arguments.device, arguments.quiet),
                .executor = arguments.executor,
                .precision = arguments.precision.value_or(Precision::Auto),
@@ -100,7 +104,7 @@ int train(const Arguments& arguments) {
   };
   if (!arguments.quiet) run.on_epoch = EpochPrinter();
 
-  const TableTraining training = train_table(table, arguments.settings, run);
+  const TableTraining training = train_table(table, settings_for(arguments, table, reading), run);
   if (training.stopped) {
     print_notes({text("Interrupted. Saved a checkpoint to ", arguments.out, "; add --resume to go on.")});
     return interrupted_exit_code();

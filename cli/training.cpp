@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 
@@ -27,6 +28,26 @@ void on_stop_signal(int number) {
   }
 }
 
+Table read_to_score(const std::string& path, const Encoder& encoder, const Table& trained_on,
+                    ReadOptions options, bool quiet) {
+  // The encoder knows the columns' types, and the file may order them otherwise.
+  options.categorical = options.numeric = {};
+  Table table = encoder.read(path, options);
+  // The training file's titles need not be this one's, and skipping them may have cost its header.
+  if (options.skip_lines && trained_on.has_header() && !table.has_header()) {
+    options.skip_lines.reset();
+    Table whole = encoder.read(path, options);
+    if (whole.has_header()) table = whole;
+  }
+  if (!quiet) print_notes(table.notes());
+  static_cast<void>(encoder.encode_inputs(table, {}));
+  const TargetRows rows = encoder.target_rows(table);
+  if (std::ssize(rows.missing) == table.rows()) throw DataError(path + ": no row has a target");
+  for (const auto* scored : {&rows.usable, &rows.unseen})
+    static_cast<void>(encoder.encode_weights(table, *scored));
+  return table;
+}
+
 }  // namespace
 
 const std::atomic<bool>& stop_flag() { return stop; }
@@ -41,22 +62,25 @@ void stop_on_signals() {
 // Another rank may have got the signal.
 int interrupted_exit_code() { return stop ? 128 + stop_signal : Failure; }
 
-Table read_test(const Encoder& encoder, const Table& trained_on, ReadOptions options,
-                const Arguments& arguments) {
-  // The encoder knows the columns' types, and the file may order them otherwise.
-  options.categorical = options.numeric = {};
-  Table test = encoder.read(arguments.test, options);
-  // The training file's titles need not be this one's, and skipping them may have cost its header.
-  if (options.skip_lines && trained_on.has_header() && !test.has_header()) {
-    options.skip_lines.reset();
-    Table whole = encoder.read(arguments.test, options);
-    if (whole.has_header()) test = whole;
+TableSettings settings_for(const Arguments& arguments, const Table& table, const ReadOptions& reading) {
+  TableSettings settings = arguments.settings;
+  const auto is_target = [&](const Column& column) { return column.name() == settings.target; };
+  if (std::ranges::none_of(table.columns(), is_target)) {
+    const std::vector<std::string> names = split(settings.target);
+    settings.target = names[0];
+    settings.more_targets.insert(settings.more_targets.begin(), names.begin() + 1, names.end());
   }
-  if (!arguments.quiet) print_notes(test.notes());
-  static_cast<void>(encoder.encode_inputs(test, {}));
-  if (std::ssize(encoder.target_rows(test).missing) == test.rows())
-    throw DataError(arguments.test + ": no row has a target");
-  return test;
+  if (!arguments.validation_file.empty()) {
+    settings.validation_table = [=](const Encoder& encoder) {
+      return read_to_score(arguments.validation_file, encoder, table, reading, arguments.quiet);
+    };
+  }
+  return settings;
+}
+
+Table read_test(const Encoder& encoder, const Table& trained_on, const ReadOptions& options,
+                const Arguments& arguments) {
+  return read_to_score(arguments.test, encoder, trained_on, options, arguments.quiet);
 }
 
 }  // namespace hl::cli

@@ -13,8 +13,12 @@ namespace hl::cli {
 void stop_on_signals();
 [[nodiscard]] int interrupted_exit_code();
 
+/// The settings, with --validation-file, and with a --target that lists several columns taken apart.
+[[nodiscard]] TableSettings settings_for(const Arguments& arguments, const Table& table,
+                                         const ReadOptions& reading);
+
 /// Reads --test. Whatever is wrong with it should come to light before training.
-[[nodiscard]] Table read_test(const Encoder& encoder, const Table& trained_on, ReadOptions options,
+[[nodiscard]] Table read_test(const Encoder& encoder, const Table& trained_on, const ReadOptions& options,
                               const Arguments& arguments);
 
 }  // namespace hl::cli

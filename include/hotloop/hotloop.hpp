@@ -11,6 +11,7 @@
 #include "hotloop/export.hpp"
 #include "hotloop/gpu.hpp"
 #include "hotloop/idx.hpp"
+#include "hotloop/importance.hpp"
 #include "hotloop/layer.hpp"
 #include "hotloop/layers.hpp"
 #include "hotloop/metrics.hpp"

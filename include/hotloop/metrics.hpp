@@ -63,6 +63,12 @@ struct MetricScore {
   double baseline = 0.0;
 };
 
+struct TargetScore {
+  /// Answers have no names, so a score of those has the target's index.
+  std::string name{};
+  std::vector<MetricScore> metrics{};
+};
+
 /// A measure is NaN for the other task, and for no rows.
 struct Score {
   /// Those that have a target.
@@ -76,7 +82,7 @@ struct Score {
   /// Every metric of the task, those above included.
   std::vector<MetricScore> metrics{};
   /// The same for each target, if there are several.
-  std::vector<std::vector<MetricScore>> by_target{};
+  std::vector<TargetScore> targets{};
   bool weighted = false;
 
   /// Throws ValueError for a metric of the other task.

@@ -152,12 +152,12 @@ def test_safetensors_reads_a_model_and_may_write_it_anew(model: Path, data: Path
     assert tensors[max(tensors)].shape == (len(ODD_WORDS), 24)
     with safe_open(model, "numpy") as file:
         metadata = file.metadata()
-    assert metadata["hotloop.format_version"] == "1"
+    assert metadata["hotloop.format_version"] == "2"
     before = run("predict", model, data).stdout
     save_file(tensors, model, metadata)
     assert run("predict", model, data).stdout == before
 
-    save_file(tensors, model, metadata | {"hotloop.format_version": "2"})
+    save_file(tensors, model, metadata | {"hotloop.format_version": "3"})
     assert "newer" in run("predict", model, data, code=3).stderr
     save_file(tensors | {"0.bias": tensors["0.bias"] + 1}, model, metadata)
     assert "checksum" in run("predict", model, data, code=3).stderr

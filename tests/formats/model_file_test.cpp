@@ -158,9 +158,9 @@ TEST_F(ModelFileOnDisk, NoticesEveryFlippedBitAndEveryCut) {
 TEST_F(ModelFileOnDisk, NamesANewerVersionAndAnEnsemble) {
   const std::string good = contents_of(path_);
   std::string newer = good;
-  newer[newer.find("version\":\"1") + 10] = '2';
+  newer[newer.find("version\":\"1") + 10] = '3';
   write_file(path_, newer);
-  EXPECT_ERROR(DataError, load(), "newer", "2");
+  EXPECT_ERROR(DataError, load(), "newer", "3");
   write_file(path_, good);
   rewrite_members("[{}, {}, {}]");
   EXPECT_ERROR(DataError, load(), "ensemble", "3");

@@ -12,7 +12,8 @@ namespace {
 constexpr std::int64_t kTellingRows = 20;
 
 /// Where a number starts to be clamped, or lies further from the training range than a quarter of its width.
-std::pair<double, double> trusted_range(const Feature& standard, const std::optional<Profile>& profile) {
+std::pair<double, double> trusted_range(const Feature& standard, const std::optional<Profile>& profile,
+                                        bool is_date) {
   // A column of one value and gaps has only the feature for those.
   if (standard.kind == Feature::Kind::Missing)
     return profile && profile->missing > 0 ? std::pair(profile->low, profile->high)
@@ -21,6 +22,8 @@ std::pair<double, double> trusted_range(const Feature& standard, const std::opti
   const double high = standard.shift + standard.high / standard.scale;
   if (!profile) return {low, high};
   const double margin = (profile->high - profile->low) / 4;
+  // Dates are held at the ends of their range, which does no harm nearby.
+  if (is_date) return {profile->low - margin, profile->high + margin};
   return {std::max(low, profile->low - margin), std::min(high, profile->high + margin)};
 }
 
@@ -50,7 +53,8 @@ void Differences::add_categories(const ColumnData& column, std::size_t input) {
 
 void Differences::add_numbers(const ColumnData& column, std::size_t input) {
   const Feature& standard = encoder_->features_of(input)[0];
-  const auto [low, high] = trusted_range(standard, encoder_->profiles[input]);
+  const auto [low, high] =
+      trusted_range(standard, encoder_->profiles[input], column.format.type == ColumnType::Date);
   Input& seen = inputs_[input];
   for (std::int64_t row = 0; row < column.rows; ++row) {
     const double x = column.numbers[row];

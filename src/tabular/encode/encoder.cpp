@@ -189,6 +189,10 @@ std::string format_amount(double value, const TargetColumn& target) {
                              .ptr};
 }
 
+const ColumnData& EncoderData::input_in(const Table& table, std::size_t input) const {
+  return *find_columns(schema, TableData::of(table), Role::Input)[input];
+}
+
 Tensor EncoderData::encode_inputs(const Table& table, Encoder::Rows rows, std::size_t input,
                                   Encoder::Rows donors) const {
   check_rows(TableData::of(table), rows);

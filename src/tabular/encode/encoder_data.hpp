@@ -35,6 +35,8 @@ struct EncoderData {
   /// The features of one of `columns`.
   [[nodiscard]] std::span<const Feature> features_of(std::size_t input) const;
 
+  /// Where a table has one of `columns`.
+  [[nodiscard]] const ColumnData& input_in(const Table& table, std::size_t input) const;
   /// As Encoder::encode_inputs, but one of `columns` takes its cells from `donors`, which are as many rows.
   [[nodiscard]] Tensor encode_inputs(const Table& table, Encoder::Rows rows, std::size_t input,
                                      Encoder::Rows donors) const;

@@ -88,6 +88,15 @@ int first_year_around(const Profile& dates) {
   return years.first_year();
 }
 
+/// A network's trend beyond the dates that it has seen is arbitrary, so a later date counts as the last of
+/// those, and an earlier one as the first. The cycles go on.
+void hold_trend(ColumnFit& dates) {
+  if (dates.features.empty() || dates.features[0].kind != Feature::Kind::Scaled) return;
+  Feature& trend = dates.features[0];
+  trend.low = std::max(trend.low, (dates.profile.low - trend.shift) * trend.scale);
+  trend.high = std::min(trend.high, (dates.profile.high - trend.shift) * trend.scale);
+}
+
 /// If the inputs are `settled`, none is left out.
 void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options, bool settled,
                 EncoderData& encoder) {
@@ -106,6 +115,7 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
     } else {
       fit = fit_numbers(column, rows, options.numeric_bins);
+      if (column.format.type == ColumnType::Date) hold_trend(fit);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);

@@ -312,7 +312,7 @@ Score score_of(const Answers& answers) {
   score.rmse = score[Metric::Rmse].value;
   score.mae = score[Metric::Mae].value;
   for (std::int64_t target = 0; answers.width > 1 && target < answers.width; ++target)
-    score.by_target.push_back(all_scores_of(answers.of_target(target)));
+    score.targets.push_back({text(target), all_scores_of(answers.of_target(target))});
   return score;
 }
 

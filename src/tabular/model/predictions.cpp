@@ -126,6 +126,8 @@ void stream_predictions(const TextSink& sink, const TableModel& model, const std
   io::PredictionWriter writer(model, options, probabilities, interval, sink);
   io::EncoderData::read_in_parts(
       model.encoder(), path, reading, [&](const Table& part) { writer.write(part); }, notes);
+  if (probabilities && model.calibration().rows == 0)
+    notes.emplace_back("This model's probabilities are not calibrated on held-out rows.");
 }
 
 }  // namespace hl

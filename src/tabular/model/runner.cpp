@@ -99,9 +99,7 @@ Outputs Runner::run(const Tensor& inputs) {
 Answers Runner::answer(const Dataset& data) {
   const Tensor outputs = run(data.inputs).values;
   Answers answers = Answers::from(model_.encoder(), outputs, data.targets, data.weights);
-  if (answers.task == Task::Regress || answers.rows() == 0) return answers;
-  answers.given = values_of(model_, outputs);
-  answers.predicted = argmax(outputs, 1).to_vector<std::int32_t>();
+  set_given(answers, model_, outputs);
   return answers;
 }
 
@@ -135,6 +133,19 @@ std::vector<double> values_of(const TableModel& model, const Tensor& outputs) {
   for (std::int64_t row = 0; row < outputs.size(0); ++row)
     to_probabilities(std::span(values).subspan(row * width, width), model.calibration());
   return values;
+}
+
+void set_given(Answers& answers, const TableModel& model, const Tensor& outputs) {
+  answers.given = values_of(model, outputs);
+  if (answers.task == Task::Classify && answers.rows() > 0)
+    answers.predicted = argmax(outputs, 1).to_vector<std::int32_t>();
+}
+
+Score named_score(const Answers& answers, const Encoder& encoder) {
+  Score score = score_of(answers);
+  const std::vector<TargetColumn> targets = encoder.targets();
+  for (std::size_t i = 0; i < score.targets.size(); ++i) score.targets[i].name = targets[i].name;
+  return score;
 }
 
 std::vector<Encoder::Rows> blocks_of(Encoder::Rows rows, const Encoder& encoder, std::int64_t members) {

@@ -30,6 +30,10 @@ class Runner {
 void to_probabilities(std::span<double> outputs, const Calibration& calibration);
 /// As Encoder::values, but calibrated.
 [[nodiscard]] std::vector<double> values_of(const TableModel& model, const Tensor& outputs);
+/// Gives the rows of `answers` the model's answers from these outputs.
+void set_given(Answers& answers, const TableModel& model, const Tensor& outputs);
+/// With the targets' names.
+[[nodiscard]] Score named_score(const Answers& answers, const Encoder& encoder);
 
 /// Cuts `rows` into blocks whose features and outputs take little memory. No rows are one block too, so that
 /// the table's columns are still checked.

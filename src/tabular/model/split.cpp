@@ -71,6 +71,15 @@ std::vector<std::size_t> draw_places(const Column& target, Encoder::Rows order, 
 
 }  // namespace
 
+std::vector<std::int64_t> drawn_from(Encoder::Rows rows, std::int64_t most, std::uint64_t seed) {
+  std::vector<std::int64_t> drawn(rows.begin(), rows.end());
+  const std::size_t count = std::min(std::ssize(rows), most);
+  for (std::size_t i = 0; i < count; ++i)
+    std::swap(drawn[i], drawn[i + math::derive_seed(seed, i) % (drawn.size() - i)]);
+  drawn.resize(count);
+  return drawn;
+}
+
 std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows, std::uint64_t seed) {
   struct Entry {
     double key;

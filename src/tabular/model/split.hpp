@@ -10,6 +10,9 @@ namespace hl::io {
 
 using Split = TableSplit;
 
+/// Up to `most` of the rows, in a random order.
+[[nodiscard]] std::vector<std::int64_t> drawn_from(Encoder::Rows rows, std::int64_t most, std::uint64_t seed);
+
 /// The rows that have a target: by target, and at random among equals.
 [[nodiscard]] std::vector<std::int64_t> rows_by_target(const Column& target, std::int64_t rows,
                                                        std::uint64_t seed);

@@ -127,7 +127,7 @@ Score TableModel::evaluate(const Table& table, const PredictOptions& options) co
 }
 
 Score TableModel::evaluate(const Table& table, Encoder::Rows rows, const PredictOptions& options) const {
-  return score_of(answers(table, rows, options));
+  return io::named_score(answers(table, rows, options), encoder_);
 }
 
 }  // namespace hl

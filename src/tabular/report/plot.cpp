@@ -44,9 +44,21 @@ std::string escape_html(std::string_view words) {
   return result;
 }
 
-std::string rounded(double value) {
-  if (std::abs(value) >= 1e4 && std::abs(value) < 1e15) return text(std::llround(value));
-  return text(std::setprecision(4), value);
+std::string rounded(double value, int digits) {
+  if (std::isnan(value)) return "–";
+  if (std::abs(value) >= std::pow(10.0, digits) - 0.5 && std::abs(value) < 1e15)
+    return text(std::llround(value));
+  return text(std::setprecision(digits), value);
+}
+
+std::vector<Point> thinned(const std::vector<Point>& points) {
+  constexpr std::size_t kMostPoints = 2000;
+  if (points.size() <= kMostPoints) return points;
+  std::vector<Point> kept;
+  kept.reserve(kMostPoints);
+  for (std::size_t i = 0; i < kMostPoints; ++i)
+    kept.push_back(points[i * (points.size() - 1) / (kMostPoints - 1)]);
+  return kept;
 }
 
 Plot::Axis::Axis(const std::vector<Point>& points, double Point::* coordinate, double least_step) {
@@ -139,6 +151,10 @@ void Plot::horizontal_rule(double y) {
 
 std::string Plot::svg() const {
   return text("<svg role='img' viewBox='0 0 ", kWidth, " ", kHeight, "'>", shapes_, "</svg>\n");
+}
+
+std::string Plot::figure(const std::string& caption) const {
+  return text("<figure>", svg(), "<figcaption>", caption, "</figcaption></figure>\n");
 }
 
 }  // namespace hl::io

@@ -9,13 +9,16 @@ namespace hl::io {
 
 /// Safe between tags and in quoted attributes.
 [[nodiscard]] std::string escape_html(std::string_view words);
-/// Four significant digits, and all those before the point.
-[[nodiscard]] std::string rounded(double value);
+/// That many significant digits, and all those before the point. NaN is a dash.
+[[nodiscard]] std::string rounded(double value, int digits = 4);
 
 struct Point {
   double x;
   double y;
 };
+
+/// Evenly spaced ones, so that the page stays small.
+[[nodiscard]] std::vector<Point> thinned(const std::vector<Point>& points);
 
 class Plot {
  public:
@@ -35,6 +38,8 @@ class Plot {
   void vertical_rule(double x);
   void horizontal_rule(double y);
   [[nodiscard]] std::string svg() const;
+  /// `caption` is HTML.
+  [[nodiscard]] std::string figure(const std::string& caption) const;
 
  private:
   struct Axis {

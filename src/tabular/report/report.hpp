@@ -5,7 +5,7 @@
 
 namespace hl::io {
 
-/// HTML that goes before the page's own tiles, and before its own sections.
+/// HTML that goes before the page's own tiles, and before its learning curves.
 struct Additions {
   std::string tiles;
   std::string sections;

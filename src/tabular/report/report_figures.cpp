@@ -10,22 +10,7 @@
 namespace hl::io {
 namespace {
 
-constexpr std::size_t kMostPoints = 2000;
 constexpr std::size_t kMostClasses = 30;
-
-/// Evenly spaced, so that the page stays small.
-std::vector<Point> thinned(const std::vector<Point>& points) {
-  if (points.size() <= kMostPoints) return points;
-  std::vector<Point> kept;
-  kept.reserve(kMostPoints);
-  for (std::size_t i = 0; i < kMostPoints; ++i)
-    kept.push_back(points[i * (points.size() - 1) / (kMostPoints - 1)]);
-  return kept;
-}
-
-std::string figure(const Plot& plot, const std::string& caption) {
-  return text("<figure>", plot.svg(), "<figcaption>", caption, "</figcaption></figure>\n");
-}
 
 }  // namespace
 
@@ -48,15 +33,15 @@ std::string learning_curves(const TableTraining& training) {
   if (best > 0) losses.vertical_rule(best);
   losses.line(thinned(trained), "first");
   losses.line(thinned(validated), "second");
-  std::string html = figure(
-      losses, text("Loss on the <b class='first'>training</b>",
-                   validated.empty() ? "" : " and <b class='second'>validation</b>", " rows.",
-                   best > 0 ? text(" The model has the weights of epoch ", training.best_epoch, ".") : ""));
+  std::string html = losses.figure(
+      text("Loss on the <b class='first'>training</b>",
+           validated.empty() ? "" : " and <b class='second'>validation</b>", " rows.",
+           best > 0 ? text(" The model has the weights of epoch ", training.best_epoch, ".") : ""));
   if (!accuracy.empty()) {
     Plot hits(accuracy, "epoch", "accuracy", Plot::Scale::Whole);
     if (best > 0) hits.vertical_rule(best);
     hits.line(thinned(accuracy), "second");
-    html += figure(hits, "Accuracy on the <b class='second'>validation</b> rows.");
+    html += hits.figure("Accuracy on the <b class='second'>validation</b> rows.");
   }
   return "<div class='pair'>" + html + "</div>\n";
 }
@@ -124,8 +109,8 @@ std::string residual_plots(const Answers& answers) {
   Plot truths(with(pairs, diagonal), "predicted", "true");
   truths.line(diagonal, "rule");
   truths.dots(pairs, "first");
-  return text("<div class='pair'>", figure(errors, text("Residuals of ", pairs.size(), " rows.")),
-              figure(truths, "A perfect model would put every row on the line."), "</div>\n");
+  return text("<div class='pair'>", errors.figure(text("Residuals of ", pairs.size(), " rows.")),
+              truths.figure("A perfect model would put every row on the line."), "</div>\n");
 }
 
 }  // namespace hl::io

@@ -253,7 +253,7 @@ TEST_F(Encoding, JsonRoundTripsExactlyAndIsValidated) {
     edited[nlohmann::json::json_pointer(place)] = value;
     return Encoder::from_json(edited.dump());
   };
-  EXPECT_ERROR(DataError, load_with("/version", 2), "newer");
+  EXPECT_ERROR(DataError, load_with("/version", 3), "newer");
   EXPECT_ERROR(DataError, load_with("/columns/0/features/0/low", 99), "out of range");
   EXPECT_ERROR(DataError, load_with("/columns/0/features", nlohmann::json::array()), "absent");
   EXPECT_ERROR(DataError, load_with("/columns/0/type", "categorical"), "type");
