@@ -180,6 +180,11 @@ void add_settings(Command& command, TableSettings& own) {
   command.list("--drop", "COLUMNS", own.drop, "Columns to leave out");
   command.number("--numeric-bins", own.numeric_bins, "Ramps between the quantiles of each numeric column");
   command.number("--max-categories", own.max_categories, "Categories of a column that get a feature each");
+  command.flag("--category-means", own.category_means,
+               "With more categories than that, add each one's mean target");
+  command.text("--binning", "NAME", own.binning, "quantile, or tree: the ramps lie where the target changes");
+  command.number("--ramp-scale", own.ramp_scale, "Centre the ramps, and give them this height");
+  command.number("--input-scale", own.input_scale, "Multiplies all features");
   command.group("Network");
   command.option("--hidden", "WIDTHS", own.hidden, parse_widths,
                  "Such as 256,256; 'none' for a linear model");
@@ -195,6 +200,7 @@ void add_settings(Command& command, TableSettings& own) {
   command.number("--seed", own.seed, "Seeds the split, the weights, the shuffle and dropout");
   command.text("--optimizer", "NAME", own.optimizer, "adamw, adam, sgd or rmsprop");
   command.number("--momentum", own.momentum, "For Adam, beta1");
+  command.number("--beta2", own.beta2, "Of Adam's mean square; for rmsprop, alpha");
   command.number("--weight-decay", own.weight_decay, "Decoupled for adamw; otherwise it joins the gradient");
   command.text("--schedule", "NAME", own.schedule, "cosine, constant, one-cycle or step");
   command.number("--warmup", own.warmup, "Steps over which the rate rises");
@@ -238,28 +244,42 @@ void add_train(Command command, Arguments& own) {
   add_reading(command, own.reading);
 }
 
-void add_sweep(Command command, Arguments& own) {
+/// What `sweep` and `auto` share. `add_own` adds the flags that follow --out.
+void add_searching(Command command, Arguments& own, void (*add_own)(Command&, Arguments&)) {
   command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
-  command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
+  command.targets(own.settings, "The column to predict, or several of amounts")->required();
   command.text("--out", "MODEL", own.out, "Gets the model; MODEL.trials keeps the trials until then")
       ->required();
-  command.repeated("--search", "NAME=VALUES", own.sweep.search,
-                   "A grid or a range, in place of the default space: dropout=0,0.2, hidden=64,256-256, "
-                   "lr=1e-4..1e-2, width=64..512, depth=1..3. Repeat it for each setting");
-  command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
+  add_own(command, own);
   command.option("--folds", "K", own.sweep.folds, parse_number<std::int64_t>, "Of the cross-validation (5)");
-  command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
-                 "Save K of the best trials as one model (1)");
   command.text("--test", "FILE", own.test, "Rows to score the model on, once it is chosen");
-  command.text("--report", "FILE", own.report, "Write an HTML page on the sweep");
-  command.flag("--resume", own.resume, "Go on from the trials of --out, finished or not");
+  command.text("--report", "FILE", own.report, "Write an HTML page on the search");
+  command.flag("--resume", own.resume, "Go on from the trials of --out");
   command.flag("--json", own.json, kJsonHelp);
   command.flag("--quiet", own.quiet, "Print no notes or progress");
   add_settings(command, own.settings);
+  add_evaluation(command, own);
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
                  "GPU memory for the models, such as 512M; more wait their turn");
   add_reading(command, own.reading);
+}
+
+void add_sweep(Command& command, Arguments& own) {
+  command.repeated("--search", "NAME=VALUES", own.sweep.search,
+                   "A grid or a range, in place of the default space: dropout=0,0.2, hidden=64,256-256, "
+                   "lr=1e-4..1e-2, width=64..512, depth=1..3. Repeat it for each setting");
+  command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
+  command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
+                 "Save K of the best trials as one model (1)");
+}
+
+void add_auto(Command& command, Arguments& own) {
+  command.option("--time-limit", "SECONDS", own.automatic.time_limit, parse_number<double>,
+                 "End by then, with the best model so far");
+  command.number("--trials", own.automatic.trials, "The most settings to try (by the table and the device)");
+  command.number("--ensemble", own.automatic.ensemble,
+                 "The most networks in the model (24 on a GPU, else 8)");
 }
 
 void add_commands(CLI::App& app, Arguments& own) {
@@ -269,7 +289,10 @@ void add_commands(CLI::App& app, Arguments& own) {
   add_reading(inspecting, own.reading);
 
   add_train({app, own, "train", "Train a model to predict a column", train}, own);
-  add_sweep({app, own, "sweep", "Search settings by cross-validation, and keep the best", sweep}, own);
+  add_searching({app, own, "auto", "Search, and weigh the best trials into an ensemble", automate}, own,
+                add_auto);
+  add_searching({app, own, "sweep", "Search settings by cross-validation, and keep the best", sweep}, own,
+                add_sweep);
 
   Command scoring(app, own, "eval", "Score a model on rows that have the target", eval);
   Command predicting(app, own, "predict", "Write a prediction for every row, as CSV", predict);

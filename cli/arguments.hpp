@@ -25,6 +25,7 @@ struct Arguments {
   ReadOptions reading;
   TableSettings settings;
   SweepSettings sweep;
+  AutoSettings automatic;  ///< Its folds are those of `sweep`.
   std::string device = "auto";
   Executor executor = Executor::Auto;
   std::optional<Precision> precision;
@@ -49,6 +50,7 @@ struct Arguments {
 int inspect(const Arguments& arguments);
 int train(const Arguments& arguments);
 int sweep(const Arguments& arguments);
+int automate(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int export_model(const Arguments& arguments);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <iomanip>
 #include <iostream>
+#include <set>
 
 #include "hotloop/gpu.hpp"
 #include "mpi.hpp"
@@ -23,14 +24,16 @@ std::string spelled(double score) { return text(std::showpoint, std::setprecisio
 /// often.
 class ProgressPrinter {
  public:
-  explicit ProgressPrinter(std::string label) : label_(std::move(label)) {}
+  /// `is_bound` says that the search may end before all its trials have run.
+  ProgressPrinter(std::string label, bool is_bound) : label_(std::move(label)), is_bound_(is_bound) {}
 
   void start(const Sweep& sweep) {
     measure_ = sweep.measure;
+    higher_is_better_ = sweep.higher_is_better();
     start_ = Clock::now();
   }
   void count(const Trial& trial) {
-    best_ = measure_ == "accuracy" ? std::fmax(best_, trial.score) : std::fmin(best_, trial.score);
+    best_ = higher_is_better_ ? std::fmax(best_, trial.score) : std::fmin(best_, trial.score);
     if (++ended_ == 1) print();
   }
   void advance(double done) {
@@ -48,12 +51,16 @@ class ProgressPrinter {
     std::string line = text(label_, static_cast<int>(100 * done_), " %: ", ended_,
                             ended_ == 1 ? " trial" : " trials", " ended");
     if (!std::isnan(best_)) line += text(", best ", measure_, " ", spelled(best_));
-    if (done_ >= 0.05) line += text(", about ", std::llround(seconds() * (1 - done_) / done_), " s left");
+    if (done_ >= 0.05 && done_ < 1)
+      line += text(is_bound_ ? ", at most about " : ", about ", std::llround(seconds() * (1 - done_) / done_),
+                   " s left");
     std::cerr << line + '\n';
   }
 
   std::string label_;
+  bool is_bound_;
   std::string measure_;
+  bool higher_is_better_ = false;
   Clock::time_point start_;
   double next_ = 1.0;
   double done_ = 0.0;
@@ -105,6 +112,7 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
   std::optional<Score> score;
   if (test) score = training.model.evaluate(*test, {.device = training.device});
   if (arguments.json) {
+    const std::string measure = sweep.measure == "loss" ? "loss" : key_of(parse_metric(sweep.measure));
     Json result{{"model", arguments.out},
                 {"task", to_string(training.settings.task)},
                 {"rows", training.training_rows.size()},
@@ -114,15 +122,24 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
                 {"device", to_string(training.device)},
                 {"executor", to_string(training.executor)},
                 {"precision", to_string(training.precision)},
-                {"measure", sweep.measure},
-                {"validation", {{"rows", training.training_rows.size()}, {sweep.measure, sweep.validation}}},
+                {"measure", measure},
+                {"validation", {{"rows", training.training_rows.size()}, {measure, sweep.validation}}},
                 {"searched", sweep.searched},
                 {"chosen", sweep.chosen},
                 {"leaderboard", leaderboard_of(sweep)}};
+    if (sweep.score) result["validation"] = json_of(*sweep.score);
+    if (sweep.score) result["weights"] = training.model.weights();
     if (score) result["test"] = json_of(*score);
     return print_json(result);
   }
   print_leaderboard(sweep);
+  if (sweep.score) {
+    std::cout << "saved " << printable(arguments.out) << ": " << sweep.chosen.size() << " networks from "
+              << std::set(sweep.chosen.begin(), sweep.chosen.end()).size() << " trials, trained anew on "
+              << training.training_rows.size() << " rows\nout of fold: " << words_for(*sweep.score) << '\n';
+    if (score) std::cout << "test: " << words_for(*score) << '\n';
+    return;
+  }
   std::cout << "saved " << printable(arguments.out)
             << (sweep.chosen.size() > 1 ? ": an ensemble of trials" : ": trial");
   for (const std::int64_t number : sweep.chosen) std::cout << ' ' << number;
@@ -131,14 +148,16 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
   if (score) std::cout << "test: " << words_for(*score) << '\n';
 }
 
-int sweep_as(const Mpi* mpi, const Arguments& arguments) {
+int sweep_as(const Mpi* mpi, const Arguments& arguments, bool is_auto) {
+  const Clock::time_point begun = Clock::now();
   SweepRun run{.device = device_for(arguments.device, arguments.quiet, mpi),
                .executor = arguments.executor,
                .precision = arguments.precision.value_or(Precision::Auto),
                .out = arguments.out,
                .resume = arguments.resume,
                .memory_budget = arguments.memory_budget,
-               .stop = &stop_flag()};
+               .stop = &stop_flag(),
+               .explain = !arguments.report.empty() && arguments.test.empty()};
   if (mpi != nullptr) {
     run.rank = mpi->rank();
     run.all_gather = [mpi](const std::string& message) { return mpi->all_gather(message); };
@@ -147,12 +166,15 @@ int sweep_as(const Mpi* mpi, const Arguments& arguments) {
   check_outputs({{"--out", arguments.out},
                  {"the journal", arguments.out + ".trials"},
                  {"--report", leads ? arguments.report : ""}},
-                {{"the input", arguments.data}, {"the test file", arguments.test}});
+                {{"the input", arguments.data},
+                 {"the test file", arguments.test},
+                 {"the validation file", arguments.validation_file}});
   const Table table = read_table(arguments.data, arguments.reading);
 
   std::optional<Table> test;
   std::size_t notes_printed = 0;
-  ProgressPrinter progress(mpi != nullptr ? text("rank ", run.rank, " (", to_string(run.device), "), ") : "");
+  ProgressPrinter progress(mpi != nullptr ? text("rank ", run.rank, " (", to_string(run.device), "), ") : "",
+                           is_auto);
   run.on_start = [&](const Sweep& sweep, const Encoder& encoder) {
     if (leads && !arguments.test.empty()) test = read_test(encoder, table, arguments.reading, arguments);
     stop_on_signals();
@@ -160,16 +182,23 @@ int sweep_as(const Mpi* mpi, const Arguments& arguments) {
     notes_printed = sweep.notes.size();
     if (arguments.quiet || !leads) return;
     print_notes(sweep.notes);
-    print_notes(
-        {text("Running ", std::ssize(sweep.trials) - sweep.resumed, " trials of ", arguments.sweep.folds,
-              " folds (", run.device.name(), mpi != nullptr ? text(", ", mpi->size(), " ranks") : "", ").")});
+    print_notes({text(is_auto ? "Running up to " : "Running ", std::ssize(sweep.trials) - sweep.resumed,
+                      " trials of ", arguments.sweep.folds, " folds (", run.device.name(),
+                      mpi != nullptr ? text(", ", mpi->size(), " ranks") : "", ").")});
   };
   if (!arguments.quiet) {
     run.on_trial = [&](const Trial& trial) { progress.count(trial); };
     run.on_progress = [&](double done) { progress.advance(done); };
   }
 
-  const Sweep sweep = sweep_table(table, arguments.settings, arguments.sweep, run);
+  const TableSettings settings = settings_for(arguments, table, arguments.reading);
+  AutoSettings automatic = arguments.automatic;
+  automatic.folds = arguments.sweep.folds;
+  // Reading the table counts too.
+  if (std::optional<double>& limit = automatic.time_limit; limit && *limit > 0)
+    limit = std::max(*limit - std::chrono::duration<double>(Clock::now() - begun).count(), 1e-9);
+  const Sweep sweep = is_auto ? auto_table(table, settings, automatic, run)
+                              : sweep_table(table, settings, arguments.sweep, run);
   if (!arguments.quiet)
     print_notes({sweep.notes.begin() + static_cast<std::ptrdiff_t>(notes_printed), sweep.notes.end()});
   if (sweep.stopped) {
@@ -182,13 +211,16 @@ int sweep_as(const Mpi* mpi, const Arguments& arguments) {
   return Success;
 }
 
-}  // namespace
-
-int sweep(const Arguments& arguments) {
+int on_each_rank(const Arguments& arguments, bool is_auto) {
   const std::unique_ptr<Mpi> mpi = Mpi::join();
-  const int code = sweep_as(mpi.get(), arguments);
+  const int code = sweep_as(mpi.get(), arguments, is_auto);
   if (mpi) mpi->leave();
   return code;
 }
+
+}  // namespace
+
+int sweep(const Arguments& arguments) { return on_each_rank(arguments, /*is_auto=*/false); }
+int automate(const Arguments& arguments) { return on_each_rank(arguments, /*is_auto=*/true); }
 
 }  // namespace hl::cli

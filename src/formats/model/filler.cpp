@@ -37,15 +37,17 @@ constexpr std::array kLongLists{LongList{"layers", 4096, "kind", 16},
                                 LongList{"scores", 500'000},
                                 LongList{"losses", 500'000},
                                 LongList{"classes", kManyWords},
+                                LongList{"categories", 2 * kManyWords},
+                                LongList{"means", 2 * kManyWords},
                                 LongList{"notes", kManyWords, {}, 64},
                                 LongList{"drop", kManyWords},
                                 LongList{"missing", kManyWords},
                                 LongList{"categorical", kManyWords},
                                 LongList{"numeric", kManyWords}};
 
-/// Under these keys a string is a table's cell, and may be as long as that.
-constexpr std::array<std::string_view, 7> kCellKeys{"name", "category",    "classes", "target",
-                                                    "drop", "categorical", "numeric"};
+/// Under these keys a string is a table's cell or a trial's outputs, and may be as long as that.
+constexpr std::array<std::string_view, 9> kCellKeys{"name",   "category", "categories",  "outputs", "classes",
+                                                    "target", "drop",     "categorical", "numeric"};
 /// The longest line of a table, in UTF-8.
 constexpr std::size_t kMaxCellBytes = std::size_t{3} << 24U;
 

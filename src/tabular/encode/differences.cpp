@@ -40,11 +40,14 @@ bool has_rounding_bin(std::span<const Feature> features) {
 void Differences::add_categories(const ColumnData& column, std::size_t input) {
   const std::span features = encoder_->features_of(input);
   const std::vector<std::int32_t> matches = match_features(column.words, features);
+  const auto means = std::ranges::find(features, Feature::Kind::Mean, &Feature::kind);
+  const std::vector<std::int32_t> places =
+      means != features.end() ? match_means(column.words, *means) : matches;
   for (std::int64_t row = 0; row < column.rows; ++row) {
     const std::int32_t code = column.codes[row];
     if (code == Dictionary::kAbsent) continue;
     if (matches[code] == Dictionary::kAbsent) {
-      inputs_[input].unknown.add(column, row);
+      if (places[code] == Dictionary::kAbsent) inputs_[input].unknown.add(column, row);
     } else if (features[matches[code]].category != column.words[code]) {
       inputs_[input].respelled.add(column, row);
     }

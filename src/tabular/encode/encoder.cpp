@@ -40,6 +40,11 @@ std::vector<std::int32_t> match_features(const Dictionary& words, std::span<cons
   return match_words(words, categories);
 }
 
+std::vector<std::int32_t> match_means(const Dictionary& words, const Feature& feature) {
+  return match_words(words,
+                     std::vector<std::string_view>(feature.categories.begin(), feature.categories.end()));
+}
+
 std::span<const Feature> EncoderData::features_of(std::size_t input) const {
   return std::ranges::equal_range(features, static_cast<int>(input), {}, &Feature::column);
 }
@@ -115,6 +120,9 @@ class ColumnWriter {
     slots_.insert(slots_.begin(), missing != features.end()
                                       ? static_cast<std::int32_t>(missing - features.begin())
                                       : kUnknown);
+    for (std::size_t i = 0; i < features.size(); ++i) {
+      if (features[i].kind == Kind::Mean) means_.emplace_back(i, match_means(column.words, features[i]));
+    }
   }
 
   [[nodiscard]] std::size_t width() const { return features_.size(); }
@@ -125,6 +133,10 @@ class ColumnWriter {
       if (column_->is_categorical()) {
         if (const std::int32_t slot = slots_[column_->codes[rows[r]] + 1]; slot != kUnknown)
           cells[slot] = 1.0F;
+        for (const auto& [slot, places] : means_) {
+          if (const std::int32_t code = column_->codes[rows[r]]; code != kUnknown && places[code] != kUnknown)
+            cells[slot] = static_cast<float>(features_[slot].means[places[code]]);
+        }
         continue;
       }
       const double x = column_->numbers[rows[r]];
@@ -146,6 +158,8 @@ class ColumnWriter {
   std::span<const Feature> features_;
   /// The feature that is 1 for a missing cell, then for each of the column's categories.
   std::vector<std::int32_t> slots_;
+  /// Each feature of means, with the place of each of the column's categories in it.
+  std::vector<std::pair<std::size_t, std::vector<std::int32_t>>> means_;
 };
 
 /// Turns target cells into class indices.
@@ -189,8 +203,12 @@ std::string format_amount(double value, const TargetColumn& target) {
                              .ptr};
 }
 
+std::vector<const ColumnData*> EncoderData::inputs_in(const Table& table) const {
+  return find_columns(schema, TableData::of(table), Role::Input);
+}
+
 const ColumnData& EncoderData::input_in(const Table& table, std::size_t input) const {
-  return *find_columns(schema, TableData::of(table), Role::Input)[input];
+  return *inputs_in(table)[input];
 }
 
 Tensor EncoderData::encode_inputs(const Table& table, Encoder::Rows rows, std::size_t input,
@@ -317,24 +335,30 @@ TargetRows Encoder::target_rows(const Table& table, Rows rows) const {
   return sorted;
 }
 
-Dataset Encoder::encode(const Table& table, Rows rows) const {
-  const std::vector<std::int64_t> usable = target_rows(table, rows).usable;
-  const std::vector<const io::ColumnData*> columns = io::find_targets(*this, *table.data_);
+Dataset io::EncoderData::encode_targets(const Encoder& encoder, const Table& table, Encoder::Rows rows) {
+  const std::vector<const ColumnData*> columns = find_targets(encoder, TableData::of(table));
   Tensor right;
-  if (target().task == Task::Classify) {
-    right = Tensor::empty({std::ssize(usable)}, DType::I32, Device::cpu());
-    std::ranges::transform(usable, right.data<std::int32_t>(), io::Labels(*data_, *columns[0]));
+  if (encoder.target().task == Task::Classify) {
+    right = Tensor::empty({std::ssize(rows)}, DType::I32, Device::cpu());
+    std::ranges::transform(rows, right.data<std::int32_t>(), Labels(of(encoder), *columns[0]));
   } else {
-    right = Tensor::empty({std::ssize(usable), outputs()}, DType::F32, Device::cpu());
-    const std::vector<TargetColumn> all = targets();
+    right = Tensor::empty({std::ssize(rows), encoder.outputs()}, DType::F32, Device::cpu());
+    const std::vector<TargetColumn> all = encoder.targets();
     float* out = right.data<float>();
-    for (const std::int64_t row : usable) {
+    for (const std::int64_t row : rows) {
       for (std::size_t i = 0; i < all.size(); ++i)
-        *out++ = static_cast<float>((io::target_value(*table.data_, *columns[i], row) - all[i].mean) /
+        *out++ = static_cast<float>((target_value(TableData::of(table), *columns[i], row) - all[i].mean) /
                                     all[i].deviation);
     }
   }
-  return {.inputs = encode_inputs(table, usable), .targets = right, .weights = encode_weights(table, usable)};
+  return {.targets = right, .weights = encoder.encode_weights(table, rows)};
+}
+
+Dataset Encoder::encode(const Table& table, Rows rows) const {
+  const std::vector<std::int64_t> usable = target_rows(table, rows).usable;
+  Dataset data = io::EncoderData::encode_targets(*this, table, usable);
+  data.inputs = encode_inputs(table, usable);
+  return data;
 }
 
 Tensor Encoder::encode_inputs(const Table& table) const { return encode_inputs(table, io::all_rows(table)); }

@@ -18,6 +18,8 @@ struct Profile {
   double interquartile_range = 0.0;
 };
 
+struct Guide;
+
 struct EncoderData {
   Schema schema;
   /// The schema's inputs.
@@ -35,6 +37,10 @@ struct EncoderData {
   /// The features of one of `columns`.
   [[nodiscard]] std::span<const Feature> features_of(std::size_t input) const;
 
+  /// Where a table has `columns`.
+  [[nodiscard]] std::vector<const ColumnData*> inputs_in(const Table& table) const;
+  /// As Encoder::encode, for rows that are all usable, and without the inputs.
+  [[nodiscard]] static Dataset encode_targets(const Encoder& encoder, const Table& table, Encoder::Rows rows);
   /// Where a table has one of `columns`.
   [[nodiscard]] const ColumnData& input_in(const Table& table, std::size_t input) const;
   /// As Encoder::encode_inputs, but one of `columns` takes its cells from `donors`, which are as many rows.
@@ -47,7 +53,8 @@ struct EncoderData {
                             const ReadOptions& options, const std::function<void(const Table&)>& each_part,
                             std::vector<std::string>& notes);
 
-  /// As Encoder::fit, but reads the columns that `whole` reads, whatever these rows make of them.
+  /// As Encoder::fit, but reads the columns that `whole` reads, whatever these rows make of them, and has its
+  /// targets.
   [[nodiscard]] static Encoder fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
                                         const EncoderOptions& options);
 };
@@ -100,16 +107,22 @@ struct ColumnFit {
 constexpr std::string_view kClampNote =
     "Values more than 10 standard deviations from the mean were clamped: ";
 
-[[nodiscard]] ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins);
+// In these two, `guide` is that of `rows`. It may be null unless the options need it.
+
+[[nodiscard]] ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows,
+                                    const EncoderOptions& options, const Guide* guide);
 /// Unless it is `wanted`, a column of identifiers or free text gets no features.
-[[nodiscard]] ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories,
-                                       bool wanted);
+[[nodiscard]] ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows,
+                                       const EncoderOptions& options, const Guide* guide, bool wanted);
 /// Whether a numeric column only tells rows apart. `first` says that it is the table's first.
 [[nodiscard]] bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool first);
 
 /// For each of a column's words, the index of its feature among the column's own, or Dictionary::kAbsent.
 [[nodiscard]] std::vector<std::int32_t> match_features(const Dictionary& words,
                                                        std::span<const Feature> features);
+
+/// Likewise, its place among the categories of a feature of means.
+[[nodiscard]] std::vector<std::int32_t> match_means(const Dictionary& words, const Feature& feature);
 
 /// The words of a name such as "PassengerId" or "row_no", in lower case.
 [[nodiscard]] std::vector<std::string> name_words(std::string_view name);

@@ -16,11 +16,11 @@ using Kind = Feature::Kind;
 using Role = Schema::Role;
 using Strings = std::vector<std::string>;
 
-/// Version 2 adds weights and several targets, and is written only for those.
+/// Version 2 adds weights, several targets and means of categories, and is written only for those.
 constexpr int kVersion = 2;
 
 // In the order of each enum.
-constexpr std::array kKinds{"scaled", "sine", "missing", "equals"};
+constexpr std::array kKinds{"scaled", "sine", "missing", "equals", "mean"};
 constexpr std::array kRoles{"unused", "input", "target", "weight"};
 constexpr std::array kTypes{"numeric", "categorical", "date"};
 constexpr std::array kOrders{"auto", "dmy", "mdy"};
@@ -57,9 +57,16 @@ const Json& read_list(const Json& json, const char* key) {
   return json.at(key);
 }
 
+bool all_differ(const Strings& words) {
+  Dictionary seen;
+  for (const std::string& word : words) seen.add(word);
+  return seen.size() == std::ssize(words);
+}
+
 Json write_feature(const Feature& feature) {
   Json json{{"kind", name_of(feature.kind, kKinds)}};
   if (feature.kind == Kind::Equals) json["category"] = feature.category;
+  if (feature.kind == Kind::Mean) json.update({{"categories", feature.categories}, {"means", feature.means}});
   if (feature.kind == Kind::Scaled || feature.kind == Kind::Sine) {
     json.update({{"shift", feature.shift}, {"scale", feature.scale}, {"fill", feature.fill}});
   }
@@ -70,11 +77,19 @@ Json write_feature(const Feature& feature) {
 Feature read_feature(const Json& json, ColumnType type, std::size_t column) {
   Feature feature{.kind = read_enum<Kind>(json.at("kind"), kKinds), .column = static_cast<int>(column)};
   if (feature.kind == Kind::Missing) return feature;
-  require((feature.kind == Kind::Equals) == (type == ColumnType::Categorical) &&
+  require((feature.kind == Kind::Equals || feature.kind == Kind::Mean) == (type == ColumnType::Categorical) &&
               (feature.kind != Kind::Sine || type == ColumnType::Date),
           "a feature does not fit its column's type");
   if (feature.kind == Kind::Equals) {
     json.at("category").get_to(feature.category);
+    return feature;
+  }
+  if (feature.kind == Kind::Mean) {
+    json.at("categories").get_to(feature.categories);
+    json.at("means").get_to(feature.means);
+    require(!feature.means.empty() && feature.means.size() == feature.categories.size() &&
+                all_differ(feature.categories) && std::ranges::all_of(feature.means, is_tame),
+            "the means do not fit their categories");
     return feature;
   }
   json.at("shift").get_to(feature.shift);
@@ -184,12 +199,6 @@ ReadOptions read_options(const Json& json) {
   return options;
 }
 
-bool all_differ(const Strings& words) {
-  Dictionary seen;
-  for (const std::string& word : words) seen.add(word);
-  return seen.size() == std::ssize(words);
-}
-
 void read_columns(const Json& json, EncoderData& encoder) {
   Strings names;
   for (const Json& column : read_list(json, "columns")) {
@@ -291,7 +300,8 @@ Json write_encoder(const EncoderData& encoder) {
   }
   const TargetColumn& target = encoder.target;
   const bool has_weights = std::ranges::count(encoder.schema.entries, Role::Weight, &Schema::Entry::role) > 0;
-  Json json{{"version", has_weights || !encoder.more_targets.empty() ? kVersion : 1},
+  const bool has_means = std::ranges::count(encoder.features, Kind::Mean, &Feature::kind) > 0;
+  Json json{{"version", has_weights || has_means || !encoder.more_targets.empty() ? kVersion : 1},
             {"naming", name_of(encoder.schema.naming, kNamings)},
             {"padded", encoder.schema.padded},
             {"missing", encoder.schema.options.missing},

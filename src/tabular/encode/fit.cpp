@@ -3,6 +3,7 @@
 
 #include "formats/file.hpp"
 #include "tabular/encode/encoder_data.hpp"
+#include "tabular/encode/guide.hpp"
 #include "tabular/read/date.hpp"
 #include "tensor/text.hpp"
 
@@ -104,17 +105,20 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
   // In y = f(x) for x = 1, 2, 3, ..., the counter is the point.
   const bool lone = std::ranges::count(entries, Role::Input, &Schema::Entry::role) == 1;
   Remarks remarks;
+  std::optional<Guide> targets;
+  const Guide* guide =
+      options.tree_bins || options.category_means ? &targets.emplace(table, encoder, rows) : nullptr;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].role != Role::Input) continue;
     const ColumnData& column = table.columns[i];
     if (!column.problem.empty()) throw DataError(column.problem + "; or leave it out with --drop");
     ColumnFit fit;
     if (column.is_categorical()) {
-      fit = fit_categories(column, rows, options.max_categories, settled || column.format.declared);
+      fit = fit_categories(column, rows, options, guide, settled || column.format.declared);
     } else if (!settled && !lone && numbers_identify_rows(column, rows, i == 0)) {
       fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
     } else {
-      fit = fit_numbers(column, rows, options.numeric_bins);
+      fit = fit_numbers(column, rows, options, guide);
       if (column.format.type == ColumnType::Date) hold_trend(fit);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
@@ -154,10 +158,10 @@ bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows 
 }
 
 EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options,
-                        const Schema* settled = nullptr) {
+                        const EncoderData* settled = nullptr) {
   check_encoder_options(options);
   check_rows(table, rows);
-  const Schema asked = settled != nullptr ? *settled : make_schema(table, options);
+  const Schema asked = settled != nullptr ? settled->schema : make_schema(table, options);
   const std::vector<std::string> names = table.names();
   std::vector<const ColumnData*> targets{&table.columns[find_column(names, options.target, "--target")]};
   for (const std::string& name : options.more_targets)
@@ -177,9 +181,15 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
 
   EncoderData encoder;
   encoder.schema = asked;
-  fit_target(table, target, labelled, targets.size() > 1 ? Task::Regress : options.task, encoder);
-  for (const ColumnData* own : std::span(targets).subspan(1))
-    encoder.more_targets.push_back(fit_amounts(table, *own, labelled));
+  if (settled != nullptr) {
+    encoder.target = settled->target;
+    encoder.more_targets = settled->more_targets;
+    encoder.class_keys = settled->class_keys;
+  } else {
+    fit_target(table, target, labelled, targets.size() > 1 ? Task::Regress : options.task, encoder);
+    for (const ColumnData* own : std::span(targets).subspan(1))
+      encoder.more_targets.push_back(fit_amounts(table, *own, labelled));
+  }
   if (unlabelled > 0)
     encoder.notes.push_back(
         text("Rows without a target were left out: ", unlabelled, " of ", rows.size(), "."));
@@ -203,6 +213,8 @@ void check_encoder_options(const EncoderOptions& options) {
   if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
     throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
   }
+  if (const double scale = options.ramp_scale.value_or(1.0); !(scale >= 1e-6 && scale <= 1e6))
+    throw ValueError(text("--ramp-scale must be from 1e-6 to 1e6, but is ", scale));
   if (options.max_categories < 1)
     throw ValueError(text("max_categories must be positive, not ", options.max_categories));
 }
@@ -210,7 +222,7 @@ void check_encoder_options(const EncoderOptions& options) {
 Encoder EncoderData::fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
                               const EncoderOptions& options) {
   return Encoder(std::make_shared<const EncoderData>(
-      fit_encoder(TableData::of(table), rows, options, &whole.data_->schema)));
+      fit_encoder(TableData::of(table), rows, options, whole.data_.get())));
 }
 
 }  // namespace io

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tabular/encode/encoder_data.hpp"
+#include "tabular/encode/guide.hpp"
 #include "tabular/read/cell.hpp"
 #include "tensor/text.hpp"
 
@@ -22,6 +23,27 @@ bool is_identifier_name(std::string_view name) {
   if (words.empty()) return name == "#";
   return words[0] == "id" || std::ranges::count(kLast, words.back()) > 0 ||
          std::ranges::count(kCounters, words.back()) > 0;
+}
+
+/// A feature for each of the guide's numbers.
+void add_means(const ColumnData& column, Encoder::Rows rows, const Guide& guide,
+               std::vector<Feature>& features) {
+  const std::vector<std::int32_t> usual = usual_codes(column);
+  std::vector<GuideSums> sums(usual.size());
+  std::vector<bool> occurs(usual.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (is_missing(column, rows[i])) continue;
+    sums[usual[column.codes[rows[i]]]].add(guide, i);
+    occurs[usual[column.codes[rows[i]]]] = true;
+  }
+  for (std::size_t i = 0; i < guide.width; ++i) {
+    Feature& own = features.emplace_back(Feature{.kind = Feature::Kind::Mean});
+    for (std::int32_t code = 0; code < column.words.size(); ++code) {
+      if (!occurs[code]) continue;
+      own.categories.emplace_back(column.words[code]);
+      own.means.push_back(std::round(sums[code].shrunk_mean(i) * 1e4) / 1e4);  // Short in a file.
+    }
+  }
 }
 
 }  // namespace
@@ -68,7 +90,8 @@ bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool fi
   return repeats == 0 && range <= 2.0 * static_cast<double>(column.rows);
 }
 
-ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories, bool wanted) {
+ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, const EncoderOptions& options,
+                         const Guide* guide, bool wanted) {
   const std::vector<std::int64_t> counts = column.count_categories(rows);
   const std::int64_t present = std::reduce(counts.begin(), counts.end());
   const bool any_missing = present < std::ssize(rows);
@@ -95,7 +118,8 @@ ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_c
     std::erase_if(codes, [&](std::int32_t code) { return counts[code] == 1; });
   const auto spelling = [&](std::int32_t code) { return column.words[code]; };
   std::ranges::sort(codes, {}, [&](std::int32_t code) { return std::pair(-counts[code], spelling(code)); });
-  codes.resize(std::min<std::size_t>(codes.size(), max_categories));
+  const bool has_means = options.category_means && std::ssize(codes) > options.max_categories;
+  codes.resize(std::min<std::size_t>(codes.size(), options.max_categories));
   std::ranges::sort(codes, {}, spelling);
 
   ColumnFit fit;
@@ -104,7 +128,11 @@ ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_c
     fit.features.push_back({.kind = Feature::Kind::Equals, .category = std::string(spelling(code))});
   }
   if (any_missing) fit.features.push_back({.kind = Feature::Kind::Missing});
-  if (fit.features.empty()) {
+  if (has_means) {
+    add_means(column, rows, *guide, fit.features);
+    fit.note = text("has ", distinct, " categories; each counts by its mean target, and the ", codes.size(),
+                    " most frequent also get a feature each");
+  } else if (fit.features.empty()) {
     fit.note = "no category comes twice";
   } else if (std::ssize(codes) < distinct) {
     fit.note =

@@ -1,8 +1,11 @@
 // Features of a column of numbers or dates.
 #include <algorithm>
 #include <numbers>
+#include <queue>
+#include <set>
 
 #include "tabular/encode/encoder_data.hpp"
+#include "tabular/encode/guide.hpp"
 #include "tabular/read/date.hpp"
 #include "tensor/text.hpp"
 
@@ -25,16 +28,19 @@ bool differ_by_rounding(double low, double high) {
   return high - low <= kDoubleNoise * std::max(-low, high) || is_rounded(low, high) || is_rounded(high, low);
 }
 
-/// Sorted. The golden ratio spreads the picks evenly without falling in step with any period of the rows.
+/// A place below `count`. The golden ratio spreads the picks evenly without falling in step with any period
+/// of the rows.
+std::size_t spread_pick(std::uint64_t number, std::size_t count) {
+  const double place = static_cast<double>(number * 0x9E3779B97F4A7C15 >> 11) * 0x1p-53;
+  return static_cast<std::size_t>(place * static_cast<double>(count - 1));
+}
+
 std::vector<double> sorted_sample(const std::vector<double>& values, std::size_t most) {
   std::vector<double> sample;
   if (values.size() <= most) {
     sample = values;
   } else {
-    for (std::uint64_t i = 0; i < most; ++i) {
-      const double place = static_cast<double>(i * 0x9E3779B97F4A7C15 >> 11) * 0x1p-53;
-      sample.push_back(values[static_cast<std::size_t>(place * static_cast<double>(values.size() - 1))]);
-    }
+    for (std::uint64_t i = 0; i < most; ++i) sample.push_back(values[spread_pick(i, values.size())]);
   }
   std::ranges::sort(sample);
   return sample;
@@ -81,9 +87,8 @@ std::optional<Feature> standardize(const std::vector<double>& values, Profile& p
   return Feature{.shift = mean, .scale = 1 / std::sqrt(squares / count), .low = -kClamp, .high = kClamp};
 }
 
-/// Piecewise-linear encoding (Gorishniy, Rubachev and Babenko, 2022): a ramp from 0 to 1 across each bin.
-void add_ramps(const std::vector<double>& sample, std::size_t bins, const Feature& standard,
-               std::vector<Feature>& features) {
+std::vector<double> quantile_edges(const std::vector<double>& sample, std::size_t bins,
+                                   const Feature& standard) {
   // A value that fills many bins, such as a usual zero, counts for one, which leaves the rest to the others.
   const std::size_t most = std::max<std::size_t>(1, sample.size() / bins);
   std::vector<double> thinned;
@@ -102,13 +107,86 @@ void add_ramps(const std::vector<double>& sample, std::size_t bins, const Featur
     const double edge = thinned[i * (thinned.size() - 1) / bins];
     if (is_wide(edges.back(), edge)) edges.push_back(edge);
   }
+  return edges;
+}
+
+/// For each of the edges, the sums over the rows below it, and then those over all. Of many rows it takes
+/// some.
+std::vector<GuideSums> sums_below(const std::vector<double>& edges, const ColumnData& column,
+                                  Encoder::Rows rows, const Guide& guide) {
+  constexpr std::size_t kMostRows = 100'000;
+  std::vector<GuideSums> sums(edges.size() + 1);
+  for (std::size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) {
+    const std::size_t place = rows.size() <= kMostRows ? i : spread_pick(i, rows.size());
+    const double x = column.numbers[rows[place]];
+    if (!std::isnan(x))
+      sums[std::upper_bound(edges.begin() + 1, edges.end(), x) - edges.begin()].add(guide, place);
+  }
+  for (std::size_t i = 1; i < sums.size(); ++i) sums[i].add(sums[i - 1]);
+  return sums;
+}
+
+/// The ends of `edges`, and the two around each split of a regression tree that grows best split first.
+std::vector<double> tree_edges(const std::vector<double>& edges, const std::vector<GuideSums>& below,
+                               std::size_t width, std::size_t bins) {
+  // The fall in the squared error, in variances of the target. Chance alone seldom gives this much.
+  constexpr double kLeastGain = 8.0;
+  struct Cut {
+    double gain;
+    std::size_t at, begin, end;
+  };
+  const auto is_worse = [](const Cut& a, const Cut& b) {
+    return std::tie(a.gain, a.at) < std::tie(b.gain, b.at);
+  };
+  std::priority_queue<Cut, std::vector<Cut>, decltype(is_worse)> cuts(is_worse);
+  const auto consider = [&](std::size_t begin, std::size_t end) {
+    Cut best{0.0, 0, begin, end};
+    for (std::size_t at = begin + 1; at < end; ++at) {
+      const double left = below[at].weight - below[begin].weight;
+      const double right = below[end].weight - below[at].weight;
+      if (std::min(left, right) < 1e-6) continue;
+      double gain = 0.0;
+      for (std::size_t i = 0; i < width; ++i) {
+        const double middle = below[at].sums[i];
+        gain += std::pow((middle - below[begin].sums[i]) / left - (below[end].sums[i] - middle) / right, 2);
+      }
+      gain *= left * right / (left + right) / static_cast<double>(width);
+      if (gain > best.gain) best = {gain, at, begin, end};
+    }
+    if (best.gain >= kLeastGain) cuts.push(best);
+  };
+  std::set<double> kept{edges[0], edges.back()};
+  for (consider(0, edges.size()); !cuts.empty() && kept.size() < bins;) {
+    const Cut cut = cuts.top();
+    cuts.pop();
+    kept.insert({edges[cut.at - 1], edges[cut.at]});
+    consider(cut.begin, cut.at);
+    consider(cut.at, cut.end);
+  }
+  return {kept.begin(), kept.end()};
+}
+
+/// Piecewise-linear encoding (Gorishniy, Rubachev and Babenko, 2022): a ramp across each bin. The first of
+/// `features` is the standardized value.
+void add_ramps(const std::vector<double>& edges, const std::vector<double>& sample,
+               std::optional<double> height, std::vector<Feature>& features) {
   if (edges.size() < 3) return;  // One ramp would repeat the standardized value.
   for (std::size_t i = 1; i < edges.size(); ++i) {
     const double scale = 1 / (edges[i] - edges[i - 1]);
-    features.push_back({.shift = edges[i - 1],
-                        .scale = scale,
-                        .high = 1.0,
-                        .fill = std::clamp((standard.shift - edges[i - 1]) * scale, 0.0, 1.0)});
+    const auto ramp = [&](double x) { return std::clamp((x - edges[i - 1]) * scale, 0.0, 1.0); };
+    Feature own{.shift = edges[i - 1], .scale = scale, .high = 1.0, .fill = ramp(features[0].shift)};
+    if (height) {
+      const auto end = std::ranges::lower_bound(sample, edges[i]);
+      auto mean = static_cast<double>(sample.end() - end);
+      for (auto x = std::ranges::lower_bound(sample, edges[i - 1]); x != end; ++x) mean += ramp(*x);
+      mean /= static_cast<double>(sample.size());
+      own = {.shift = own.shift + mean / scale,
+             .scale = *height * scale,
+             .low = *height * -mean,
+             .high = *height * (1 - mean),
+             .fill = *height * (own.fill - mean)};
+    }
+    features.push_back(own);
   }
 }
 
@@ -129,7 +207,9 @@ void add_cycles(const std::vector<double>& sample, std::vector<Feature>& feature
 
 }  // namespace
 
-ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins) {
+ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, const EncoderOptions& options,
+                      const Guide* guide) {
+  const int bins = options.numeric_bins;
   std::vector<double> values;
   values.reserve(rows.size());
   std::size_t missing = 0;
@@ -151,7 +231,12 @@ ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, int bins) {
     if (column.format.type == ColumnType::Date) {
       add_cycles(sample, fit.features);
     } else if (bins > 1) {
-      add_ramps(sample, bins, *standard, fit.features);
+      constexpr int kCandidates = 128;
+      std::vector<double> edges =
+          quantile_edges(sample, options.tree_bins ? std::max(bins, kCandidates) : bins, *standard);
+      if (options.tree_bins)
+        edges = tree_edges(edges, sums_below(edges, column, rows, *guide), guide->width, bins);
+      add_ramps(edges, sample, options.ramp_scale, fit.features);
     }
     const std::size_t wild = rows.size() - missing - values.size();
     if (wild > 0) {

@@ -38,7 +38,8 @@ static inline void @_encode(const double *numbers, const char *const *categories
       const char *cell = categories[f->column];
       input[i] = 0.0f;
       for (int s = 0; s < f->spellings; ++s) {
-        if (strcmp(cell ? cell : "", @_spellings[f->first_spelling + s]) == 0) input[i] = 1.0f;
+        if (strcmp(cell ? cell : "", @_spellings[f->first_spelling + s]) == 0)
+          input[i] = (float)@_values[f->first_spelling + s];
       }
     } else if (@_is_missing(numbers, f->column)) {
       input[i] = f->kind == @_absent ? 1.0f : (float)f->fill;
@@ -212,8 +213,10 @@ std::string features(const Encoder& encoder, const io::RawColumns& raw) {
   using Kind = Feature::Kind;
   std::vector<std::string> items;
   std::vector<std::string> spellings;
+  std::vector<std::string> values;
   for (const Feature& own : encoder.features()) {
     const std::vector<std::string>& cells = raw.spellings[items.size()];
+    for (const double value : raw.values[items.size()]) values.push_back(literal(value));
     const char* of_number = own.kind == Kind::Missing ? "@_absent"
                             : own.kind == Kind::Sine  ? "@_sine"
                                                       : "@_scaled";
@@ -225,7 +228,9 @@ std::string features(const Encoder& encoder, const io::RawColumns& raw) {
                          spellings.size(), ", ", cells.size(), "}"));
     spellings.insert(spellings.end(), cells.begin(), cells.end());
   }
-  return names("@_spellings", spellings) + io::c::array("struct @_feature @_features", items);
+  values.emplace_back("0");
+  return names("@_spellings", spellings) + io::c::array("double @_values", values) +
+         io::c::array("struct @_feature @_features", items);
 }
 
 /// Each list ends with an item that stands for nothing.

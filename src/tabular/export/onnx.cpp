@@ -1,5 +1,6 @@
 // A table model as ONNX: the encoder's features, the layers, and the way back to labels or units.
 #include <limits>
+#include <numeric>
 
 #include "formats/export/onnx_layers.hpp"
 #include "formats/model/json.hpp"
@@ -67,6 +68,22 @@ Value category_features(Graph& graph, const Value& categories, const Group& grou
   return graph.cast(graph.node("Equal", {found, graph.constant(group.positions)}), Type::Float);
 }
 
+Value mean_features(Graph& graph, const Value& categories, const Group& group, const io::RawColumns& raw) {
+  std::vector<Value> parts;
+  for (std::size_t i = 0; i < group.features.size(); ++i) {
+    std::vector<double> means = raw.values[group.positions[i]];
+    std::vector<std::int64_t> places(means.size());
+    std::iota(places.begin(), places.end(), 0);
+    means.push_back(0.0);
+    const Value place =
+        graph.node("LabelEncoder", {graph.columns(categories, {group.columns[i]})},
+                   {attribute("keys_strings", raw.spellings[group.positions[i]]),
+                    attribute("values_int64s", places), attribute("default_int64", std::ssize(places))});
+    parts.push_back(graph.node("Gather", {graph.constant(means), place}));
+  }
+  return graph.cast(graph.node("Concat", parts, {attribute("axis", 1)}), Type::Float);
+}
+
 /// Turns the values that the training declared as missing into NaN.
 Value without_sentinels(Graph& graph, Value numbers, const io::RawColumns& raw) {
   constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -85,7 +102,8 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   std::map<Kind, Group> groups;
   std::int64_t position = 0;
   for (const Feature& feature : encoder.features()) {
-    Group& group = groups[raw.is_category[feature.column] ? Kind::Equals : feature.kind];
+    Group& group =
+        groups[raw.is_category[feature.column] && feature.kind != Kind::Mean ? Kind::Equals : feature.kind];
     group.features.push_back(feature);
     group.columns.push_back(raw.place[feature.column]);
     group.positions.push_back(position++);
@@ -101,6 +119,7 @@ Value add_features(Graph& graph, const Encoder& encoder, const io::RawColumns& r
   std::int64_t joined = 0;
   for (const auto& [kind, group] : groups) {
     parts.push_back(kind == Kind::Equals ? category_features(graph, categories, group, raw)
+                    : kind == Kind::Mean ? mean_features(graph, categories, group, raw)
                                          : number_features(graph, numbers, group));
     for (const std::int64_t own : group.positions) order[own] = joined++;
   }

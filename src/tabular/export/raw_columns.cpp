@@ -33,6 +33,7 @@ std::vector<std::vector<std::string>> spellings_of(std::span<const Feature> feat
   Dictionary cells;
   for (std::size_t i = 0; i < features.size(); ++i) {
     if (features[i].kind == Feature::Kind::Missing) spellings[i] = missing.words();
+    if (features[i].kind == Feature::Kind::Mean) continue;
     cells.add(features[i].category);
     for (const std::string& other : other_spellings(features[i].category)) cells.add(other);
   }
@@ -41,6 +42,21 @@ std::vector<std::vector<std::string>> spellings_of(std::span<const Feature> feat
     if (!missing.among_categories(cells[code])) spellings[matches[code]].emplace_back(cells[code]);
   }
   return spellings;
+}
+
+void add_mean_cells(const Feature& feature, const MissingSpellings& missing,
+                    std::vector<std::string>& spellings, std::vector<double>& values) {
+  Dictionary cells;
+  for (const std::string& category : feature.categories) {
+    cells.add(category);
+    for (const std::string& other : other_spellings(category)) cells.add(other);
+  }
+  const std::vector<std::int32_t> places = match_means(cells, feature);
+  for (std::int32_t code = 0; code < cells.size(); ++code) {
+    if (missing.among_categories(cells[code])) continue;
+    spellings.emplace_back(cells[code]);
+    values.push_back(feature.means[places[code]]);
+  }
 }
 
 }  // namespace
@@ -67,6 +83,11 @@ RawColumns::RawColumns(const Encoder& encoder) {
     if (is_date.back() && format.date_order != DateOrder::MonthFirst) day_first.push_back(name);
     for (const std::string& spelling : data.schema.options.missing)
       add_sentinels(trim(spelling), format, sentinels);
+  }
+  for (const Feature& feature : data.features) {
+    std::vector<std::string>& cells = spellings[values.size()];
+    values.emplace_back(cells.size(), 1.0);
+    if (feature.kind == Feature::Kind::Mean) add_mean_cells(feature, missing, cells, values.back());
   }
 }
 

@@ -34,8 +34,11 @@ struct RawColumns {
   std::map<std::string, int> first_years;
   /// None unless there is a column for it.
   std::set<Sentinel> sentinels;
-  /// For each feature of a column of categories, every cell that makes it 1. Empty for the other features.
+  /// For each feature of a column of categories, every cell that gives it a value. Empty for the other
+  /// features.
   std::vector<std::vector<std::string>> spellings;
+  /// Those values.
+  std::vector<std::vector<double>> values;
 };
 
 }  // namespace hl::io

@@ -1,6 +1,7 @@
 // The rules behind the default settings. They look at the table's size alone, and never at the device.
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "tabular/model/settings.hpp"
 
@@ -18,6 +19,36 @@ std::int64_t power_of_two_below(std::int64_t count) {
 }
 
 }  // namespace
+
+void choose_category_defaults(TableSettings& settings, const Table& table, std::int64_t features) {
+  if (settings.max_categories) return;
+  std::set<std::string> unread{table.column(settings.target).name(), settings.group};
+  unread.insert(settings.drop.begin(), settings.drop.end());
+  std::vector<std::int64_t> counts;
+  for (const Column& column : table.columns()) {
+    if (column.type() == ColumnType::Categorical && !unread.contains(column.name()))
+      counts.push_back(column.categories());
+  }
+  // The columns with few categories leave their share to the others.
+  std::ranges::sort(counts, std::greater());
+  std::int64_t most = features;
+  for (; !counts.empty(); counts.pop_back()) {
+    most = features / std::ssize(counts);
+    if (counts.back() > most) break;
+    features -= counts.back();
+  }
+  settings.max_categories = static_cast<int>(std::max<std::int64_t>(most, 8));
+  fall_back(settings.category_means, true);
+}
+
+void choose_lone_defaults(TableSettings& settings, const Table& table) {
+  choose_category_defaults(settings, table, 1024);
+  if (!settings.numeric_bins && fall_back(settings.binning, "tree") == "tree")
+    settings.numeric_bins =
+        static_cast<int>(std::clamp<std::int64_t>(1024 / std::ssize(table.columns()), 1, 48));
+  fall_back(settings.ramp_scale, 1.0);
+  if (settings.optimizer.value_or("adamw").starts_with("adam")) fall_back(settings.beta2, 0.95);
+}
 
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns) {
   fall_back(settings.seed, 0);

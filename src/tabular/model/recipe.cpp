@@ -62,11 +62,14 @@ Optimizer optimizer_for(const TableSettings& settings) {
   const double lr = chosen(settings.lr);
   const double momentum = chosen(settings.momentum);
   const double decay = chosen(settings.weight_decay);
-  return pick<Optimizer>("--optimizer", settings.optimizer,
-                         {{"adamw", AdamW{.lr = lr, .beta1 = momentum, .weight_decay = decay}},
-                          {"adam", Adam{.lr = lr, .beta1 = momentum, .weight_decay = decay}},
-                          {"sgd", SGD{.lr = lr, .momentum = momentum, .weight_decay = decay}},
-                          {"rmsprop", RMSprop{.lr = lr, .weight_decay = decay, .momentum = momentum}}});
+  const double beta2 =
+      settings.beta2.value_or(settings.optimizer == "rmsprop" ? RMSprop().alpha : Adam().beta2);
+  return pick<Optimizer>(
+      "--optimizer", settings.optimizer,
+      {{"adamw", AdamW{.lr = lr, .beta1 = momentum, .beta2 = beta2, .weight_decay = decay}},
+       {"adam", Adam{.lr = lr, .beta1 = momentum, .beta2 = beta2, .weight_decay = decay}},
+       {"sgd", SGD{.lr = lr, .momentum = momentum, .weight_decay = decay}},
+       {"rmsprop", RMSprop{.lr = lr, .alpha = beta2, .weight_decay = decay, .momentum = momentum}}});
 }
 
 Schedule schedule_for(const TableSettings& settings, std::int64_t rows) {
@@ -96,7 +99,11 @@ EncoderOptions encoder_options_for(const TableSettings& settings) {
           .numeric_bins = settings.numeric_bins.value_or(usual.numeric_bins),
           .max_categories = settings.max_categories.value_or(usual.max_categories),
           .more_targets = settings.more_targets,
-          .weight = settings.weight};
+          .weight = settings.weight,
+          .tree_bins = settings.binning &&
+                       pick<bool>("--binning", settings.binning, {{"quantile", false}, {"tree", true}}),
+          .ramp_scale = settings.ramp_scale,
+          .category_means = chosen(settings.category_means)};
 }
 
 Sequential network_for(const TableSettings& settings, std::int64_t inputs, std::int64_t outputs) {
@@ -125,6 +132,8 @@ Recipe recipe_for(const TableSettings& settings, const TableRun& run, const Enco
   require_within("--epochs", chosen(settings.epochs), 1, kMost);
   require_within("--batch", chosen(settings.batch), 1, kMost);
   require_within("--patience", chosen(settings.patience), 0, kMost);
+  if (const double scale = settings.input_scale.value_or(1.0); !(scale >= 1e-6 && scale <= 1e6))
+    throw ValueError(text("--input-scale must be from 1e-6 to 1e6, but is ", scale));
   return {loss_for(settings, encoder, targets),
           optimizer_for(settings),
           {.batch = chosen(settings.batch),

@@ -129,9 +129,10 @@ void save_run(const TableTraining& training, RunRows rows, Unfinished* unfinishe
     }
   }
   // An earlier release would resume the run without these.
-  for (const char* flag : {"group", "time", "metric", "validation-file"}) {
+  for (const char* flag : {"group", "time", "metric", "validation-file", "input-scale"}) {
     if (run["settings"].contains(flag)) archive.require_version(2);
   }
+  if (unfinished != nullptr && training.settings.beta2) archive.require_version(2);
   archive.put(kRunSection, run);
   archive.save(path);
 }

@@ -15,6 +15,11 @@ template <class T>
 
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns);
 void choose_training_defaults(TableSettings& settings, const Encoder& encoder, std::int64_t training_rows);
+/// Comes before those, for a new lone training. A sweep's trials and a resumed run go without.
+void choose_lone_defaults(TableSettings& settings, const Table& table);
+/// Unless --max-categories is given, about `features` categories get a feature each, and the others count by
+/// their means.
+void choose_category_defaults(TableSettings& settings, const Table& table, std::int64_t features);
 
 /// What is unset gets the encoder's own default.
 [[nodiscard]] EncoderOptions encoder_options_for(const TableSettings& settings);

@@ -4,7 +4,7 @@
 
 #include "formats/file.hpp"
 #include "hotloop/table_training.hpp"
-#include "tabular/encode/encoder_data.hpp"
+#include "tabular/encode/cells.hpp"
 #include "tabular/model/caveats.hpp"
 #include "tabular/model/final_weights.hpp"
 #include "tabular/model/run_file.hpp"
@@ -84,6 +84,7 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   // A split that is asked for is made however few the rows are, and a few groups or days say little.
   if (!settings.validation && !(settings.group.empty() && settings.time.empty()))
     settings.validation = std::min(0.2, 20000.0 / static_cast<double>(table.rows()));
+  if (!saved) io::choose_lone_defaults(settings, table);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   const double fraction = chosen(settings.validation);
   const std::uint64_t seed = chosen(settings.seed);
@@ -140,6 +141,32 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
           .validation_table = other};
 }
 
+/// The training rows and the validation rows. Features that would take much memory are made batch by batch,
+/// and so are the means of categories, which must leave out the row at hand.
+std::pair<Dataset, Dataset> rows_for(const TableTraining& training, const Table& table) {
+  constexpr std::int64_t kMostStoredFeatures = std::int64_t{1} << 25U;
+  const Encoder& encoder = training.model.encoder();
+  const Table held_out = training.validation_table.value_or(table);
+  const std::int64_t width = std::ssize(encoder.features());
+  // Only a run of version 0.1 lacks a ramp scale, and its checksum is that of the features.
+  const bool is_large = training.settings.ramp_scale && table.rows() * width > kMostStoredFeatures &&
+                        width > 2 * std::ssize(encoder.columns());
+  std::pair<Dataset, Dataset> rows;
+  auto& [data, validation] = rows;
+  if (is_large || std::ranges::count(encoder.features(), Feature::Kind::Mean, &Feature::kind) > 0) {
+    const io::Cells cells(encoder, table);
+    data = cells.encode(table, training.training_rows);
+    validation = cells.encode(held_out, encoder.target_rows(held_out, training.validation_rows).usable);
+    data.expansion = validation.expansion =
+        cells.features_of(encoder, training.training_rows).expansion(width);
+  } else {
+    data = encoder.encode(table, training.training_rows);
+    validation = encoder.encode(held_out, training.validation_rows);
+  }
+  data.input_scale = validation.input_scale = static_cast<float>(training.settings.input_scale.value_or(1.0));
+  return rows;
+}
+
 /// Trains to the end or to a stop. A checkpoint is a pause, after which `fit` takes up where it was.
 void fit_with_checkpoints(TableTraining& training, Trainer& trainer, const Dataset& data,
                           const Dataset& validation, const TableRun& run, const std::function<void()>& save) {
@@ -189,9 +216,8 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   TableTraining training = plan(table, settings, file.saved());
   if (!run.out.empty()) io::require_storable_run(training);
   const Encoder encoder = training.model.encoder();
-  const Dataset data = encoder.encode(table, training.training_rows);
   const Table held_out = training.validation_table.value_or(table);
-  const Dataset validation = encoder.encode(held_out, training.validation_rows);
+  const auto [data, validation] = rows_for(training, table);
   require_some_weight(data, encoder.weight(), "training");
   require_some_weight(validation, encoder.weight(), "validation");
   io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};

@@ -69,7 +69,7 @@ std::string verdict(const Score& score, Metric metric, const std::string& judged
 
 std::string on_calibration(const Calibration& calibration, const std::string& judged_on) {
   if (calibration.rows == 0) return "<p>The probabilities are not calibrated.</p>\n";
-  return text("<p>The probabilities were calibrated on ", judged_on == "validation" ? "these " : "",
+  return text("<p>The probabilities were calibrated on ", judged_on != "test" ? "these " : "",
               calibration.rows, " held-out rows.</p>\n");
 }
 
@@ -137,8 +137,9 @@ std::string settings(const TableTraining& training) {
   if (own.metric) add("metric", to_string(*own.metric));
   if (!own.group.empty()) add("group", own.group);
   if (!own.time.empty()) add("time", own.time);
-  for_each_setting(
-      [&](const char* flag, auto member) { add(flag, spelled(io::chosen(training.settings.*member))); });
+  for_each_setting([&](const char* flag, auto member) {
+    if (own.*member) add(flag, spelled(io::chosen(own.*member)));
+  });
   add("device", training.device.name());
   add("executor", to_string(training.executor));
   add("precision", to_string(training.precision));
@@ -158,13 +159,17 @@ void io::write_page(const TableTraining& training, const Table& table, const std
                     const std::optional<Table>& test, const Additions& additions) {
   const Encoder& encoder = training.model.encoder();
   const bool validated = !training.validation_rows.empty();
-  const std::string judged_on = test ? "test" : validated ? "validation" : "training";
+  const bool is_crossed = !test && additions.held_out != nullptr;
+  const std::string judged_on = test         ? "test"
+                                : is_crossed ? "out-of-fold"
+                                : validated  ? "validation"
+                                             : "training";
   const Table judged = test.value_or(training.validation_table.value_or(table));
   const std::vector<std::int64_t> rows = test        ? io::all_rows(*test)
                                          : validated ? training.validation_rows
                                                      : training.training_rows;
   const PredictOptions where{.device = training.device};
-  const Answers answers = training.model.answers(judged, rows, where);
+  const Answers answers = is_crossed ? *additions.held_out : training.model.answers(judged, rows, where);
   const Score score = io::named_score(answers, encoder);
   const Metric metric = training.settings.metric.value_or(usual_metric(encoder));
 
@@ -177,6 +182,10 @@ void io::write_page(const TableTraining& training, const Table& table, const std
                           notes_on(training, score, judged_on));
   // On the training rows, importance would show what the model has learned by heart.
   if (test || validated) html += io::importance_and_effects(training.model, judged, rows, metric, where);
+  if (const TableTraining* own = additions.explained; own != nullptr && !test) {
+    html += io::importance_and_effects(own->model, own->validation_table.value_or(table),
+                                       own->validation_rows, metric, where);
+  }
   if (score.rows > 0 && answers.task == Task::Classify) {
     html += text("<h2>ROC and calibration</h2>\n", on_calibration(training.model.calibration(), judged_on),
                  io::roc_and_calibration(answers, targets[0]), "<h2>Confusion matrix of the ", judged_on,

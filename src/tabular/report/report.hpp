@@ -9,6 +9,10 @@ namespace hl::io {
 struct Additions {
   std::string tiles;
   std::string sections;
+  /// Without test rows, the page judges these out-of-fold answers, and explains this training's validation
+  /// rows.
+  const Answers* held_out = nullptr;
+  const TableTraining* explained = nullptr;
 };
 
 [[nodiscard]] std::string tile(const std::string& value, const std::string& meaning);

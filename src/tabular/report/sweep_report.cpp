@@ -6,6 +6,7 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/sweep.hpp"
+#include "tabular/report/judgement.hpp"
 #include "tabular/report/plot.hpp"
 #include "tabular/search/axis.hpp"
 #include "tensor/text.hpp"
@@ -25,19 +26,28 @@ bool is_chosen(const Sweep& sweep, const Trial& trial) {
   return std::ranges::count(sweep.chosen, trial.number) > 0;
 }
 
+std::string share_in_model(const Sweep& sweep, const Trial& trial) {
+  if (!sweep.training || !is_chosen(sweep, trial)) return "";
+  double share = 0.0;
+  for (std::size_t i = 0; i < sweep.chosen.size(); ++i)
+    share += sweep.chosen[i] == trial.number ? sweep.training->model.weights()[i] : 0.0;
+  return text("in the model, ", std::llround(100 * share), " %");
+}
+
 std::string leaderboard(const Sweep& sweep) {
   std::string html = text("<div class='wide'><table><tr><th>rank</th><th>trial</th><th>", sweep.measure,
                           "</th><th>deviation</th>");
   for (const std::string& name : sweep.searched) html += text("<th>", name, "</th>");
   html += "<th></th></tr>\n";
-  for (std::size_t rank = 0; rank < std::min(sweep.trials.size(), kMostRows); ++rank) {
+  for (std::size_t rank = 0; rank < sweep.trials.size(); ++rank) {
     const Trial& trial = sweep.trials[rank];
+    if (rank >= kMostRows && !is_chosen(sweep, trial)) continue;
     const bool diverged = std::isnan(trial.score);
     html += text("<tr><td>", rank + 1, "</td><td>", trial.number, "</td><td>",
                  diverged ? "diverged" : rounded(trial.score), "</td><td>",
                  diverged ? "" : rounded(trial.deviation), "</td>");
     for (const std::string& value : trial.values) html += text("<td>", escape_html(value), "</td>");
-    html += text("<td class='second'>", is_chosen(sweep, trial) ? "in the model" : "", "</td></tr>\n");
+    html += text("<td class='second'>", share_in_model(sweep, trial), "</td></tr>\n");
   }
   return html + "</table></div>\n";
 }
@@ -101,12 +111,13 @@ std::string score_plot(const Sweep& sweep, const std::vector<const Trial*>& tria
 
 std::string section(const Sweep& sweep) {
   const std::vector<const Trial*> trials = trials_to_plot(sweep);
-  std::string html =
-      text("<h2>Leaderboard</h2>\n<p class='soft'>The mean and standard deviation over ",
-           sweep.trials[0].scores.size(), " held-out folds",
-           sweep.trials.size() > kMostRows ? text(", for the best ", kMostRows, " trials") : "", ".</p>\n",
-           leaderboard(sweep), "<h2>Score against each setting</h2>\n",
-           "<p class='soft'>A dot is a trial, and <b class='second'>these</b> are in the model.");
+  std::string html = text(
+      "<h2>Leaderboard</h2>\n<p class='soft'>The mean and standard deviation over ",
+      sweep.trials[0].scores.size(), " held-out folds",
+      sweep.trials.size() > kMostRows ? text(", for the best ", kMostRows, " trials and those in the model")
+                                      : "",
+      ".</p>\n", leaderboard(sweep), "<h2>Score against each setting</h2>\n",
+      "<p class='soft'>A dot is a trial, and <b class='second'>these</b> are in the model.");
   if (trials.size() < sweep.trials.size())
     html += text(" Not shown, as diverged or far behind: ", sweep.trials.size() - trials.size(), ".");
   html += "</p>\n<div class='pair'>";
@@ -123,14 +134,14 @@ void write_report(const Sweep& sweep, const Table& table, const std::filesystem:
                   const std::optional<Table>& test) {
   if (!sweep.training) throw ValueError("write_report: the sweep has no model");
   const double score = sweep.validation;
-  std::string tiles = io::tile(sweep.measure == "accuracy" ? rounded(100 * score) + " %" : rounded(score),
-                               text("cross-validated ",
-                                    sweep.measure == "rmse"  ? "RMSE"
-                                    : sweep.measure == "mae" ? "MAE"
-                                                             : sweep.measure,
-                                    ", allowing for the choice among ", sweep.trials.size(), " trials"));
+  const std::string title = sweep.measure == "loss" ? "loss" : io::title_of(parse_metric(sweep.measure));
+  std::string tiles = io::tile(
+      sweep.measure == "accuracy" ? rounded(100 * score) + " %" : rounded(score),
+      text("cross-validated ", title, ", allowing for the choice among ", sweep.trials.size(), " trials"));
   if (sweep.chosen.size() > 1) tiles += io::tile(text(sweep.chosen.size()), "members");
-  io::write_page(*sweep.training, table, path, test, {tiles, section(sweep)});
+  io::write_page(*sweep.training, table, path, test,
+                 {tiles, section(sweep), sweep.held_out.rows() > 0 ? &sweep.held_out : nullptr,
+                  sweep.fold_training ? &*sweep.fold_training : nullptr});
 }
 
 }  // namespace hl

@@ -124,7 +124,8 @@ void Axis::read_range(const std::string& low, const std::string& high) {
   low_ = is_whole_ ? require_whole(low) : require_number(low);
   high_ = is_whole_ ? require_whole(high) : require_number(high);
   if (low_ >= high_) throw ValueError("the range is empty: its first end must be below its second");
-  is_continuous_ = name_ == "lr" || name_ == "weight-decay" || name_ == "dropout";
+  is_continuous_ = name_ == "lr" || name_ == "weight-decay" || name_ == "dropout" || name_ == "ramp-scale" ||
+                   name_ == "input-scale";
   values_ = {low};
   for (int step = 1; step < kStepsOfARange - 1 && !is_continuous_; ++step) {
     const std::string value = at(step / (kStepsOfARange - 1.0));

@@ -1,26 +1,88 @@
 #include "tabular/search/folds.hpp"
 
 #include <algorithm>
-#include <exception>
-#include <functional>
-#include <limits>
 
 #include "hotloop/error.hpp"
-#include "kernels/cpu/parallel.hpp"
-#include "math/scalar.hpp"
-#include "tabular/encode/encoder_data.hpp"
+#include "tabular/model/settings.hpp"
 #include "tabular/model/split.hpp"
+#include "tabular/search/parts.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
 namespace {
 
-void require_rows_of_each_class(const Table& table, const Encoder& encoder, std::int64_t folds) {
+/// Adds where `rows` stand among `all`, plus `offset`. Both are in ascending order.
+void add_places(Encoder::Rows rows, Encoder::Rows all, std::int64_t offset,
+                std::vector<std::int32_t>& places) {
+  auto next = all.begin();
+  for (const std::int64_t row : rows) {
+    next = std::find(next, all.end(), row);
+    places.push_back(static_cast<std::int32_t>(offset + (next - all.begin())));
+  }
+}
+
+Tensor tensor_of(const std::vector<std::int32_t>& rows) {
+  return Tensor::from(rows, {std::ssize(rows)}, Device::cpu());
+}
+
+Tensor stacked(const Tensor& top, const Tensor& bottom) {
+  Shape shape = top.shape();
+  shape[0] += bottom.size(0);
+  const Tensor both = Tensor::empty(shape, top.dtype(), Device::cpu());
+  both.slice(0, 0, top.size(0)).copy_from(top);
+  both.slice(0, top.size(0), shape[0]).copy_from(bottom);
+  return both;
+}
+
+EncoderOptions with_unit_ramps(const TableSettings& settings) {
+  EncoderOptions options = encoder_options_for(settings);
+  if (options.ramp_scale) options.ramp_scale = 1.0;
+  return options;
+}
+
+}  // namespace
+
+std::int64_t Folds::training_rows() const {
+  std::int64_t most = 0;
+  for (std::int64_t fold = 0; fold < networks(); ++fold) most = std::max(most, std::ssize(training(fold)));
+  return most;
+}
+
+Folds make_folds(const Table& table, const TableSettings& settings, const Encoder& encoder,
+                 std::int64_t count) {
+  require_one_split(table, settings);
+  Folds folds{encoder.target_rows(table).usable, {}, {}};
+  if (!settings.validation_table) {
+    folds.each = deal_folds(table, settings, count);
+    return folds;
+  }
+  const Table other = folds.validation_table.emplace(settings.validation_table(encoder));
+  const std::vector<std::int64_t> usable = encoder.target_rows(other).usable;
+  if (count < 2) throw ValueError(text("--folds must be at least 2, but is ", count));
+  if (count > std::ssize(usable)) {
+    throw ValueError(text("--folds is ", count, ", but only ", usable.size(),
+                          " rows of the validation file have a target that training knows"));
+  }
+  // By their targets, so that each part has the same share of every class or range of amounts.
+  const Tensor targets = EncoderData::encode_targets(encoder, other, usable).targets;
+  const std::vector<float> values = targets.to_vector();
+  std::vector<std::pair<float, std::int64_t>> order;
+  for (const std::int64_t row : usable)
+    order.emplace_back(values[order.size() * (values.size() / usable.size())], row);
+  std::ranges::sort(order);
+  folds.each.resize(count);
+  for (std::size_t i = 0; i < order.size(); ++i) folds.each[i % count].validation.push_back(order[i].second);
+  for (TableSplit& fold : folds.each) std::ranges::sort(fold.validation);
+  return folds;
+}
+
+void require_rows_of_each_class(const Table& table, const Encoder& encoder, const Folds& folds) {
   std::vector<std::int64_t> counts(encoder.outputs());
-  for (const std::int32_t label : encoder.encode(table).targets.to_vector<std::int32_t>()) ++counts[label];
+  const Tensor labels = EncoderData::encode_targets(encoder, table, folds.rows).targets;
+  for (const std::int32_t label : labels.to_vector<std::int32_t>()) ++counts[label];
   const auto rarest = std::ranges::min_element(counts);
-  if (*rarest >= folds) return;
-  throw ValueError(text("--folds is ", folds, ", but the class '",
+  if (*rarest >= folds.networks()) return;
+  throw ValueError(text("--folds is ", folds.count(), ", but the class '",
                         encoder.target().classes[rarest - counts.begin()], "' has only ", *rarest,
                         *rarest == 1 ? " row" : " rows", ", and each fold needs one; ",
                         *rarest > 1 ? text("pass --folds ", *rarest, ", or ") : "", "leave that class out",
@@ -29,105 +91,69 @@ void require_rows_of_each_class(const Table& table, const Encoder& encoder, std:
                             : ""));
 }
 
-/// On the threads of the CPU. Throws the first part's error, if there are any.
-void for_each_part(std::int64_t parts, const std::function<void(std::int64_t)>& work) {
-  std::vector<std::exception_ptr> errors(parts);
-  cpu::parallel_rows(parts, cpu::kGrain, [&](std::int64_t part) {
-    try {
-      work(part);
-    } catch (...) {
-      errors[part] = std::current_exception();
-    }
+FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const Cells& cells,
+                           const EncoderOptions& options, Device device)
+    : all(folds.count() + 1, Encoder::fit(table, folds.rows, options)), features(all.size()) {
+  for_each_part(std::ssize(all), [&](std::int64_t fold) {
+    if (fold >= folds.networks() && fold != folds.whole()) return;
+    const Encoder::Rows rows = folds.training(fold);
+    if (rows.size() < folds.rows.size()) all[fold] = EncoderData::fit_like(all.back(), table, rows, options);
+    features[fold] = cells.features_of(all[fold], rows);
   });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+  for (CellFeatures& own : features) {
+    if (own.table.defined()) own.table = own.table.to(device);
+    width = std::max(width, std::ssize(own.features));
   }
-}
-
-/// Indices into `folds.rows`, plus `offset`.
-std::vector<std::int32_t> positions(const Folds& folds, std::int64_t fold, bool held_out,
-                                    std::int64_t offset) {
-  std::vector<std::int32_t> result;
-  for (std::int64_t i = 0; i < std::ssize(folds.rows); ++i) {
-    if ((folds.fold_of[i] == fold) == held_out) result.push_back(static_cast<std::int32_t>(offset + i));
-  }
-  return result;
-}
-
-Tensor tensor_of(const std::vector<std::int32_t>& rows) {
-  return Tensor::from(rows, {std::ssize(rows)}, Device::cpu());
-}
-
-}  // namespace
-
-Folds make_folds(const Table& table, const Encoder& encoder, std::int64_t count, std::uint64_t seed) {
-  const std::vector<std::int64_t> order =
-      rows_by_target(table.column(encoder.target().name), table.rows(), seed);
-  const std::int64_t rows = std::ssize(order);
-  if (count < 2) throw ValueError(text("--folds must be at least 2, but is ", count));
-  if (encoder.target().task == Task::Classify) require_rows_of_each_class(table, encoder, count);
-  if (count > rows) throw ValueError(text("--folds is ", count, ", but only ", rows, " rows have a target"));
-  if (count > std::numeric_limits<std::int32_t>::max() / rows)
-    throw ValueError(text("--folds is ", count, ", but folds times rows must stay below 2^31"));
-
-  std::vector<std::int64_t> by_row(table.rows(), -1);
-  for (std::int64_t i = 0; i < rows; ++i) by_row[order[i]] = i % count;
-  Folds folds{{}, {}, count};
-  for (std::int64_t row = 0; row < table.rows(); ++row) {
-    if (by_row[row] < 0) continue;
-    folds.rows.push_back(row);
-    folds.fold_of.push_back(by_row[row]);
-  }
-  return folds;
-}
-
-FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const EncoderOptions& options) {
-  const Encoder of_all = Encoder::fit(table, folds.rows, options);
-  all.assign(folds.count + 1, of_all);
-  for_each_part(folds.count, [&](std::int64_t fold) {
-    std::vector<std::int64_t> training;
-    for (const std::int32_t i : positions(folds, fold, /*held_out=*/false, 0))
-      training.push_back(folds.rows[i]);
-    all[fold] = EncoderData::fit_like(of_all, table, training, options);
-  });
-  for (const Encoder& encoder : all) width = std::max(width, std::ssize(encoder.features()));
   // Whole tiles cost a GPU nothing more, are read faster, and let similar tables share their kernels.
   if (width > 64) width = math::round_up<std::int64_t>(width, 16);
 }
 
-Dataset stack_encodings(const Table& table, const Folds& folds, const std::vector<Encoder>& encoders,
-                        std::int64_t width) {
-  const std::int64_t rows = std::ssize(folds.rows);
-  const std::int64_t copies = std::ssize(encoders);
-  const bool classifies = encoders[0].target().task == Task::Classify;
-  Dataset data{Tensor::empty({copies * rows, width}, DType::F32, Device::cpu()),
-               Tensor::empty({copies * rows}, classifies ? DType::I32 : DType::F32, Device::cpu())};
-  // Blocks stay in the cache on their way into the stack.
-  constexpr std::int64_t kBlock = 1024;
-  const std::int64_t blocks = math::ceil_div(rows, kBlock);
-  for_each_part(copies * blocks, [&](std::int64_t block) {
-    const std::int64_t first = block % blocks * kBlock;
-    const std::int64_t count = std::min(kBlock, rows - first);
-    const Dataset own =
-        encoders[block / blocks].encode(table, Encoder::Rows(folds.rows).subspan(first, count));
-    const std::int64_t place = block / blocks * rows + first;
-    const Tensor inputs = data.inputs.slice(0, place, place + count);
-    inputs.fill(0.0);
-    inputs.slice(1, 0, own.inputs.size(1)).copy_from(own.inputs);
-    data.targets.slice(0, place, place + count).copy_from(own.targets.reshape({count}));
-  });
-  return data;
+Encoding encoding_of(const TableSettings& settings) {
+  return {chosen(settings.numeric_bins), chosen(settings.max_categories), settings.binning == "tree",
+          settings.ramp_scale.has_value(), chosen(settings.category_means)};
 }
 
-FoldData::FoldData(const Table& table, const Folds& folds, const EncoderOptions& options) {
-  const FoldEncoders encoders(table, folds, options);
-  data = stack_encodings(table, folds, {encoders.all.begin(), encoders.all.end() - 1}, encoders.width);
-  for (std::int64_t fold = 0; fold < folds.count; ++fold) {
-    const std::int64_t offset = fold * std::ssize(folds.rows);
-    each.push_back({tensor_of(positions(folds, fold, /*held_out=*/false, offset)),
-                    tensor_of(positions(folds, fold, /*held_out=*/true, offset)),
-                    encoders.all[fold].target().deviation});
+FoldData::FoldData(Table table, const Folds& folds, const Encoder& encoder, Device device)
+    : training(folds.count() + 1),
+      held_out(training.size()),
+      table_(std::move(table)),
+      folds_(&folds),
+      cells_(encoder, table_) {
+  data = cells_.encode(table_, folds.rows);
+  std::vector<std::int64_t> others;
+  if (const std::optional<Table>& other = folds.validation_table) {
+    others = encoder.target_rows(*other).usable;
+    Dataset more = cells_.encode(*other, others);
+    if (!more.weights.defined())
+      more.weights = Tensor::from(std::vector(others.size(), 1.0F), {more.rows()}, Device::cpu());
+    data = {stacked(data.inputs, more.inputs), stacked(data.targets, more.targets), 1.0F,
+            data.weights.defined() ? stacked(data.weights, more.weights) : Tensor()};
   }
+  data = data.to(device);
+
+  std::vector<std::int32_t> places;
+  for (std::int64_t fold = 0; fold < folds.count(); ++fold) {
+    if (others.empty()) {
+      places.clear();
+      add_places(folds.each[fold].validation, folds.rows, 0, places);
+    } else {
+      add_places(folds.each[fold].validation, others, std::ssize(folds.rows), places);
+    }
+    held_out[fold % folds.networks()] = tensor_of(places);
+  }
+  for (std::int64_t fold = 0; fold <= folds.count(); ++fold) {
+    if (fold >= folds.networks() && fold != folds.whole()) continue;
+    places.clear();
+    add_places(folds.training(fold), folds.rows, 0, places);
+    training[fold] = tensor_of(places);
+  }
+}
+
+const FoldEncoders& FoldData::encoders(const TableSettings& settings) {
+  return encoders_
+      .try_emplace(encoding_of(settings), table_, *folds_, cells_, with_unit_ramps(settings),
+                   data.inputs.device())
+      .first->second;
 }
 
 }  // namespace hl::io

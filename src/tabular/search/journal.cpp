@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <utility>
 
 #include "tabular/model/saved_run.hpp"
@@ -18,6 +19,30 @@ constexpr const char* kSuffix = ".trials";
 constexpr std::int64_t kJournalVersion = 1;
 /// In every heading since a table's numbers are exact.
 constexpr const char* kExactKey = "exact";
+
+constexpr std::int64_t kMostKeptValues = std::int64_t{1} << 25U;
+
+/// Four digits each.
+std::string hexadecimal_of(const std::vector<std::int16_t>& values) {
+  std::string digits;
+  digits.reserve(4 * values.size());
+  for (const std::int16_t value : values) {
+    for (const unsigned shift : {12U, 8U, 4U, 0U})
+      digits += "0123456789abcdef"[static_cast<std::uint16_t>(value) >> shift & 15U];
+  }
+  return digits;
+}
+
+/// The entry's checksum tells of anything but digits.
+std::vector<std::int16_t> values_spelled(const std::string& digits) {
+  std::vector<std::int16_t> values;
+  for (std::size_t i = 0; i + 4 <= digits.size(); i += 4) {
+    std::uint16_t bits = 0;
+    std::from_chars(&digits[i], &digits[i + 4], bits, 16);
+    values.push_back(static_cast<std::int16_t>(bits));
+  }
+  return values;
+}
 
 Json lines_in(const fs::path& path) {
   std::ifstream file(path);
@@ -53,6 +78,8 @@ std::map<fs::path, Json> journals_beside(const fs::path& out) {
 }
 
 std::string difference(const Json& theirs, const Json& ours) {
+  if (theirs.contains("auto") != ours.contains("auto"))
+    return theirs.contains("auto") ? "the command auto" : "the command sweep";
   for (const Json* side : {&ours, &theirs}) {
     for (const auto& [flag, value] : side->items()) {
       const Json before = theirs.value(flag, Json());
@@ -132,23 +159,29 @@ bool Journal::is_of_rounded_rows(const Json& heading) {
 
 Trial Journal::trial_for(std::int64_t number) const {
   return number <= std::ssize(plan_->sweep.trials) ? plan_->sweep.trials[number - 1]
-                                                   : plan_->space.trial(number);
+                                                   : plan_->rounds.back().trial(number);
 }
 
-Json Journal::entry_for(std::int64_t trial, const TrialResult& result, const std::string& described) const {
+Json Journal::entry_for(std::int64_t trial, const TrialResult& result, const std::string& described,
+                        bool with_outputs) const {
   const Trial drawn = trial_for(trial);
   Json entry{{"trial", trial}, {"values", drawn.values}};
   for (const double score : result.scores) entry["scores"].push_back(json_of(score));
   for (const double loss : result.losses) entry["losses"].push_back(json_of(loss));
+  if (with_outputs && result.outputs) {
+    entry["step"] = result.outputs->step;
+    entry["outputs"] = hexadecimal_of(result.outputs->values);
+  }
   const std::string covered = described + line_of(json_of(drawn.settings)) + line_of(entry);
   entry["crc32"] = crc32_of(covered);
   return entry;
 }
 
-Json Journal::entries() const {
+Json Journal::entries(bool with_outputs) const {
   Json all = Json::array();
   all.push_back(heading());
-  for (const auto& [trial, result] : results_) all.push_back(entry_for(trial, result, described_));
+  for (const auto& [trial, result] : results_)
+    all.push_back(entry_for(trial, result, described_, with_outputs));
   return all;
 }
 
@@ -170,9 +203,18 @@ std::string Journal::take(const Json& entries) {
       const auto trial = entry.at("trial").get<std::int64_t>();
       // Another sweep's number need not stand for any trial of this one.
       if (is_anothers || trial < 1 || trial > kMaxModels) continue;
-      const std::int64_t folds = plan_->folds.count;
-      const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds;
-      if (!is_whole || entry != entry_for(trial, result, rounded.is_null() ? described_ : line_of(rounded))) {
+      if (plan_->weighs) {
+        // A model's file has no outputs, without which a trial cannot be weighed.
+        if (!entry.contains("outputs")) continue;
+        result.outputs = {entry.at("step").get<double>(),
+                          values_spelled(entry["outputs"].get<std::string>())};
+      }
+      const std::int64_t folds = plan_->folds.count();
+      const std::int64_t values = result.outputs ? std::ssize(result.outputs->values) : 0;
+      const bool is_whole = std::ssize(result.scores) == folds && std::ssize(result.losses) == folds &&
+                            (values == 0 || values == plan_->held_out.sampled_values());
+      if (!is_whole || entry != entry_for(trial, result, rounded.is_null() ? described_ : line_of(rounded),
+                                          plan_->weighs)) {
         rejected_.insert(trial);
       } else if (rounded.is_null()) {
         results_.emplace(trial, std::move(result));
@@ -189,21 +231,29 @@ std::string Journal::take(const Json& entries) {
   return differs;
 }
 
-void Journal::add(std::int64_t trial, const TrialResult& result) {
-  results_.emplace(trial, result);
+const KeptOutputs& Journal::outputs_of(std::int64_t trial) const {
+  static const KeptOutputs none;
+  const std::optional<KeptOutputs>& outputs = results_.at(trial).outputs;
+  return outputs ? *outputs : none;
+}
+
+void Journal::add(std::int64_t trial, TrialResult result) {
+  kept_values_ += plan_->held_out.sampled_values();
+  if (!plan_->weighs && kept_values_ > kMostKeptValues) result.outputs.reset();
+  const TrialResult& kept = results_.emplace(trial, std::move(result)).first->second;
   if (path_.empty()) return;
   if (!file_.is_open()) {
     file_.open(path_, std::ios::app);
     // The first line break ends a line that was torn.
     file_ << '\n' << line_of(heading()) << '\n';
   }
-  if (!(file_ << line_of(entry_for(trial, result, described_)) << '\n' << std::flush))
+  if (!(file_ << line_of(entry_for(trial, kept, described_, plan_->weighs)) << '\n' << std::flush))
     throw file_error(path_, "cannot be written: " + std::generic_category().message(errno));
 }
 
 int Journal::share() {
   if (!run_->all_gather) return 1;
-  const std::vector<std::string> messages = run_->all_gather(line_of(entries()));
+  const std::vector<std::string> messages = run_->all_gather(line_of(entries(plan_->weighs)));
   for (std::size_t rank = 0; rank < messages.size(); ++rank) {
     const std::string differs = take(parse_json(messages[rank]));
     if (!differs.empty())
@@ -219,7 +269,7 @@ void Journal::put(const Sweep& sweep, Archive& archive) const {
   archive.put(kSweepSection, {{"measure", sweep.measure},
                               {"searched", sweep.searched},
                               {"members", members},
-                              {"journal", entries()}});
+                              {"journal", entries(/*with_outputs=*/false)}});
 }
 
 void Journal::remove() {

@@ -16,12 +16,6 @@
 
 namespace hl::io {
 
-/// For each fold. They are NaN where training diverged.
-struct TrialResult {
-  std::vector<double> scores;
-  std::vector<double> losses;
-};
-
 class Journal {
  public:
   /// Reads what earlier runs left, and writes nothing.
@@ -31,8 +25,14 @@ class Journal {
   [[nodiscard]] const std::map<std::int64_t, TrialResult>& results() const { return results_; }
   /// Tells of another sweep's journal, which this one will replace, and of results that are passed over.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
-  /// On return it outlasts a kill.
-  void add(std::int64_t trial, const TrialResult& result);
+  /// On return it outlasts a kill. Unless the plan weighs its trials, their outputs are kept only in memory,
+  /// and only while those take little of it.
+  void add(std::int64_t trial, TrialResult result);
+  /// Of a trial that has ended. They have no values if it diverged, or if they were not kept.
+  [[nodiscard]] const KeptOutputs& outputs_of(std::int64_t trial) const;
+  void keep_outputs(std::int64_t trial, const TrialResult& again) {
+    results_.at(trial).outputs = again.outputs;
+  }
 
   /// Gives each rank what all have, and returns their number. Throws ValueError if they run different sweeps.
   int share();
@@ -46,12 +46,12 @@ class Journal {
   [[nodiscard]] Json heading() const;
   [[nodiscard]] Trial trial_for(std::int64_t number) const;
   /// `described` is the line of the description that it stands under.
-  [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result,
-                               const std::string& described) const;
+  [[nodiscard]] Json entry_for(std::int64_t trial, const TrialResult& result, const std::string& described,
+                               bool with_outputs) const;
   /// Whether a heading is this sweep's, from before a table's numbers were exact.
   [[nodiscard]] bool is_of_rounded_rows(const Json& heading);
   /// The description and all results.
-  [[nodiscard]] Json entries() const;
+  [[nodiscard]] Json entries(bool with_outputs) const;
   /// Returns how the last other sweep that it came across differs from this one; empty if there was none.
   std::string take(const Json& entries);
 
@@ -60,6 +60,7 @@ class Journal {
   Json description_;
   std::string described_;
   std::map<std::int64_t, TrialResult> results_;
+  std::int64_t kept_values_ = 0;
   /// Trials of this sweep whose checksum failed.
   std::set<std::int64_t> rejected_;
   /// Made when a heading asks for it.

@@ -3,7 +3,7 @@
 
 #include "formats/model/json.hpp"
 #include "hotloop/sweep.hpp"
-#include "tabular/search/folds.hpp"
+#include "tabular/search/held_out.hpp"
 #include "tabular/search/space.hpp"
 
 namespace hl::io {
@@ -17,12 +17,22 @@ struct SweepPlan {
   Encoder encoder;
   /// What that was fitted with.
   EncoderOptions encoding;
+  /// What holds for every trial.
+  TableSettings fixed;
   Folds folds;
-  Space space;
+  HeldOut held_out;
+  /// The spaces that the trials are drawn from, one after another. Only `auto` has several.
+  std::vector<Space> rounds{};
+  /// Counts of trials. Those up to the first always run, and those up to a later one if training longer pays.
+  std::vector<std::int64_t> stages{};
+  /// Whether the model is weighed by the trials' outputs, or else has the best of the leaderboard.
+  bool weighs = false;
+  /// The most that the model has.
+  std::int64_t members = 1;
   /// With the trials in the order of their numbers, and no scores.
-  Sweep sweep;
+  Sweep sweep{};
   /// By flag, all that decides a trial's result.
-  Json description;
+  Json description{};
 };
 
 /// Tells whether a sweep is resumed on the same rows.
@@ -31,5 +41,7 @@ struct SweepPlan {
 /// Throws ValueError for whatever makes no sense.
 [[nodiscard]] SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSettings& settings,
                                    const SweepRun& run);
+[[nodiscard]] SweepPlan plan_auto(const Table& table, TableSettings fixed, const AutoSettings& settings,
+                                  const SweepRun& run);
 
 }  // namespace hl::io

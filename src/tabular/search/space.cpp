@@ -25,7 +25,7 @@ bool lacks_layers_for(const Axis& axis, const TableSettings& fixed) {
 }  // namespace
 
 Space::Space(TableSettings fixed, const std::vector<std::string>& search, const Table& table, Encoder encoder,
-             std::int64_t rows)
+             std::int64_t rows, bool preset)
     : fixed_(std::move(fixed)),
       encoder_(std::move(encoder)),
       rows_(rows),
@@ -41,7 +41,8 @@ Space::Space(TableSettings fixed, const std::vector<std::string>& search, const 
   for (const std::string& words : search.empty() ? default_search(usual, encoder_) : search) {
     try {
       const Axis axis(words);
-      if (!search.empty() || !(axis.is_set_in(fixed_) || lacks_layers_for(axis, fixed_))) add(axis);
+      if ((!search.empty() && !preset) || !(axis.is_set_in(fixed_) || lacks_layers_for(axis, fixed_)))
+        add(axis);
     } catch (const ValueError& error) {
       throw ValueError(text("--search '", words, "': ", error.what()));
     }

@@ -10,8 +10,10 @@ class Space {
  public:
   /// `encoder` is fitted on the table, and each trial trains on about `rows` rows. Throws ValueError for a
   /// space that is empty, or has a value that makes no sense.
+  /// What `fixed` sets is left out of a `preset` search, and of the default one that an empty `search` stands
+  /// for.
   Space(TableSettings fixed, const std::vector<std::string>& search, const Table& table, Encoder encoder,
-        std::int64_t rows);
+        std::int64_t rows, bool preset = false);
 
   [[nodiscard]] const std::vector<Axis>& axes() const { return axes_; }
   /// The number of different trials; none if a range makes it endless.
