@@ -38,6 +38,8 @@ struct EncoderOptions {
   std::vector<std::string> more_targets{};
   /// The column that says how much each row counts, if any. It is no input.
   std::string weight{};
+  /// The column that orders the rows, if any. Like a date, it is held within its training range.
+  std::string time{};
 };
 
 /// A column that the model reads.

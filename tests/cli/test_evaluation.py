@@ -1,6 +1,8 @@
 """Scores agree with scikit-learn, validation is honest, and probabilities and intervals hold."""
 
 import json
+import struct
+import zlib
 from collections.abc import Mapping
 from datetime import date, timedelta
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 from program import FIXTURES, parse_csv, run, write_csv
 from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 from sklearn import metrics
 from test_exports import TOLERANCE, printed_by_c, session_for
 
@@ -56,6 +59,29 @@ def version_of(model: Path) -> str:
         return str(file.metadata()["hotloop.format_version"])
 
 
+def join(models: list[Path], weights: list[float], path: Path) -> None:
+    """Write the ensemble of models that share an encoder, as docs/files.md describes it."""
+    members, tensors = [], {}
+    for i, model in enumerate(models):
+        with safe_open(model, "numpy") as file:
+            metadata = file.metadata()
+        members.append(json.loads(metadata["hotloop.members"])[0] | {"prefix": f"member{i}."})
+        tensors |= {f"member{i}.{name}": tensor for name, tensor in load_file(model).items()}
+    for member in members[1:]:
+        del member["encoder"]
+    metadata = {
+        "hotloop.calibration": metadata["hotloop.calibration"],
+        "hotloop.format_version": "2",
+        "hotloop.members": json.dumps(members, separators=(",", ":")),
+        "hotloop.weights": json.dumps(weights),
+    }
+    fields = [word.encode() for entry in metadata.items() for word in entry]
+    for name, tensor in sorted(tensors.items()):
+        fields += [name.encode(), b"F32", np.array(tensor.shape, "<i8").tobytes(), tensor.tobytes()]
+    checksum = zlib.crc32(b"".join(struct.pack("<Q", len(field)) + field for field in fields))
+    save_file(tensors, path, metadata | {"hotloop.checksum": f"crc32:{checksum:08x}"})
+
+
 def class_scores(right: Any, labels: Any, chances: Any, weights: Any) -> dict[str, float]:
     two = chances.shape[1] == 2
     average = {"pos_label": "yes"} if two else {"average": "macro"}
@@ -82,7 +108,7 @@ def test_class_scores_are_scikit_learns(tmp_path: Path, target: str, weighted: b
     score = json.loads(result.stdout)
     right, weights = new[target], new["w"] if weighted else np.ones(500)
     labels, *chances = predicted(model, test, "--probabilities").values()
-    expected = class_scores(right, labels, np.array(chances, float).T, weights)
+    expected = class_scores(right, labels, np.array(chances, np.float32).T, weights)
     assert {key: score[key] for key in expected} == pytest.approx(expected, rel=1e-6)
 
     classes = np.unique(right)
@@ -138,14 +164,25 @@ def test_groups_are_held_out_whole(tmp_path: Path) -> None:
 
 
 def test_the_latest_rows_are_held_out_and_later_dates_are_harmless(tmp_path: Path) -> None:
-    days = np.random.default_rng(0).permutation(200).repeat(2)
+    days = np.random.default_rng(0).permutation(100).repeat(4)
     columns = drawn(400, 0) | {"day": [date(2020, 1, 1) + timedelta(int(day)) for day in days], "y": days / 2}
     model, result, notes = train(tmp_path, columns, "x,day,y", "--target", "y", "--time", "day", *SMALL)
-    assert (result["rows"], result["validation"]["rows"]) == (320, 80)
-    assert "2020-06-09 or later" in notes
-    later = {"x": [0] * 3, "day": [date(2020, 6, 8) + timedelta(weeks=count) for count in (0, 10, 500)]}
+    assert (result["rows"], result["validation"]["rows"]) == (360, 40)
+    assert "2020-03-31 or later" in notes
+    later = {"x": [0] * 3, "day": [date(2020, 3, 30) + timedelta(weeks=count) for count in (0, 10, 500)]}
     given = predicted(model, save(tmp_path / "new.csv", later, "x,day"))["prediction"].astype(float)
     assert given == pytest.approx([given[0]] * 3, rel=1e-5)
+
+
+def test_a_season_is_not_taken_for_a_trend(tmp_path: Path) -> None:
+    def season(days: Any) -> Columns:
+        dates = [date(2016, 7, 1) + timedelta(int(day)) for day in days]
+        return {"day": dates, "year": 2016.5 + days / 365.25, "y": 100 + 40 * np.cos(2 * np.pi * days / 365)}
+
+    model, _, notes = train(tmp_path, season(np.arange(900) // 3), "day,year,y", "--target", "y", *SMALL)
+    assert "'year' was left out: it repeats the dates in 'day'" in notes
+    next_year = save(tmp_path / "test.csv", season(np.arange(365, 665)), "day,y")
+    assert json.loads(run("eval", model, next_year, "--json").stdout)["r2"] > 0.7
 
 
 def test_validation_from_a_file(tmp_path: Path) -> None:
@@ -239,15 +276,34 @@ def test_importance_ranks_the_columns(tmp_path: Path, target: str) -> None:
         ("--target kind --metric balanced-accuracy", "2"),
     ],
 )
-def test_exports_and_the_format_version(tmp_path: Path, flags: str, version: str) -> None:
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_exports_and_the_format_version(tmp_path: Path, flags: str, version: str, ensemble: bool) -> None:
     names = "x,z," + flags.split()[1] + (",w" if "--weight" in flags else "")
     model, _, _ = train(tmp_path, drawn(300, 0), names, *flags.split(), *SMALL)
     assert version_of(model) == version
+    if ensemble:
+        run(
+            "train",
+            tmp_path / "train.csv",
+            "--out",
+            tmp_path / "other",
+            *flags.split(),
+            "--hidden",
+            4,
+            "--epochs",
+            2,
+        )
+        join([tmp_path / "other", model], [0.25, 0.75], model)
     new, classifies = drawn(60, 1), "amount" not in flags
     answers = predicted(model, save(tmp_path / "new.csv", new, "x,z"), *["--probabilities"] * classifies)
+    spread = np.array([answers.pop(key) for key in list(answers) if key.startswith("spread")], float).T
     expected = np.array(list(answers.values())[classifies:], float).T
     numbers = np.array([new["x"], new["z"]]).T
     outputs = session_for(model, tmp_path).run(None, {"numbers": numbers})
+    if ensemble:
+        np.testing.assert_allclose(
+            outputs.pop().reshape(spread.shape), spread, atol=TOLERANCE * expected.max()
+        )
     # An amount near 0 has the error of its standardized value.
     error = 0 if classifies else TOLERANCE * expected.std(0).min()
     np.testing.assert_allclose(outputs[-1].reshape(expected.shape), expected, rtol=TOLERANCE, atol=error)
@@ -269,6 +325,9 @@ def test_exports_and_the_format_version(tmp_path: Path, flags: str, version: str
     np.testing.assert_allclose(
         printed_by_c(model, tmp_path, body), expected.ravel(), rtol=TOLERANCE, atol=error
     )
+    if ensemble and "," in flags:
+        printed = printed_by_c(model, tmp_path, body.replace("net_predict", "net_spread"))
+        np.testing.assert_allclose(printed, spread.ravel(), atol=TOLERANCE * expected.max())
 
 
 @pytest.mark.parametrize(

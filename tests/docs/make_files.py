@@ -21,6 +21,13 @@ for name in ("penguins.csv", "test.csv", "new.csv"):
     write(name, [[COLUMNS], *map(penguin, range(300))])
 write("table.csv", [["area", "price"], *([i * 7 % 50, 100.5 + i * 7 % 50 * 3] for i in range(90))])
 write("adult.data", ([*(i * (j + 2) % 53 for j in range(14)), ("<=50K", ">50K")[i % 2]] for i in range(90)))
+write(
+    "churn.csv",
+    [
+        ["total_day_charge", "plan", "calls", "churn"],
+        *([i * 7 % 50 / 3, "ab"[i % 2], i % 9, ("no", "yes")[i % 9 > 6]] for i in range(200)),
+    ],
+)
 
 model = hl.train_table("penguins.csv", "species", epochs=2, hidden=[8], device="cpu").model
 model.export_onnx("penguins.onnx")

@@ -104,6 +104,13 @@ constexpr std::string_view kClampNote =
 /// Unless it is `wanted`, a column of identifiers or free text gets no features.
 [[nodiscard]] ColumnFit fit_categories(const ColumnData& column, Encoder::Rows rows, int max_categories,
                                        bool wanted);
+/// The one of `dates` that a numeric column repeats in another unit, such as years with a fraction, or null.
+[[nodiscard]] const ColumnData* date_repeated_by(const ColumnData& column,
+                                                 std::span<const ColumnData* const> dates,
+                                                 Encoder::Rows rows);
+/// A network's trend beyond the times that it has seen is arbitrary, so a later one counts as the last of
+/// those, and an earlier one as the first. A date's cycles go on.
+void hold_trend(ColumnFit& fit);
 /// Whether a numeric column only tells rows apart. `first` says that it is the table's first.
 [[nodiscard]] bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool first);
 

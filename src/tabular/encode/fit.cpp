@@ -88,21 +88,19 @@ int first_year_around(const Profile& dates) {
   return years.first_year();
 }
 
-/// A network's trend beyond the dates that it has seen is arbitrary, so a later date counts as the last of
-/// those, and an earlier one as the first. The cycles go on.
-void hold_trend(ColumnFit& dates) {
-  if (dates.features.empty() || dates.features[0].kind != Feature::Kind::Scaled) return;
-  Feature& trend = dates.features[0];
-  trend.low = std::max(trend.low, (dates.profile.low - trend.shift) * trend.scale);
-  trend.high = std::min(trend.high, (dates.profile.high - trend.shift) * trend.scale);
-}
-
 /// If the inputs are `settled`, none is left out.
 void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions& options, bool settled,
                 EncoderData& encoder) {
   std::vector<Schema::Entry>& entries = encoder.schema.entries;
   // In y = f(x) for x = 1, 2, 3, ..., the counter is the point.
   const bool lone = std::ranges::count(entries, Role::Input, &Schema::Entry::role) == 1;
+  const std::size_t time =
+      options.time.empty() ? kNoColumn : find_column(table.names(), options.time, "--time");
+  std::vector<const ColumnData*> dates;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].role == Role::Input && entries[i].format.type == ColumnType::Date)
+      dates.push_back(&table.columns[i]);
+  }
   Remarks remarks;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].role != Role::Input) continue;
@@ -113,9 +111,11 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       fit = fit_categories(column, rows, options.max_categories, settled || column.format.declared);
     } else if (!settled && !lone && numbers_identify_rows(column, rows, i == 0)) {
       fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
+    } else if (const ColumnData* date = settled ? nullptr : date_repeated_by(column, dates, rows)) {
+      fit.note = "it repeats the dates in " + quote(date->name) + "; to keep it, pass --numeric";
     } else {
       fit = fit_numbers(column, rows, options.numeric_bins);
-      if (column.format.type == ColumnType::Date) hold_trend(fit);
+      if (column.format.type == ColumnType::Date || i == time) hold_trend(fit);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);

@@ -96,7 +96,8 @@ EncoderOptions encoder_options_for(const TableSettings& settings) {
           .numeric_bins = settings.numeric_bins.value_or(usual.numeric_bins),
           .max_categories = settings.max_categories.value_or(usual.max_categories),
           .more_targets = settings.more_targets,
-          .weight = settings.weight};
+          .weight = settings.weight,
+          .time = settings.time};
 }
 
 Sequential network_for(const TableSettings& settings, std::int64_t inputs, std::int64_t outputs) {

@@ -81,9 +81,10 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   const Column target = table.column(settings.target);
   io::require_one_split(table, settings);
   if (settings.validation_table) settings.validation = 0.0;
-  // A split that is asked for is made however few the rows are, and a few groups or days say little.
+  // A split that is asked for is made however few the rows are. Groups are fewer than rows, and need more.
   if (!settings.validation && !(settings.group.empty() && settings.time.empty()))
-    settings.validation = std::min(0.2, 20000.0 / static_cast<double>(table.rows()));
+    settings.validation =
+        std::min(settings.group.empty() ? 0.1 : 0.2, 20000.0 / static_cast<double>(table.rows()));
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   const double fraction = chosen(settings.validation);
   const std::uint64_t seed = chosen(settings.seed);
