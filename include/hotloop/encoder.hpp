@@ -39,6 +39,8 @@ struct EncoderOptions {
   std::vector<std::string> more_targets{};
   /// The column that says how much each row counts, if any. It is no input.
   std::string weight{};
+  /// The column that orders the rows, if any. Like a date, it is held within its training range.
+  std::string time{};
   /// Puts the ramps where a decision tree on the column splits, so a column that says little gets few.
   bool tree_bins = false;
   /// If set, each ramp has this height and a mean of 0. Otherwise it runs from 0 to 1.

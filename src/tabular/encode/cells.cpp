@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numbers>
+#include <utility>
 
 #include "hotloop/error.hpp"
 #include "math/random.hpp"
@@ -71,7 +72,7 @@ detail::Expansion CellFeatures::expansion(std::int64_t width, std::span<const do
   return {bytes, table};
 }
 
-Cells::Cells(Encoder encoder, Table table)
+CellCoder::CellCoder(Encoder encoder, Table table)
     : encoder_(std::move(encoder)),
       table_(std::move(table)),
       columns_(EncoderData::of(encoder_).inputs_in(table_)) {
@@ -90,7 +91,7 @@ Cells::Cells(Encoder encoder, Table table)
   }
 }
 
-Dataset Cells::encode(const Table& table, Encoder::Rows rows) const {
+Dataset CellCoder::encode(const Table& table, Encoder::Rows rows) const {
   Dataset data = EncoderData::encode_targets(encoder_, table, rows);
   const std::vector<const ColumnData*> columns = EncoderData::of(encoder_).inputs_in(table);
   std::vector<std::vector<std::int32_t>> codes(columns.size());
@@ -112,7 +113,7 @@ Dataset Cells::encode(const Table& table, Encoder::Rows rows) const {
   return data;
 }
 
-CellFeatures Cells::features_of(const Encoder& encoder, Encoder::Rows rows) const {
+CellFeatures CellCoder::features_of(const Encoder& encoder, Encoder::Rows rows) const {
   const EncoderData& data = EncoderData::of(encoder);
   CellFeatures result;
   std::vector<float> table{0.0F};

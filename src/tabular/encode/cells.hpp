@@ -17,10 +17,10 @@ struct CellFeatures {
   Tensor table;
 };
 
-class Cells {
+class CellCoder {
  public:
   /// `encoder` was fitted on some rows of the table.
-  Cells(Encoder encoder, Table table);
+  CellCoder(Encoder encoder, Table table);
 
   /// As Encoder::encode, but with the cells as the inputs. `rows` are usable ones, of any table.
   [[nodiscard]] Dataset encode(const Table& table, Encoder::Rows rows) const;

@@ -100,6 +100,7 @@ EncoderOptions encoder_options_for(const TableSettings& settings) {
           .max_categories = settings.max_categories.value_or(usual.max_categories),
           .more_targets = settings.more_targets,
           .weight = settings.weight,
+          .time = settings.time,
           .tree_bins = settings.binning &&
                        pick<bool>("--binning", settings.binning, {{"quantile", false}, {"tree", true}}),
           .ramp_scale = settings.ramp_scale,

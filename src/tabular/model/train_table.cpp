@@ -81,9 +81,10 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   const Column target = table.column(settings.target);
   io::require_one_split(table, settings);
   if (settings.validation_table) settings.validation = 0.0;
-  // A split that is asked for is made however few the rows are, and a few groups or days say little.
+  // A split that is asked for is made however few the rows are. Groups are fewer than rows, and need more.
   if (!settings.validation && !(settings.group.empty() && settings.time.empty()))
-    settings.validation = std::min(0.2, 20000.0 / static_cast<double>(table.rows()));
+    settings.validation =
+        std::min(settings.group.empty() ? 0.1 : 0.2, 20000.0 / static_cast<double>(table.rows()));
   if (!saved) io::choose_lone_defaults(settings, table);
   io::choose_data_defaults(settings, table.rows(), std::ssize(table.columns()));
   const double fraction = chosen(settings.validation);
@@ -154,7 +155,7 @@ std::pair<Dataset, Dataset> rows_for(const TableTraining& training, const Table&
   std::pair<Dataset, Dataset> rows;
   auto& [data, validation] = rows;
   if (is_large || std::ranges::count(encoder.features(), Feature::Kind::Mean, &Feature::kind) > 0) {
-    const io::Cells cells(encoder, table);
+    const io::CellCoder cells(encoder, table);
     data = cells.encode(table, training.training_rows);
     validation = cells.encode(held_out, encoder.target_rows(held_out, training.validation_rows).usable);
     data.expansion = validation.expansion =

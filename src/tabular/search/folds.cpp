@@ -91,7 +91,7 @@ void require_rows_of_each_class(const Table& table, const Encoder& encoder, cons
                             : ""));
 }
 
-FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const Cells& cells,
+FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const CellCoder& cells,
                            const EncoderOptions& options, Device device)
     : all(folds.count() + 1, Encoder::fit(table, folds.rows, options)), features(all.size()) {
   for_each_part(std::ssize(all), [&](std::int64_t fold) {

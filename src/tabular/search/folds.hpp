@@ -37,7 +37,7 @@ void require_rows_of_each_class(const Table& table, const Encoder& encoder, cons
 /// An encoder for each fold, fitted on its training rows alone, and a last one that is fitted on all rows.
 /// That one decides which columns they all read, and how the targets are scaled.
 struct FoldEncoders {
-  FoldEncoders(const Table& table, const Folds& folds, const Cells& cells, const EncoderOptions& options,
+  FoldEncoders(const Table& table, const Folds& folds, const CellCoder& cells, const EncoderOptions& options,
                Device device);
 
   std::vector<Encoder> all;
@@ -70,7 +70,7 @@ class FoldData {
  private:
   Table table_;
   const Folds* folds_;
-  Cells cells_;
+  CellCoder cells_;
   std::map<Encoding, FoldEncoders> encoders_;
 };
 

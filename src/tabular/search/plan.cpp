@@ -173,7 +173,7 @@ void describe_search(SweepPlan& plan, const SweepRun& run, std::uint32_t fingerp
   };
   if (const std::optional<Table>& other = plan.folds.validation_table) {
     const Dataset rows =
-        Cells(plan.encoder, plan.table).encode(*other, plan.encoder.target_rows(*other).usable);
+        CellCoder(plan.encoder, plan.table).encode(*other, plan.encoder.target_rows(*other).usable);
     cover(std::array{fingerprint_of(rows, {})});
   } else if (!plan.fixed.group.empty() || !plan.fixed.time.empty()) {
     for (const TableSplit& fold : plan.folds.each) cover(fold.validation);
@@ -242,7 +242,7 @@ SweepPlan plan_auto(const Table& table, TableSettings fixed, const AutoSettings&
     plan.stages.push_back(std::ssize(plan.sweep.trials));
   }
   require_few_enough(plan.stages.back(), settings.folds);
-  const Dataset cells = Cells(plan.encoder, table).encode(table, plan.folds.rows);
+  const Dataset cells = CellCoder(plan.encoder, table).encode(table, plan.folds.rows);
   describe_search(plan, run, crc32_of(plan.encoder.to_json(), fingerprint_of(cells, {})));
   plan.description["auto"] = true;
   plan.description["trials"] = plan.stages.back();
