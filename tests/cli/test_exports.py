@@ -146,6 +146,27 @@ def test_sentinels_infinities_and_far_values(tmp_path: Path, bins: int) -> None:
     np.testing.assert_allclose(printed_by_c(model, tmp_path, body), expected, rtol=TOLERANCE)
 
 
+def test_the_means_of_categories(tmp_path: Path) -> None:
+    rows = [[f"s{i % 30}", i % 3, i % 30 * 1.5 + i % 3] for i in range(300)]
+    data, model = write_csv(tmp_path / "shops.csv", [["shop", "x", "y"], *rows]), tmp_path / "m"
+    flags = "--target y --max-categories 4 --category-means --hidden 8 --epochs 5 --trials 4 --ensemble 3"
+    run("auto", data, "--out", model, *flags.split())
+    shops = ["s0", "s17", "s29", "new", ""]
+    asked = write_csv(tmp_path / "new.csv", [["shop", "x"], *([shop, 1] for shop in shops)])
+    result = run("predict", model, asked)
+    assert "in 1 of 5 rows" in result.stderr
+    expected = [float(row[0]) for row in parse_csv(result.stdout)[1:]]
+    assert len(set(expected)) == 4
+    inputs = {"numbers": np.ones((5, 1)), "categories": np.array(shops, object)[:, None]}
+    (answers,) = session_for(model, tmp_path).run(["prediction"], inputs)
+    np.testing.assert_allclose(answers, expected, rtol=TOLERANCE)
+    body = "".join(
+        f'{{ const double x[] = {{1}}; const char *s[] = {{"{shop}"}}; printf("%.9g ", net_predict(x, s)); }}\n'
+        for shop in shops
+    )
+    np.testing.assert_allclose(printed_by_c(model, tmp_path, body), expected, rtol=TOLERANCE)
+
+
 def test_safetensors_reads_a_model_and_may_write_it_anew(model: Path, data: Path) -> None:
     tensors = load_file(model)
     assert tensors["0.weight"].shape[0] == 24

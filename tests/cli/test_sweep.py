@@ -1,4 +1,4 @@
-"""hotloop sweep, alone and under mpirun."""
+"""hotloop sweep and hotloop auto, alone and under mpirun."""
 
 import json
 import os
@@ -101,6 +101,32 @@ def test_ranks_end_with_the_leaderboard_of_one(data: Path, tmp_path: Path, ranks
     assert json.loads(result.stdout)["leaderboard"] == alone["leaderboard"]
     assert (tmp_path / "shared").read_bytes() == (tmp_path / "alone").read_bytes()
     assert {path.name for path in tmp_path.iterdir()} == {data.name, "alone", "shared"}
+
+
+def automating(data: Path, out: Path, *more: object) -> list[str]:
+    flags = "--target label --drop price --hidden 8 --activation relu --trials 9 --folds 2 --ensemble 3"
+    return ["auto", str(data), "--out", str(out), *flags.split(), *map(str, more)]
+
+
+def test_auto_reports_on_rows_that_it_did_not_train_on(data: Path, tmp_path: Path) -> None:
+    out, report = tmp_path / "m", tmp_path / "m.html"
+    result = json.loads(run(*automating(data, out, "--json", "--report", report)).stdout)
+    assert result["measure"] == "log_loss"
+    assert result["validation"]["accuracy"] > 0.9
+    assert len(result["weights"]) == len(result["chosen"]) == 3
+    assert sum(result["weights"]) == pytest.approx(1)
+    page = report.read_text()
+    assert "300 out-of-fold rows" in page
+    assert "class='bars'" in page
+    assert "out of fold:" in run(*automating(data, tmp_path / "plain")).stdout
+    assert (tmp_path / "plain").read_bytes() == out.read_bytes()
+
+
+def test_auto_under_mpirun_ends_with_the_bytes_of_one_rank(data: Path, tmp_path: Path) -> None:
+    run(*automating(data, tmp_path / "alone"))
+    result = under_mpirun(2, automating(data, tmp_path / "shared"))
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "shared").read_bytes() == (tmp_path / "alone").read_bytes()
 
 
 def test_a_refusal_ends_every_rank(data: Path, tmp_path: Path) -> None:

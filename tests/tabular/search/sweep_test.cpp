@@ -299,7 +299,9 @@ TEST(Folds, ReadTheColumnsThatTheFinalModelReads) {
   write_file(folder.path() / "units.csv", csv.str());
   const Table table = read_table(folder.path() / "units.csv");
   const EncoderOptions options{.target = "y", .task = Task::Regress};
-  const io::FoldEncoders encoders(table, io::make_folds(table, Encoder::fit(table, options), 2, 0), options);
+  const Encoder whole = Encoder::fit(table, options);
+  const io::FoldEncoders encoders(table, io::make_folds(table, {.target = "y"}, whole, 2), {whole, table},
+                                  options, Device::cpu());
   ASSERT_EQ(encoders.all.size(), 3);
   for (const Encoder& encoder : encoders.all) {
     EXPECT_EQ(encoder.columns().size(), 2);
@@ -331,17 +333,19 @@ TEST(Ensemble, MembersKeepTheirAnswersBehindOneEncoder) {
 TEST(Folds, ShareEachClassAndHoldEveryRowOutOnce) {
   const ScratchFolder folder;
   const Table table = sides_and_amounts(folder.path());
-  const EncoderOptions options{.target = "kind", .task = Task::Classify};
-  const io::FoldData folds(table, io::make_folds(table, Encoder::fit(table, options), 4, 0), options);
+  const Encoder encoder = Encoder::fit(table, {.target = "kind", .task = Task::Classify});
+  const io::Folds folds = io::make_folds(table, {.target = "kind"}, encoder, 4);
+  const io::FoldData data(table, folds, encoder, Device::cpu());
+  EXPECT_EQ(data.data.inputs.shape(), (Shape{240, 3}));
   std::multiset<std::int32_t> held_out;
-  for (const io::FoldData::Fold& fold : folds.each) {
+  for (std::int64_t fold = 0; fold < 4; ++fold) {
     std::set<std::int32_t> rows;
-    for (const std::int32_t row : fold.held_out.to_vector<std::int32_t>()) rows.insert(row % 240);
+    for (const std::int32_t row : data.held_out[fold].to_vector<std::int32_t>()) rows.insert(row);
     EXPECT_EQ(rows.size(), 60);
     EXPECT_EQ(std::ranges::count_if(rows, [](std::int32_t row) { return row % 2 == 0; }), 30);
     held_out.insert(rows.begin(), rows.end());
-    for (const std::int32_t row : fold.training.to_vector<std::int32_t>())
-      EXPECT_TRUE(rows.insert(row % 240).second);
+    for (const std::int32_t row : data.training[fold].to_vector<std::int32_t>())
+      EXPECT_TRUE(rows.insert(row).second);
     EXPECT_EQ(rows.size(), 240);
   }
   for (std::int32_t row = 0; row < 240; ++row) EXPECT_EQ(held_out.count(row), 1);
@@ -351,15 +355,14 @@ TEST(Folds, AHeldOutRowTeachesThePreprocessingNothing) {
   const ScratchFolder folder;
   const EncoderOptions options{.target = "amount", .task = Task::Regress, .numeric_bins = 4};
   const Table usual = sides_and_amounts(folder.path());
-  const io::Folds folds = io::make_folds(usual, Encoder::fit(usual, options), 3, 0);
-  const io::FoldData before(usual, folds, options);
-  const io::FoldData after(sides_and_amounts(folder.path(), 50.0), folds, options);
-  for (std::int64_t fold = 0; fold < 3; ++fold) {
-    const auto other_rows = [&](const io::FoldData& own) {
-      return own.data.inputs.slice(0, 240 * fold + 1, 240 * (fold + 1)).to_vector();
-    };
-    EXPECT_EQ(other_rows(before) == other_rows(after), fold == folds.fold_of[0]) << fold;
-  }
+  const Table changed = sides_and_amounts(folder.path(), 50.0);
+  const Encoder whole = Encoder::fit(usual, options);
+  const io::Folds folds = io::make_folds(usual, {.target = "amount"}, whole, 3);
+  const io::FoldEncoders before(usual, folds, {whole, usual}, options, Device::cpu());
+  const io::FoldEncoders after(changed, folds, {whole, changed}, options, Device::cpu());
+  for (std::int64_t fold = 0; fold < 3; ++fold)
+    EXPECT_EQ(before.all[fold].features() == after.all[fold].features(), folds.each[fold].validation[0] == 0)
+        << fold;
 }
 
 }  // namespace
