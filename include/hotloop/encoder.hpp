@@ -40,6 +40,8 @@ struct EncoderOptions {
   std::string weight{};
   /// The column that orders the rows, if any. Like a date, it is held within its training range.
   std::string time{};
+  /// Whether to apply the rules of docs/tables.md that keep answers sound on later dates.
+  bool for_later_dates = true;
 };
 
 /// A column that the model reads.

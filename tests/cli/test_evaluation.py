@@ -319,7 +319,8 @@ def test_exports_and_the_format_version(tmp_path: Path, flags: str, version: str
             + ("net_predict(n, NULL, y);" if "," in flags else "y[0] = net_predict(n, NULL);")
         ] * 60
     body = "".join(
-        f'{{ const double n[] = {{{x}, {z}}}; {call}\nfor (int i = 0; i < net_outputs; ++i) printf("%.17g ", y[i]); }}\n'
+        f"{{ const double n[] = {{{x}, {z}}}; {call}\n"
+        'for (int i = 0; i < net_outputs; ++i) printf("%.17g ", y[i]); }\n'
         for (x, z), call in zip(numbers, calls, strict=True)
     )
     np.testing.assert_allclose(

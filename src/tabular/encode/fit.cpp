@@ -98,7 +98,8 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       options.time.empty() ? kNoColumn : find_column(table.names(), options.time, "--time");
   std::vector<const ColumnData*> dates;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].role == Role::Input && entries[i].format.type == ColumnType::Date)
+    if (options.for_later_dates && entries[i].role == Role::Input &&
+        entries[i].format.type == ColumnType::Date)
       dates.push_back(&table.columns[i]);
   }
   Remarks remarks;
@@ -115,7 +116,9 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       fit.note = "it repeats the dates in " + quote(date->name) + "; to keep it, pass --numeric";
     } else {
       fit = fit_numbers(column, rows, options.numeric_bins);
-      if (column.format.type == ColumnType::Date || i == time) hold_trend(fit);
+      const bool is_date = std::ranges::count(dates, &column) > 0;
+      if (is_date || i == time) hold_trend(fit);
+      if (is_date) add_seasons(fit);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);

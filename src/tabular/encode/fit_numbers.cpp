@@ -118,8 +118,7 @@ void add_cycles(const std::vector<double>& sample, std::vector<Feature>& feature
     const double period = days * kSecondsPerDay;
     const bool varies =
         std::ranges::any_of(sample, [&](double x) { return std::fmod(x - sample[0], period) != 0; });
-    // Without the year's cycle, a network takes some months' season for a trend.
-    if (!varies || sample.back() - sample[0] < (days > 7 ? 0.4 : 0.9) * period) continue;
+    if (!varies || sample.back() - sample[0] < 0.9 * period) continue;
     // A whole number of periods from 1970, so the angles stay small.
     const double start = std::floor(sample[0] / period) * period;
     for (const double shift : {start, start - period / 4}) {

@@ -1,7 +1,9 @@
 // Keeps the columns that tell the time from wrecking the answers on later rows.
 #include <algorithm>
+#include <numbers>
 
 #include "tabular/encode/encoder_data.hpp"
+#include "tabular/read/date.hpp"
 
 namespace hl::io {
 namespace {
@@ -50,6 +52,21 @@ void hold_trend(ColumnFit& fit) {
   Feature& trend = fit.features[0];
   trend.low = std::max(trend.low, (fit.profile.low - trend.shift) * trend.scale);
   trend.high = std::min(trend.high, (fit.profile.high - trend.shift) * trend.scale);
+}
+
+void add_seasons(ColumnFit& dates) {
+  constexpr double kYear = 365.2425 * kSecondsPerDay;
+  constexpr double kScale = 2 * std::numbers::pi / kYear;
+  const auto is_yearly = [](const Feature& own) {
+    return own.kind == Feature::Kind::Sine && own.scale < 2 * kScale;
+  };
+  if (dates.profile.high - dates.profile.low < 0.4 * kYear || std::ranges::any_of(dates.features, is_yearly))
+    return;
+  const double start = std::floor(dates.profile.low / kYear) * kYear;
+  for (const double shift : {start, start - kYear / 4}) {
+    dates.features.insert(std::ranges::find(dates.features, Feature::Kind::Missing, &Feature::kind),
+                          {.kind = Feature::Kind::Sine, .shift = shift, .scale = kScale});
+  }
 }
 
 }  // namespace hl::io

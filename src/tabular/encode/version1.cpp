@@ -52,6 +52,11 @@ Table narrowed_as_version1(const Table& table) {
   return std::move(copy).handle();
 }
 
+Encoder fit_as_version1(const Table& table, EncoderOptions options) {
+  options.for_later_dates = false;
+  return Encoder::fit(table, options);
+}
+
 std::string json_as_version1(const Encoder& encoder) {
   nlohmann::json json = nlohmann::json::parse(encoder.to_json());
   for (nlohmann::json& column : json["columns"]) {

@@ -12,4 +12,7 @@ namespace hl::io {
 /// Encoder::to_json without what later versions added, since a sweep's fingerprint covers that text.
 [[nodiscard]] std::string json_as_version1(const Encoder& encoder);
 
+/// With dates as version 1 encoded them, so that the fingerprint of a table stays what it was.
+[[nodiscard]] Encoder fit_as_version1(const Table& table, EncoderOptions options);
+
 }  // namespace hl::io

@@ -125,7 +125,7 @@ SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSetting
   description["folds"] = settings.folds;
   const Settings placed({Linear(1, 1)}, MSE(), SGD(), {.device = run.device, .precision = run.precision});
   description["precision"] = to_string(placed.precision);
-  description["rows_crc32"] = fingerprint_of(table, encoder);
+  description["rows_crc32"] = fingerprint_of(table, fit_as_version1(table, encoding));
   return {table, encoder, encoding, folds, space, std::move(sweep), std::move(description)};
 }
 

@@ -36,7 +36,7 @@ double largest_share_of_two_values(const ColumnData& exact, const ColumnData& na
 
 RoundedRows::RoundedRows(const SweepPlan& plan) : planned_bins_(plan.encoding.numeric_bins) {
   const Table narrowed = narrowed_as_version1(plan.table);
-  fingerprint_ = fingerprint_of(narrowed, Encoder::fit(narrowed, plan.encoding));
+  fingerprint_ = fingerprint_of(narrowed, fit_as_version1(narrowed, plan.encoding));
   std::set<std::string> unread{plan.encoder.target().name};
   for (const std::string& column : plan.encoding.drop) unread.insert(plan.table.column(column).name());
   const std::vector<ColumnData>& columns = TableData::of(plan.table).columns;
