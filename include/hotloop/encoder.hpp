@@ -41,6 +41,8 @@ struct EncoderOptions {
   std::string weight{};
   /// The column that orders the rows, if any. Like a date, it is held within its training range.
   std::string time{};
+  /// Whether to apply the rules of docs/tables.md that keep answers sound on later dates.
+  bool for_later_dates = true;
   /// Puts the ramps where a decision tree on the column splits, so a column that says little gets few.
   bool tree_bins = false;
   /// If set, each ramp has this height and a mean of 0. Otherwise it runs from 0 to 1.

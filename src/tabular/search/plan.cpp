@@ -214,7 +214,7 @@ SweepPlan plan_sweep(const Table& table, TableSettings fixed, const SweepSetting
   plan.stages = {count_trials(space, settings, plan.sweep.notes)};
   plan.members = settings.ensemble;
   draw_trials(plan, plan.stages[0]);
-  describe_search(plan, run, fingerprint_of(table, plan.encoder));
+  describe_search(plan, run, fingerprint_of(table, fit_as_version1(table, plan.encoding)));
   std::string searching = "Searching";
   for (const Axis& axis : space.axes()) searching += " " + axis.words();
   plan.sweep.notes.push_back(searching + ".");
