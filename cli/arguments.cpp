@@ -124,6 +124,14 @@ class Command {
       field.push_back(word);
     })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
+  /// Hidden. With it, the Python package's command hands over the CSV of a Parquet or xlsx file.
+  void converted(ReadOptions& own) {
+    const auto take = [&own](const std::string& word) {
+      const std::size_t mark = word.rfind('=');
+      own.converted[word.substr(0, mark)] = word.substr(mark + 1);
+    };
+    add("--converted", "FILE=CSV", "", take)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->group("");
+  }
   template <class Field>
   CLI::Option* flag(const char* name, Field& field, const char* help, bool value = true) {
     return own_->add_flag_callback(name, [&field, value] { field = value; }, help)->group(group_);
@@ -165,6 +173,7 @@ void add_reading(Command& command, ReadOptions& own) {
   command.list("--numeric", "COLUMNS", own.numeric, "Columns in which whatever is no number is missing");
   command.option("--date-order", "ORDER", own.date_order, parse_date_order, "dmy or mdy");
   command.number("--first-year", own.first_year, "The earliest year that two digits stand for");
+  command.converted(own);
 }
 
 void add_device(Command& command, Arguments& own) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,6 +50,9 @@ struct ReadOptions {
   std::optional<int> first_year{};
   /// Of a text file, as `iconv -l` names it. UTF-8, UTF-16 and Windows-1252 need none.
   std::optional<std::string> encoding{};
+  /// For files that the caller has converted, such as Parquet, the CSV that is read in the place of each: in
+  /// UTF-8, with commas and decimal points. Errors and notes name the original.
+  std::map<std::filesystem::path, std::filesystem::path> converted{};
 };
 
 /// The cells that count as missing among categories, unless ReadOptions says otherwise. The empty one is

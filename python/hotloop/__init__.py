@@ -30,7 +30,12 @@ from hotloop._population import MemberResult as MemberResult
 from hotloop._population import Population as Population
 from hotloop._population import PopulationFitResult as PopulationFitResult
 from hotloop._recipe import *  # noqa: F403
-from hotloop._tables import ReadOptions as ReadOptions
+from hotloop._sources import ReadOptions as ReadOptions
+from hotloop._sweeps import Sweep as Sweep
+from hotloop._sweeps import Trial as Trial
+from hotloop._sweeps import auto as auto
+from hotloop._sweeps import sweep as sweep
+from hotloop._tables import Importance as Importance
 from hotloop._tables import Score as Score
 from hotloop._tables import TableModel as TableModel
 from hotloop._tables import TableTraining as TableTraining
@@ -45,6 +50,8 @@ from hotloop._var import Var as Var
 if TYPE_CHECKING:
     from hotloop._estimators import MLPClassifier as MLPClassifier
     from hotloop._estimators import MLPRegressor as MLPRegressor
+    from hotloop._table_estimators import TableClassifier as TableClassifier
+    from hotloop._table_estimators import TableRegressor as TableRegressor
 
 __version__: str = _core.version
 
@@ -55,7 +62,7 @@ def gpu_count() -> int:
 
 
 if not TYPE_CHECKING:
-    _ESTIMATORS = ("MLPClassifier", "MLPRegressor")
+    _ESTIMATORS = ("MLPClassifier", "MLPRegressor", "TableClassifier", "TableRegressor")
     _PUBLIC = sorted({*(name for name in globals() if name[0] != "_"), *_ESTIMATORS} - {"TYPE_CHECKING"})
     # `from hotloop import *` leaves Python's own sum, max and the like alone.
     __all__ = [name for name in _PUBLIC if not hasattr(_builtins, name)]
@@ -64,9 +71,9 @@ if not TYPE_CHECKING:
         # The estimators import scikit-learn, if it is there, and that takes a second.
         if name not in _ESTIMATORS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from hotloop import _estimators
+        from hotloop import _estimators, _table_estimators
 
-        return getattr(_estimators, name)
+        return getattr(_estimators if name.startswith("MLP") else _table_estimators, name)
 
     def __dir__() -> list[str]:
         return [*_PUBLIC, "__version__"]

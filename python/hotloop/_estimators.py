@@ -176,18 +176,7 @@ class MLPRegressor(scikit.RegressorMixin, MLP):
     def _score_outputs(
         self, outputs: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any] | None
     ) -> float:
-        require_same_shape(outputs, targets)
-        if len(targets) < 2:
-            message = "R^2 score is not well-defined with less than two samples."
-            warnings.warn(message, scikit.UndefinedMetricWarning, stacklevel=3)
-            return math.nan
-        weights = None if weights is None else moderated(weights)
-        missed = np.average((targets - outputs) ** 2, axis=0, weights=weights)
-        spread = np.average(
-            (targets - np.average(targets, axis=0, weights=weights)) ** 2, axis=0, weights=weights
-        )
-        # A constant target scores 1 if it is met, and otherwise 0.
-        return float(np.mean(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0)))
+        return r2(outputs, targets, weights)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Trains one epoch on these rows. The first call fixes the optimizer."""
@@ -216,6 +205,21 @@ MLPClassifier.__module__ = MLPRegressor.__module__ = "hotloop"  # As for every p
 def require_same_shape(predicted: NDArray[Any], truth: NDArray[Any]) -> None:
     if predicted.shape != truth.shape:
         raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}")
+
+
+def r2(outputs: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any] | None) -> float:
+    require_same_shape(outputs, targets)
+    if len(targets) < 2:
+        message = "R^2 score is not well-defined with less than two samples."
+        warnings.warn(message, scikit.UndefinedMetricWarning, stacklevel=4)
+        return math.nan
+    weights = None if weights is None else moderated(weights)
+    missed = np.average((targets - outputs) ** 2, axis=0, weights=weights)
+    spread = np.average(
+        (targets - np.average(targets, axis=0, weights=weights)) ** 2, axis=0, weights=weights
+    )
+    # A constant target scores 1 if it is met, and otherwise 0.
+    return float(np.mean(1 - np.divide(missed, spread, out=np.sign(missed), where=spread > 0)))
 
 
 def accuracy(predicted: NDArray[Any], truth: NDArray[Any], weights: NDArray[Any] | None) -> float:

@@ -1,13 +1,16 @@
-"""The data frames of pandas and polars as tables. They go through CSV, so a frame reads as its file does."""
+"""Frames of pandas, polars and Arrow as tables. They go through CSV, so a frame reads as its file does."""
 
 from __future__ import annotations
 
 import csv
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from hotloop._cells import missing_in
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,21 @@ class FrameColumn:
 
     name: str
     is_category: bool
-    """Its type is pandas' category, or polars' Categorical or Enum."""
+    """Its type is pandas' category, polars' Categorical or Enum, or Arrow's dictionary."""
     holds_numbers: bool
     strings: set[str]
     """Its different cells, if all are strings."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A frame that needs no library: NumPy arrays of one axis, by name."""
+
+    arrays: dict[str, Any]
+
+
+def is_arrow(table: object) -> bool:
+    return hasattr(table, "append_column") and hasattr(table, "schema")
 
 
 def is_polars(table: object) -> bool:
@@ -27,7 +41,30 @@ def is_polars(table: object) -> bool:
 
 
 def is_frame(table: object) -> bool:
-    return is_polars(table) or (hasattr(table, "to_csv") and hasattr(table, "columns"))
+    is_pandas = hasattr(table, "to_csv") and hasattr(table, "columns")
+    return is_pandas or is_polars(table) or is_arrow(table) or isinstance(table, Columns)
+
+
+def names_of(frame: Any) -> list[Any]:
+    if isinstance(frame, Columns):
+        return list(frame.arrays)
+    return list(frame.column_names if is_arrow(frame) else frame.columns)
+
+
+def with_columns(frame: Any, more: dict[str, Any]) -> Any:
+    """A frame of the same kind with further columns, which are NumPy arrays."""
+    if isinstance(frame, Columns):
+        return Columns(frame.arrays | more)
+    if is_polars(frame):
+        return frame.hstack(type(frame)(more))
+    if is_arrow(frame):
+        import pyarrow as pa
+
+        return pa.table([*frame.columns, *more.values()], names=[*frame.column_names, *more])
+    joined = frame.copy(deep=False)
+    for name, values in more.items():
+        joined[name] = values
+    return joined
 
 
 def polars_column(column: Any) -> FrameColumn:
@@ -45,7 +82,28 @@ def pandas_column(column: Any) -> FrameColumn:
     return FrameColumn(str(column.name), is_category, kind in "iuf", strings)
 
 
+def arrow_column(name: str, column: Any) -> FrameColumn:
+    import pyarrow as pa
+
+    is_category = pa.types.is_dictionary(column.type)
+    kind = column.type.value_type if is_category else column.type
+    is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
+    strings = set(column.unique().to_pylist()) - {None} if is_text else set()
+    holds_numbers = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return FrameColumn(name, is_category, holds_numbers, strings)
+
+
+def array_column(name: str, array: Any) -> FrameColumn:
+    cells = array[~missing_in(array)].tolist() if array.dtype.kind in "OU" else []
+    strings = set(cells) if all(isinstance(cell, str) for cell in cells) else set()
+    return FrameColumn(name, False, array.dtype.kind in "iuf", strings)
+
+
 def columns_of(frame: Any) -> list[FrameColumn]:
+    if isinstance(frame, Columns):
+        return [array_column(*own) for own in frame.arrays.items()]
+    if is_arrow(frame):
+        return list(map(arrow_column, frame.column_names, frame.columns))
     if is_polars(frame):
         return [polars_column(column) for column in frame.iter_columns()]
     return [pandas_column(frame.iloc[:, index]) for index in range(frame.shape[1])]
@@ -82,9 +140,57 @@ def plain_polars(column: Any) -> Any:
     return column.fill_nan(None) if column.dtype.is_float() else column
 
 
+def arrow_text(name: str, column: Any) -> Any:
+    """The cells as strings, of which a missing one is empty."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    try:
+        if pa.types.is_dictionary(kind := column.type):
+            column = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column])
+            decoded = [own.dictionary.cast(pa.large_string()).take(own.indices) for own in column.chunks]
+            column = pa.chunked_array(decoded, pa.large_string())
+        elif pa.types.is_duration(kind):
+            ticks = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+            column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), ticks)
+        elif pa.types.is_floating(kind):
+            column = pc.if_else(pc.is_nan(column), None, column)
+        return column.cast(pa.large_string()).fill_null("")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        raise TypeError(f"column {name!r} has the type {kind}, which a table cannot hold") from None
+
+
+def write_arrow(names: list[str], batches: Iterable[Any], file: Any) -> None:
+    import pyarrow as pa
+    import pyarrow.csv
+
+    schema = pa.schema([(name, pa.large_string()) for name in names])
+    with pyarrow.csv.CSVWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write(pa.table(list(map(arrow_text, names, batch.columns)), schema=schema))
+
+
+def write_arrays(arrays: dict[str, Any], path: Path) -> None:
+    def cells(array: Any) -> Iterable[object]:
+        if array.dtype.kind == "m":
+            array = array / np.timedelta64(1, "s")
+        return (
+            "" if gap else str(without_point(own)) for own, gap in zip(array, missing_in(array), strict=True)
+        )
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(arrays)
+        writer.writerows(zip(*map(cells, arrays.values()), strict=True))
+
+
 def write_csv(frame: Any, path: Path) -> None:
     """Writes durations as seconds. Unquoted, a cell could pass for a blank line, a comment or a row's end."""
-    if is_polars(frame):
+    if isinstance(frame, Columns):
+        write_arrays(frame.arrays, path)
+    elif is_arrow(frame):
+        write_arrow(frame.column_names, [frame], str(path))
+    elif is_polars(frame):
         plain = frame.select([plain_polars(column) for column in frame.iter_columns()])
         plain.write_csv(path, quote_style="always")
     else:

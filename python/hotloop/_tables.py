@@ -4,60 +4,28 @@ from __future__ import annotations
 
 import os
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import numpy as np
 
-from hotloop import _core, _files, _frames, _pickles
-from hotloop._checks import of_type, require_strings, string
+from hotloop import _core, _files, _pickles
+from hotloop._checks import of_type, string
+from hotloop._doubts import warn
 from hotloop._files import PathLike
+from hotloop._sources import ReadOptions, Task, as_file, options_of, to_train_on
 from hotloop._trainer import Epoch, Executor, Precision
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Unpack
 
-    class Frame(Protocol):
-        def to_csv(self, path: Any, /, *, index: bool) -> object: ...
-
-    class PolarsFrame(Protocol):
-        def write_csv(self, path: Any, /) -> object: ...
-
-    Source: TypeAlias = PathLike | Frame | PolarsFrame
+    from hotloop._sources import Source
 
 T = TypeVar("T")
-Task: TypeAlias = Literal["auto", "classify", "regress"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """How to read a file. What is left unset is inferred. Errors name each field by the program's flag."""
-
-    separator: str | None = None
-    decimal: str | None = None
-    header: bool | None = None
-    skip_lines: int | None = None
-    missing: Sequence[str] = ()
-    """Spellings of a missing value, besides the usual ones."""
-    categorical: Sequence[str] = ()
-    """Columns whose cells are categories even if they look like numbers."""
-    numeric: Sequence[str] = ()
-    """Columns in which whatever is not a number is missing."""
-    date_order: Literal["auto", "dmy", "mdy"] = "auto"
-    not_missing: Sequence[str] = ()
-    """Usual spellings of a missing value, such as NA, that are categories in this table."""
-    first_year: int | None = None
-    """A year of two digits is one of the hundred that start with this."""
-    encoding: str | None = None
-    """Of a text file, as `iconv -l` names it. UTF-8, UTF-16 and Windows-1252 need none."""
-
-    def __post_init__(self) -> None:
-        for name in ("missing", "not_missing", "categorical", "numeric"):
-            require_strings(getattr(self, name), name)
 
 
 @dataclass(frozen=True)
@@ -71,9 +39,31 @@ class Score:
     accuracy: float
     rmse: float
     mae: float
+    metrics: dict[str, float] = field(default_factory=dict, compare=False)
+    """accuracy, balanced_accuracy, f1, auc and log_loss; or rmse, mae and r2."""
+    baselines: dict[str, float] = field(default_factory=dict, compare=False)
+    """For each of `metrics`, the best that one answer for all rows scores."""
+    targets: dict[str, Score] = field(default_factory=dict, compare=False)
+    """The score of each target, if there are several."""
+    weighted: bool = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Score(**state)))  # Earlier releases had fewer fields.
 
 
-class Settings(TypedDict, total=False):
+@dataclass(frozen=True)
+class Importance:
+    """How much worse a metric is once a column is shuffled."""
+
+    column: str
+    mean: float
+    deviation: float
+    """Over the shuffles."""
+
+
+class CommonSettings(TypedDict, total=False):
+    """Those of `train_table`, `sweep` and `auto` alike."""
+
     drop: Sequence[str]
     task: Task
     numeric_bins: int
@@ -96,78 +86,22 @@ class Settings(TypedDict, total=False):
     average_decay: float
     batch: int
     epochs: int
-    patience: int
     seed: int
+    binning: str
+    ramp_scale: float
+    category_means: bool
+    input_scale: float
+    beta2: float
+    metric: str
+    weight: str
+    group: str
+    time: str
+    validation_file: Source
+
+
+class Settings(CommonSettings, total=False):
+    patience: int
     validation: float
-
-
-def options_of(reading: ReadOptions | None) -> ReadOptions:
-    return of_type(reading, ReadOptions | None, "reading must be a hotloop.ReadOptions") or ReadOptions()
-
-
-@contextmanager
-def as_file(table: Source, options: ReadOptions) -> Iterator[tuple[PathLike, ReadOptions]]:
-    """The table's file and how to read it, for a block whose errors call a frame "DataFrame"."""
-    if isinstance(table, str | os.PathLike):
-        yield _files.existing(table), options
-        return
-    if not _frames.is_frame(table):
-        kind = type(table)
-        origin = "" if kind.__module__ == "builtins" else kind.__module__.partition(".")[0] + "."
-        raise TypeError(
-            f"a table is a path, or a polars or pandas DataFrame, but got {origin}{kind.__name__}"
-        )
-    with _files.scratch("DataFrame") as path:
-        _frames.write_csv(table, path)
-        yield path, replace(options, separator=",", decimal=".", header=True, skip_lines=0, encoding=None)
-
-
-def read_typed(
-    columns: list[_frames.FrameColumn], path: PathLike, options: ReadOptions, target: str, task: Task
-) -> tuple[_core.Table, Task, list[str]]:
-    """Reads a frame's file under the frame's types. Gives the table, the task, and further notes."""
-    names = [column.name for column in columns]
-
-    def indices(given: Sequence[str]) -> set[str]:
-        return {str(names.index(own)) if own in names else own for own in given}
-
-    def declaring(found: list[int]) -> ReadOptions:
-        # The reader renames a column whose name is padded, empty or repeated.
-        plain = {i for i in found if names[i] == names[i].strip() != "" and names.count(names[i]) == 1}
-        return replace(
-            options, categorical=[*options.categorical, *(names[i] if i in plain else str(i) for i in found)]
-        )
-
-    settled = indices([*options.numeric, *options.categorical])
-    for index, column in enumerate(columns):
-        if str(index) not in indices([target]):
-            continue
-        if task == "auto" and column.is_category:
-            task = "classify"
-        if task == "regress" or column.holds_numbers:  # Labels that are numbers keep their order.
-            settled.add(str(index))
-    open_columns = [(index, column) for index, column in enumerate(columns) if str(index) not in settled]
-    trimmed = [{cell.strip(" \t") for cell in column.strings} for column in columns]
-    kept = set().union(*trimmed).intersection(_core.missing_spellings()) - {"", *options.missing}
-    options = replace(options, not_missing=sorted({*options.not_missing, *kept}))
-    options = declaring([index for index, column in open_columns if column.is_category])
-    table = _core.read_table(path, vars(options))
-
-    notes = [
-        f"Column {column.name!r} has strings that are empty, and count as missing, or that differ only in "
-        "the blanks around them, and count as one."
-        for column, cells in zip(columns, trimmed, strict=True)
-        if "" in cells or len(cells) < len(column.strings)
-    ]
-    types = table.types
-    if digits := [index for index, column in open_columns if column.strings and types[index] == "numeric"]:
-        table = _core.read_table(path, vars(declaring(digits)))
-        notes += [
-            f"Column {names[index]!r} holds strings that look like numbers, and was read as categories; "
-            "to read numbers, name it in ReadOptions.numeric."
-            for index in digits
-        ]
-    return table, task, notes
 
 
 def is_guess(note: str) -> bool:
@@ -176,10 +110,10 @@ def is_guess(note: str) -> bool:
 
 
 class TableModel:
-    """A network or an ensemble, with its preprocessing. It comes from `train_table` or from `load`.
+    """A network or an ensemble, with its preprocessing. It comes from a training, a sweep or `load`.
 
-    A table is the path of a CSV, NPY, NPZ or IDX file, or a pandas or polars DataFrame. Predictions are in
-    float32.
+    A table is the path of a CSV, Parquet, xlsx, NPY, NPZ or IDX file, or a pandas, polars or Arrow frame.
+    Predictions are in float32.
     """
 
     def __init__(self, native: _core.TableModel) -> None:
@@ -195,8 +129,18 @@ class TableModel:
 
     @property
     def target(self) -> str:
-        """The name of the column that is predicted."""
+        """The name of the column that is predicted: the first of `targets`."""
         return self._native.target
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of all columns that are predicted."""
+        return self._native.targets
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether held-out rows have calibrated the probabilities, or given the errors for intervals."""
+        return self._native.calibrated
 
     @property
     def task(self) -> str:
@@ -215,29 +159,41 @@ class TableModel:
 
     @property
     def members(self) -> int:
-        """The number of networks: more than one for an ensemble from `hotloop sweep`."""
+        """The number of networks: more than one for an ensemble."""
         return self._native.members
 
     def _apply(
         self, method: Callable[[_core.Table, str], T], table: Source, reading: ReadOptions | None, device: str
     ) -> T:
         with self._lock, as_file(table, options_of(reading)) as (path, options):
-            native = self._native.read(path, vars(options))
+            native = self._native.read(path, options)
             for note in native.notes:
-                warnings.warn(note, stacklevel=3)
+                warn(note)
             return method(native, string(device, "device"))
 
     def predict(
         self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto"
     ) -> NDArray[Any]:
-        """For every row, one of `classes`, or a number in the target's units."""
+        """For every row, one of `classes`; or a number for each of `targets`, in its units."""
         answers = self._apply(self._native.predict, table, reading, device)
-        return np.array(answers, dtype=str if self.task == "classify" else np.float64)
+        flat = np.array(answers, dtype=str if self.task == "classify" else np.float64)
+        return flat if len(self.targets) == 1 else flat.reshape(-1, len(self.targets))
+
+    def predict_interval(
+        self, table: Source, level: float = 0.9, *, reading: ReadOptions | None = None, device: str = "auto"
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The lower and upper bounds of conformal intervals, each shaped like `predict`'s answer.
+
+        They hold at least the share `level` of the amounts of rows that are like the held-out ones.
+        """
+        margins = self._native.margins(of_type(level, Real, "level must be a number"))
+        middle = self.predict(table, reading=reading, device=device)
+        return middle - margins, middle + margins
 
     def predict_proba(
         self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto"
     ) -> NDArray[np.float32]:
-        """The probability of each of `classes`: [rows, classes]."""
+        """The probability of each of `classes`: [rows, classes]. See `calibrated`."""
         if self.task != "classify":
             raise ValueError(f"the model regresses {self.target!r}, so it has no probabilities")
         return self._apply(self._native.probabilities, table, reading, device)
@@ -251,6 +207,24 @@ class TableModel:
     def evaluate(self, table: Source, *, reading: ReadOptions | None = None, device: str = "auto") -> Score:
         """Scores the model on the rows that have a target."""
         return self._apply(self._native.evaluate, table, reading, device)
+
+    def importance(
+        self,
+        table: Source,
+        *,
+        metric: str | None = None,
+        repeats: int = 5,
+        seed: int = 0,
+        reading: ReadOptions | None = None,
+        device: str = "auto",
+    ) -> list[Importance]:
+        """Permutation importance, the most important column first. Give it rows that were not trained on.
+
+        The metric is by default AUC for two classes, log loss for more, RMSE for one amount and R² for
+        several. Of more than 5,000 rows, as many are drawn.
+        """
+        options = {"metric": metric, "repeats": repeats, "seed": seed}
+        return self._apply(lambda rows, on: self._native.importance(rows, on, options), table, reading, device)
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file that also holds the preprocessing."""
@@ -268,7 +242,9 @@ class TableModel:
             self._native.export_c_header(_files.checked(path), string(prefix, "prefix"))
 
     def __repr__(self) -> str:
-        return f"<TableModel: {self.task} {self.target!r} from {len(self.columns)} columns>"
+        return (
+            f"<TableModel: {self.task} {', '.join(map(repr, self.targets))} from {len(self.columns)} columns>"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return _pickles.stamped(file=_files.to_bytes(self.save))
@@ -297,9 +273,43 @@ class TableTraining:
     """Spent in steps."""
 
 
+def require_known(settings: Iterable[str], known: type, function: str) -> None:
+    if unknown := sorted(set(settings) - known.__annotations__.keys()):
+        raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
+
+
+def run_on_table(
+    work: Callable[[_core.Table, dict[str, Any]], T],
+    table: Source,
+    target: str | Sequence[str],
+    reading: ReadOptions | None,
+    options: dict[str, Any],
+) -> tuple[T, list[str]]:
+    """Reads the tables for a native call that trains. Gives its result, and the notes on a frame's types."""
+    targets = [str(name) for name in (target if np.ndim(target) else [target])]
+    if not targets:
+        raise ValueError("target must name a column, but is empty")
+    held_out = options.get("validation_file")
+    inputs = {"the table": table, "the validation file": held_out}
+    _files.require_apart(
+        {name: options.get(name) for name in ("out", "journal", "report")},
+        {name: path for name, path in inputs.items() if isinstance(path, str | os.PathLike)},
+    )
+    reading = options_of(reading)
+    with ExitStack() as files:
+        rows, task, notes = files.enter_context(
+            to_train_on(table, targets, reading, options.get("task", "auto"))
+        )
+        if held_out is not None:
+            # The encoder knows the columns' types, and this table may order them otherwise.
+            held_out = files.enter_context(as_file(held_out, replace(reading, categorical=(), numeric=())))
+        own = {"target": targets[0], "more_targets": targets[1:], "task": task, "validation_file": held_out}
+        return work(rows, options | own), notes
+
+
 def train_table(
     table: Source,
-    target: str,
+    target: str | Sequence[str],
     *,
     reading: ReadOptions | None = None,
     device: str = "auto",
@@ -317,20 +327,16 @@ def train_table(
     What the program would print as a note comes as a warning.
 
     Args:
-        table: The path of a CSV, NPY, NPZ or IDX file, or a pandas or polars DataFrame, whose types are
-            believed.
-        target: The column to predict, by name or index.
+        table: The path of a CSV, Parquet, xlsx, NPY, NPZ or IDX file, or a pandas, polars or Arrow frame,
+            whose types are believed.
+        target: The column to predict, by name or index, or a list of several that hold amounts.
         reading: The program's flags for reading a file, such as `--separator` and `--categorical`.
         out: Gets the model at the end, and before that a checkpoint at intervals and at Ctrl-C.
         resume: Goes on from `out`, if that exists.
         report: Gets an HTML page on the training.
     """
-    if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
-        raise TypeError(f"train_table() got an unexpected keyword argument {unknown[0]!r}")
-    inputs = {"the table": table} if isinstance(table, str | os.PathLike) else {}
-    _files.require_apart({"out": out, "report": report}, inputs)
+    require_known(settings, Settings, "train_table")
     options = {
-        "target": str(target),
         "device": device,
         "executor": executor,
         "precision": precision,
@@ -340,17 +346,9 @@ def train_table(
         "on_epoch": on_epoch,
         "stop": stop,
     }
-    with as_file(table, options_of(reading)) as (path, reading):
-        notes: list[str] = []
-        if _frames.is_frame(table):
-            task = settings.get("task", "auto")
-            rows, task, notes = read_typed(_frames.columns_of(table), path, reading, str(target), task)
-            settings["task"] = task
-        else:
-            rows = _core.read_table(path, vars(reading))
-        native, *rest = _core.train_table(rows, {**options, **settings})
+    (native, *rest), notes = run_on_table(_core.train_table, table, target, reading, {**options, **settings})
     training = TableTraining(TableModel(native), *rest)
     training.notes.extend(notes)
     for note in filter(is_guess, training.notes):
-        warnings.warn(note, stacklevel=2)
+        warn(note)
     return training

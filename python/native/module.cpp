@@ -52,6 +52,7 @@ void bind(nb::module_& module) {
   bind_passes(module);
   bind_population(module);
   bind_tables(module);
+  bind_sweeps(module);
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ void bind_trainer(nb::module_& module);
 void bind_passes(nb::module_& module);
 void bind_population(nb::module_& module);
 void bind_tables(nb::module_& module);
+void bind_sweeps(nb::module_& module);
 
 /// Device::parse, with a warning if `auto` passes over a GPU. The caller holds the GIL.
 Device device_named(const std::string& name);

@@ -40,8 +40,12 @@ class Supervisor {
   }
 
   /// Looks now and then. Taking the GIL from a busy thread costs 5 ms.
+  template <class Callback>
+  void poll(Callback callback) {
+    if (Clock::now() - looked_ >= std::chrono::milliseconds(100)) call(callback);
+  }
   void poll() {
-    if (Clock::now() - looked_ >= std::chrono::milliseconds(100)) call([] {});
+    poll([] {});
   }
 
   /// Runs `work`, whose predictions poll, and are abandoned at an error. Call it without the GIL.

@@ -89,8 +89,13 @@ TableData read_any(const std::filesystem::path& path, ReadOptions options, const
     std::ranges::copy(schema->options.not_missing, std::back_inserter(options.not_missing));
   }
   try {
-    TableData table = read_by_signature(
-        {path, options, MissingSpellings(options), schema, pacing, each_part, Pipe::at(path)});
+    Source source{path, options, MissingSpellings(options), schema, pacing, each_part, Pipe::at(path)};
+    if (options.converted.contains(path)) {
+      source.options.separator = ',';
+      source.options.decimal = '.';
+      source.options.encoding.reset();
+    }
+    TableData table = read_by_signature(source);
     if (schema == nullptr) {
       if (table.rows == 0) throw file_error(path, "has no rows of data");
       find_merges(table);

@@ -30,7 +30,10 @@ struct Source {
   EachPart each_part{};
   std::shared_ptr<Pipe> pipe{};
 
-  [[nodiscard]] InputFile open() const { return InputFile(path, pipe); }
+  [[nodiscard]] InputFile open() const {
+    const auto copy = options.converted.find(path);
+    return InputFile(copy == options.converted.end() ? path : copy->second, pipe);
+  }
   /// Says that the file will be opened once more at most.
   void start_last_pass() const {
     if (pipe) pipe->last_pass = true;
