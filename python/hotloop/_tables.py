@@ -224,7 +224,9 @@ class TableModel:
         several. Of more than 5,000 rows, as many are drawn.
         """
         options = {"metric": metric, "repeats": repeats, "seed": seed}
-        return self._apply(lambda rows, on: self._native.importance(rows, on, options), table, reading, device)
+        return self._apply(
+            lambda rows, on: self._native.importance(rows, on, options), table, reading, device
+        )
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file that also holds the preprocessing."""
