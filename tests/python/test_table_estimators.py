@@ -211,6 +211,7 @@ def test_numpy_alone_is_enough():
         sys.modules.update(dict.fromkeys(["sklearn", "pandas", "polars", "pyarrow", "tqdm"]))
         import hotloop as hl
         rows, y = [[i % 7, "ab"[i % 2]] for i in range(200)], [i % 2 for i in range(200)]
-        print(hl.TableClassifier(method="train", settings={"hidden": [8], "lr": 0.05}).fit(rows, y).score(rows, y))
+        fitted = hl.TableClassifier(method="train", settings={"hidden": [8], "lr": 0.05}).fit(rows, y)
+        print(fitted.score(rows, y))
     """
     assert run_python(source) == "1.0\n"

@@ -159,6 +159,9 @@ Answers answers_of(const std::vector<io::Pick>& picks, io::Journal& journal, io:
                      {[&] { return is_stopped(run); },
                       [&](const Trial& trial, const io::TrialResult& result) {
                         journal.keep_outputs(trial.number, result);
+                      },
+                      [&](double /*done*/) {
+                        if (run.on_progress) run.on_progress(1.0);
                       }});
   std::erase_if(shares, lacks_outputs);
   double total = 0.0;
