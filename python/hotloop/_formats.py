@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 import tempfile
 import warnings
 import zipfile
@@ -23,11 +22,7 @@ Note: TypeAlias = Callable[[str], object]
 
 def write_parquet(path: Path, out: IO[bytes], note: Note) -> None:
     with library("pyarrow.parquet", f"{path}: reading Parquet").ParquetFile(path) as file:
-        names = file.schema_arrow.names
-        # pandas stores the row numbers of a filtered or shuffled frame under such a name.
-        kept = [index for index, name in enumerate(names) if not re.fullmatch(r"__index_level_\d+__", name)]
-        batches = (batch.select(kept) for batch in file.iter_batches())
-        _frames.write_arrow([names[index] for index in kept], batches, out)
+        _frames.write_arrow(_frames.names_of(file.schema_arrow.empty_table()), file.iter_batches(), out)
 
 
 def plain_cell(cell: object) -> object:

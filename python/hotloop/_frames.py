@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,16 @@ def is_frame(table: object) -> bool:
     return is_pandas or is_polars(table) or is_arrow(table) or isinstance(table, Columns)
 
 
+def arrow_columns(frame: Any) -> list[tuple[str, Any]]:
+    """Leaves out the row numbers that come with a filtered or shuffled frame of pandas."""
+    named = zip(frame.column_names, frame.columns, strict=True)
+    return [(name, column) for name, column in named if not re.fullmatch(r"__index_level_\d+__", name)]
+
+
 def names_of(frame: Any) -> list[Any]:
     if isinstance(frame, Columns):
         return list(frame.arrays)
-    return list(frame.column_names if is_arrow(frame) else frame.columns)
+    return [name for name, _ in arrow_columns(frame)] if is_arrow(frame) else list(frame.columns)
 
 
 def with_columns(frame: Any, more: dict[str, Any]) -> Any:
@@ -103,7 +110,7 @@ def columns_of(frame: Any) -> list[FrameColumn]:
     if isinstance(frame, Columns):
         return [array_column(*own) for own in frame.arrays.items()]
     if is_arrow(frame):
-        return list(map(arrow_column, frame.column_names, frame.columns))
+        return [arrow_column(*own) for own in arrow_columns(frame)]
     if is_polars(frame):
         return [polars_column(column) for column in frame.iter_columns()]
     return [pandas_column(frame.iloc[:, index]) for index in range(frame.shape[1])]
@@ -167,7 +174,7 @@ def write_arrow(names: list[str], batches: Iterable[Any], file: Any) -> None:
     schema = pa.schema([(name, pa.large_string()) for name in names])
     with pyarrow.csv.CSVWriter(file, schema) as writer:
         for batch in batches:
-            writer.write(pa.table(list(map(arrow_text, names, batch.columns)), schema=schema))
+            writer.write(pa.table([arrow_text(*own) for own in arrow_columns(batch)], schema=schema))
 
 
 def write_arrays(arrays: dict[str, Any], path: Path) -> None:
@@ -189,7 +196,7 @@ def write_csv(frame: Any, path: Path) -> None:
     if isinstance(frame, Columns):
         write_arrays(frame.arrays, path)
     elif is_arrow(frame):
-        write_arrow(frame.column_names, [frame], str(path))
+        write_arrow(names_of(frame), [frame], str(path))
     elif is_polars(frame):
         plain = frame.select([plain_polars(column) for column in frame.iter_columns()])
         plain.write_csv(path, quote_style="always")

@@ -105,8 +105,9 @@ class Settings(CommonSettings, total=False):
 
 
 def is_guess(note: str) -> bool:
-    """All notes are worth a warning but that on a task which the target leaves in no doubt."""
-    return not note.startswith("The task is") or "--task" in note
+    """All notes are worth a warning but those that repeat what was asked for, or what leaves no doubt."""
+    is_plain = note.startswith(("The task is", "Held out ", "Each fold holds out ", "Searching "))
+    return not is_plain or "--task" in note
 
 
 class TableModel:

@@ -17,7 +17,8 @@ nb::list leaderboard_of(const Sweep& sweep) {
 /// The fields of a hotloop.Sweep, with a native model or None.
 nb::tuple search_table(const Table& table, const nb::dict& given, bool is_auto) {
   const Fields fields(given);
-  const TableSettings fixed = table_settings_of(fields);
+  std::vector<std::string> notes;
+  const TableSettings fixed = table_settings_of(fields, notes);
   SweepSettings by_hand;
   AutoSettings automatic;
   const auto read_sizes = [&](auto& own) {
@@ -50,10 +51,10 @@ nb::tuple search_table(const Table& table, const nb::dict& given, bool is_auto) 
     return done;
   });
   supervisor.rethrow();
+  notes.insert(notes.begin(), sweep.notes.begin(), sweep.notes.end());
   return nb::make_tuple(sweep.training ? nb::cast(sweep.training->model) : nb::none(),
                         keyword_for(sweep.measure), sweep.validation, object_of(sweep.score),
-                        leaderboard_of(sweep), sweep.chosen, sweep.resumed, strings_of(sweep.notes),
-                        sweep.stopped);
+                        leaderboard_of(sweep), sweep.chosen, sweep.resumed, strings_of(notes), sweep.stopped);
 }
 
 }  // namespace

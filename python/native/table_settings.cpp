@@ -64,7 +64,7 @@ ReadOptions read_options_of(const nb::dict& given) {
   return options;
 }
 
-TableSettings table_settings_of(const Fields& fields) {
+TableSettings table_settings_of(const Fields& fields, std::vector<std::string>& notes) {
   TableSettings settings;
   for_each_field(settings, [&](const char* name, auto& field) { fields.read(name, field); });
   fields.read("task", settings.task, parse_task);
@@ -72,8 +72,12 @@ TableSettings table_settings_of(const Fields& fields) {
   std::optional<std::pair<std::filesystem::path, nb::dict>> held_out;
   fields.read("validation_file", held_out);
   if (held_out) {
-    settings.validation_table = [file = held_out->first, options = read_options_of(held_out->second)](
-                                    const Encoder& encoder) { return encoder.read(file, options); };
+    settings.validation_table = [&notes, file = held_out->first,
+                                 options = read_options_of(held_out->second)](const Encoder& encoder) {
+      Table table = encoder.read(file, options);
+      notes = table.notes();
+      return table;
+    };
   }
   return settings;
 }

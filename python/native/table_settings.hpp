@@ -7,7 +7,8 @@
 namespace hl::python {
 
 ReadOptions read_options_of(const nb::dict& given);
-TableSettings table_settings_of(const Fields& fields);
+/// `notes` gets those on the validation file once that is read, and must live until then.
+TableSettings table_settings_of(const Fields& fields, std::vector<std::string>& notes);
 /// Under the keywords of hotloop.train_table.
 nb::dict object_of(const TableSettings& settings);
 /// A hotloop.Score, or None.

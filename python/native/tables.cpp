@@ -15,7 +15,8 @@ using std::filesystem::path;
 /// The fields of a hotloop.TableTraining, with a native model.
 nb::tuple train(const Table& table, const nb::dict& given) {
   const Fields fields(given);
-  const TableSettings settings = table_settings_of(fields);
+  std::vector<std::string> notes;
+  const TableSettings settings = table_settings_of(fields, notes);
   Supervisor supervisor(fields["stop"]);
   auto run = run_of<TableRun>(fields);
   run.stop = supervisor.stop();
@@ -41,9 +42,8 @@ nb::tuple train(const Table& table, const nb::dict& given) {
   });
   supervisor.rethrow();
 
-  nb::list notes = strings_of(training.notes);
-  if (training.validation_table) notes.extend(strings_of(training.validation_table->notes()));
-  return nb::make_tuple(training.model, object_of(score), object_of(training.settings), notes,
+  notes.insert(notes.begin(), training.notes.begin(), training.notes.end());
+  return nb::make_tuple(training.model, object_of(score), object_of(training.settings), strings_of(notes),
                         object_of(training.epochs), training.best_epoch, training.stopped, training.seconds);
 }
 

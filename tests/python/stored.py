@@ -1,6 +1,6 @@
 """The objects whose pickles are kept in fixtures/, and what is asked of them.
 
-Run this file to store a new format. The files of a released format are never written again.
+Run this file to store a new format or object. The files of a released format are never written again.
 """
 
 import json
@@ -48,7 +48,11 @@ def objects():
         hl.Unflatten((1, 1, 3)), hl.Conv2d(1, 1, 2, padding=1), hl.Flatten(), hl.Linear(8, 4), Gate()
     )
     traced.initialize(1, device="cpu")
+    small = {"hidden": [4], "epochs": 2, "numeric_bins": 0}
+    search = small | {"trials": 2, "folds": 2}
     return {
+        "table-classifier": hl.TableClassifier(method="sweep", settings=search, device="cpu").fit(FRAME, Y),
+        "table-regressor": hl.TableRegressor(method="train", settings=small, device="cpu").fit(X, X[:, :2]),
         "modules": traced,
         "muon-trainer": muon,
         "classifier": classifier.partial_fit(FRAME, NAMES, classes=NAMES),
@@ -73,6 +77,10 @@ def answers(kept):
             before = kept.predict(X[:4]).numpy()
             kept.fit(X, Y)
             return [before, kept.predict(X[:4]).numpy()]
+        case hl.TableClassifier():
+            return [np.column_stack([kept.predict_proba(FRAME[:4]), kept.predict(FRAME[:4])])]
+        case hl.TableRegressor():
+            return [kept.predict(X[:4])]
         case hl.TableModel():
             return [kept.predict_proba(FRAME[:4], device="cpu")]
     return [kept.numpy()]
@@ -81,7 +89,8 @@ def answers(kept):
 if __name__ == "__main__":
     for name, made in objects().items():
         path, pickled = FIXTURES / f"format{FORMAT}-{name}.pickle", pickle.dumps(made, protocol=4)
-        with path.open("xb") as file:
-            file.write(pickled)
+        if path.exists():
+            continue
+        path.write_bytes(pickled)
         expected = np.array(answers(pickle.loads(pickled)), dtype=float).round(7)
         path.with_suffix(".json").write_text(json.dumps(expected.tolist()) + "\n")

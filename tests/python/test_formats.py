@@ -95,7 +95,7 @@ def test_the_types_of_arrow_read_as_those_of_pandas():
     frame = pd.DataFrame(
         {
             "small": np.array([np.nan if i % 9 == 0 else i / 10 for i in rows], np.float32),
-            "at": [start + timedelta(hours=7 * i, milliseconds=i) for i in rows],
+            "at": [start + timedelta(hours=i * 37 % 200, milliseconds=i) for i in rows],
             "wait": [timedelta(seconds=i * 1.5) for i in rows],
             "price": [Decimal(i) / 4 for i in rows],
             "kind": pd.Categorical([None if i % 5 == 0 else "ab"[i % 2] for i in rows]),
@@ -112,7 +112,8 @@ def test_the_types_of_arrow_read_as_those_of_pandas():
     for table in (pa.table(frame), "pandas.parquet", "polars.parquet"):
         assert_array_equal(model.predict(table), model.predict(frame))
     assert_array_equal(
-        hl.train_table(pa.table(frame), "y", **QUICK).model.predict(frame), model.predict(frame)
+        hl.train_table(pa.table(frame.set_index(np.arange(200) ** 2)), "y", **QUICK).model.predict(frame),
+        model.predict(frame),
     )
     lone = hl.train_table(frame[["kind", "y"]], "y", **QUICK).model
     assert len(lone.predict(pa.table(frame[["kind"]]))) == 200

@@ -49,7 +49,7 @@ def test_polars_reads_as_pandas(tmp_path):
     columns = {
         "x": [None if i % 9 == 0 else i / 7 for i in range(300)],
         "flag": [i % 3 == 0 for i in range(300)],
-        "day": [date(2020, 1, 1) + timedelta(i) for i in range(300)],
+        "day": [date(2020, 1, 1) + timedelta(i * 37 % 300) for i in range(300)],
         "wait": [timedelta(hours=i) for i in range(300)],
         "kind": [None if i % 5 == 0 else "ab"[i % 2] for i in range(300)],
         "y": np.sin(ROW),

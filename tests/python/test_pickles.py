@@ -31,6 +31,12 @@ def test_stored_estimators_keep_their_labels_and_start_warm():
     assert (len(curve), curve[-1] < curve[0]) == (4, True)
 
 
+def test_a_score_pickled_without_metrics_has_none():
+    score = hl.Score.__new__(hl.Score)
+    score.__setstate__({"rows": 3, "unseen": 0, "accuracy": 0.5, "rmse": 1.0, "mae": 1.0})
+    assert (score, score.metrics, score.baselines) == (hl.Score(3, 0, 0.5, 1.0, 1.0), {}, {})
+
+
 def test_stored_pickles_need_neither_scikit_learn_nor_pandas():
     source = """
         import pickle, sys

@@ -37,6 +37,14 @@ def test_a_function_does_what_its_command_does(file, name, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("holding", [{}, {"time": "joined"}, {"group": "joined"}])
+def test_what_was_asked_for_is_no_warning(holding):
+    frame = FRAME[["hours", "joined", "bill"]]
+    assert hl.sweep(frame, "bill", task="regress", **holding, **SMALL).notes
+    assert hl.train_table(frame, "bill", task="regress", epochs=1, **holding).notes
+
+
 def test_a_search_is_a_dict_of_grids_and_ranges():
     search = {"hidden": [[], [4, 4]], "residual": [True, False], "weight_decay": "0.01..0.1"}
     done = hl.sweep(FRAME, "left", search=search, trials=4, folds=2, epochs=2, metric="auc", device="cpu")
@@ -82,7 +90,9 @@ def test_a_validation_file_may_be_a_frame(file):
     )
     assert training.validation.metrics == training.model.evaluate(held_out, device="cpu").metrics
     assert (training.validation.rows, training.settings["target"]) == (40, ["bill", "hours"])
-    assert len(hl.sweep(FRAME, "bill", validation_file=file, **SMALL).trials[0].scores) == 1
+    with pytest.warns(UserWarning, match="Cork"):
+        done = hl.auto(file, "bill", validation_file=held_out.assign(town="Cork"), **SMALL)
+    assert done.score.rows == 40
 
 
 def test_errors_name_the_cause(file, monkeypatch):
