@@ -182,7 +182,7 @@ void add_settings(Command& command, TableSettings& own) {
   command.number("--max-categories", own.max_categories, "Categories of a column that get a feature each");
   command.flag("--category-means", own.category_means,
                "With more categories than that, add each one's mean target");
-  command.text("--binning", "NAME", own.binning, "quantile, or tree: the ramps lie where the target changes");
+  command.text("--binning", "NAME", own.binning, "Where the ramps lie: quantile, tree or mixed");
   command.number("--ramp-scale", own.ramp_scale, "Centre the ramps, and give them this height");
   command.number("--input-scale", own.input_scale, "Multiplies all features");
   command.group("Network");

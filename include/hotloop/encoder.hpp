@@ -25,6 +25,13 @@ enum class Task : std::uint8_t { Auto, Classify, Regress };
 [[nodiscard]] std::string to_string(Task task);
 [[nodiscard]] Task parse_task(std::string_view name);
 
+/// Where a numeric column's ramps lie.
+enum class Binning : std::uint8_t {
+  Quantile,
+  Tree,   ///< Where a decision tree on the column splits, so a column that says little gets few.
+  Mixed,  ///< There, and between some quantiles of each column that the tree splits at all.
+};
+
 struct EncoderOptions {
   /// The column to predict, by name or index.
   std::string target{};
@@ -43,9 +50,9 @@ struct EncoderOptions {
   std::string time{};
   /// Whether to apply the rules of docs/tables.md that keep answers sound on later dates.
   bool for_later_dates = true;
-  /// Puts the ramps where a decision tree on the column splits, so a column that says little gets few.
-  bool tree_bins = false;
+  Binning binning = Binning::Quantile;
   /// If set, each ramp has this height and a mean of 0. Otherwise it runs from 0 to 1.
+  /// The standardized value then ends at 3 deviations, and leaves the tails to the ramps.
   std::optional<double> ramp_scale{};
   /// A column with more than `max_categories` also gets each category's mean target.
   bool category_means = false;

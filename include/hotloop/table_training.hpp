@@ -59,7 +59,7 @@ struct TableSettings {
   /// The fraction of the rows that is held out, from 0 to below 1.
   std::optional<double> validation{};
 
-  /// "quantile" or "tree". It and the next two are as in EncoderOptions.
+  /// "quantile", "tree" or "mixed". It and the next two are as in EncoderOptions.
   std::optional<std::string> binning{};
   std::optional<double> ramp_scale{};
   std::optional<bool> category_means{};

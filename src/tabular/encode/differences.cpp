@@ -18,8 +18,10 @@ std::pair<double, double> trusted_range(const Feature& standard, const std::opti
   if (standard.kind == Feature::Kind::Missing)
     return profile && profile->missing > 0 ? std::pair(profile->low, profile->high)
                                            : std::pair(-HUGE_VAL, HUGE_VAL);
-  const double low = standard.shift + standard.low / standard.scale;
-  const double high = standard.shift + standard.high / standard.scale;
+  const double low =
+      standard.shift + (standard.low == -kClampBesideRamps ? -kClamp : standard.low) / standard.scale;
+  const double high =
+      standard.shift + (standard.high == kClampBesideRamps ? kClamp : standard.high) / standard.scale;
   if (!profile) return {low, high};
   const double margin = (profile->high - profile->low) / 4;
   // Dates are held at the ends of their range, which does no harm nearby.

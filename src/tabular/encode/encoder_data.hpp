@@ -103,6 +103,12 @@ struct ColumnFit {
   std::int64_t clamped = 0;
 };
 
+/// In standard deviations.
+inline constexpr double kClamp = 10.0;
+/// A network follows a trend however far out a row lies, and can be far wrong there. Ramps end with the
+/// training range, so beside them the standardized value can end early.
+inline constexpr double kClampBesideRamps = 3.0;
+
 /// Starts the note on those.
 constexpr std::string_view kClampNote =
     "Values more than 10 standard deviations from the mean were clamped: ";

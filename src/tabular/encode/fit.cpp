@@ -105,8 +105,9 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
   }
   Remarks remarks;
   std::optional<Guide> targets;
-  const Guide* guide =
-      options.tree_bins || options.category_means ? &targets.emplace(table, encoder, rows) : nullptr;
+  const Guide* guide = options.binning != Binning::Quantile || options.category_means
+                           ? &targets.emplace(table, encoder, rows)
+                           : nullptr;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].role != Role::Input) continue;
     const ColumnData& column = table.columns[i];

@@ -14,8 +14,6 @@ namespace {
 
 using Kind = Feature::Kind;
 
-/// In standard deviations.
-constexpr double kClamp = 10.0;
 /// What some steps of arithmetic leave, relative to the numbers in them.
 constexpr double kDoubleNoise = 0x1p-50;
 constexpr double kFloatNoise = 0x1p-21;
@@ -127,8 +125,8 @@ std::vector<GuideSums> sums_below(const std::vector<double>& edges, const Column
 }
 
 /// The ends of `edges`, and the two around each split of a regression tree that grows best split first.
-std::vector<double> tree_edges(const std::vector<double>& edges, const std::vector<GuideSums>& below,
-                               std::size_t width, std::size_t bins) {
+std::set<double> tree_edges(const std::vector<double>& edges, const std::vector<GuideSums>& below,
+                            std::size_t width, std::size_t bins) {
   // The fall in the squared error, in variances of the target. Chance alone seldom gives this much.
   constexpr double kLeastGain = 8.0;
   struct Cut {
@@ -163,7 +161,22 @@ std::vector<double> tree_edges(const std::vector<double>& edges, const std::vect
     consider(cut.begin, cut.at);
     consider(cut.at, cut.end);
   }
-  return {kept.begin(), kept.end()};
+  return kept;
+}
+
+std::vector<double> edges_for(const std::vector<double>& sample, const Feature& standard,
+                              const ColumnData& column, Encoder::Rows rows, const EncoderOptions& options,
+                              const Guide* guide) {
+  constexpr std::size_t kCandidates = 128;
+  const auto bins = static_cast<std::size_t>(options.numeric_bins);
+  if (options.binning == Binning::Quantile) return quantile_edges(sample, bins, standard);
+  const std::vector<double> candidates = quantile_edges(sample, std::max(bins, kCandidates), standard);
+  const std::size_t even = options.binning == Binning::Mixed ? bins / 3 : 0;
+  std::set<double> edges =
+      tree_edges(candidates, sums_below(candidates, column, rows, *guide), guide->width, bins - even);
+  for (std::size_t i = 1; i < even && edges.size() > 2; ++i)
+    edges.insert(candidates[i * (candidates.size() - 1) / even]);
+  return {edges.begin(), edges.end()};
 }
 
 /// Piecewise-linear encoding (Gorishniy, Rubachev and Babenko, 2022): a ramp across each bin. The first of
@@ -231,12 +244,12 @@ ColumnFit fit_numbers(const ColumnData& column, Encoder::Rows rows, const Encode
     if (column.format.type == ColumnType::Date) {
       add_cycles(sample, fit.features);
     } else if (bins > 1) {
-      constexpr int kCandidates = 128;
-      std::vector<double> edges =
-          quantile_edges(sample, options.tree_bins ? std::max(bins, kCandidates) : bins, *standard);
-      if (options.tree_bins)
-        edges = tree_edges(edges, sums_below(edges, column, rows, *guide), guide->width, bins);
-      add_ramps(edges, sample, options.ramp_scale, fit.features);
+      add_ramps(edges_for(sample, *standard, column, rows, options, guide), sample, options.ramp_scale,
+                fit.features);
+      if (options.ramp_scale) {
+        fit.features[0].low = -kClampBesideRamps;
+        fit.features[0].high = kClampBesideRamps;
+      }
     }
     const std::size_t wild = rows.size() - missing - values.size();
     if (wild > 0) {

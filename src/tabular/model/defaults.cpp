@@ -42,12 +42,19 @@ void choose_category_defaults(TableSettings& settings, const Table& table, std::
 }
 
 void choose_lone_defaults(TableSettings& settings, const Table& table) {
+  const std::int64_t rows = table.rows();
   choose_category_defaults(settings, table, 1024);
-  if (!settings.numeric_bins && fall_back(settings.binning, "tree") == "tree")
+  if (!settings.numeric_bins && fall_back(settings.binning, "mixed") != "quantile")
     settings.numeric_bins =
         static_cast<int>(std::clamp<std::int64_t>(1024 / std::ssize(table.columns()), 1, 48));
-  fall_back(settings.ramp_scale, 1.0);
-  if (settings.optimizer.value_or("adamw").starts_with("adam")) fall_back(settings.beta2, 0.95);
+  fall_back(settings.ramp_scale, 0.6);
+  const std::string optimizer = settings.optimizer.value_or("adamw");
+  if (optimizer.starts_with("adam")) fall_back(settings.beta2, 0.95);
+  // With this many rows, validation tells when to stop, and a network needs less holding back until then.
+  if (optimizer != "adamw" || rows < 500 || rows >= 100'000) return;
+  fall_back(settings.lr, 5e-3);
+  fall_back(settings.dropout, 0.15);
+  fall_back(settings.weight_decay, std::min(2000.0 / static_cast<double>(rows), 0.15));
 }
 
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns) {

@@ -101,8 +101,9 @@ EncoderOptions encoder_options_for(const TableSettings& settings) {
           .more_targets = settings.more_targets,
           .weight = settings.weight,
           .time = settings.time,
-          .tree_bins = settings.binning &&
-                       pick<bool>("--binning", settings.binning, {{"quantile", false}, {"tree", true}}),
+          .binning = pick<Binning>(
+              "--binning", settings.binning.value_or("quantile"),
+              {{"quantile", Binning::Quantile}, {"tree", Binning::Tree}, {"mixed", Binning::Mixed}}),
           .ramp_scale = settings.ramp_scale,
           .category_means = chosen(settings.category_means)};
 }

@@ -120,7 +120,7 @@ std::vector<AutoRound> auto_rounds(const TableSettings& fixed, const Encoder& en
     std::int64_t count =
         std::llround(share * static_cast<double>(on_gpu ? rule.gpu_trials : rule.cpu_trials));
     if (rounds.empty()) count = std::max<std::int64_t>(count, 2);
-    constexpr std::int64_t kMostEpochs = 1500;
+    constexpr std::int64_t kMostEpochs = 700;
     if (count == 0 || (rounds.size() >= 2 && epochs > kMostEpochs)) break;
     rounds.push_back({search, count});
     total += count;

@@ -109,8 +109,9 @@ FoldEncoders::FoldEncoders(const Table& table, const Folds& folds, const CellCod
 }
 
 Encoding encoding_of(const TableSettings& settings) {
-  return {chosen(settings.numeric_bins), chosen(settings.max_categories), settings.binning == "tree",
-          settings.ramp_scale.has_value(), chosen(settings.category_means)};
+  return {chosen(settings.numeric_bins), chosen(settings.max_categories),
+          settings.binning.value_or("quantile"), settings.ramp_scale.has_value(),
+          chosen(settings.category_means)};
 }
 
 FoldData::FoldData(Table table, const Folds& folds, const Encoder& encoder, Device device)

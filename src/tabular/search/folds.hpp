@@ -49,7 +49,7 @@ struct FoldEncoders {
 };
 
 /// Trials with equal keys have the same encoders.
-using Encoding = std::tuple<int, int, bool, bool, bool>;
+using Encoding = std::tuple<int, int, std::string, bool, bool>;
 [[nodiscard]] Encoding encoding_of(const TableSettings& settings);
 
 /// The cells of all rows, once, and what each fold makes of them.

@@ -78,9 +78,11 @@ TEST(Expansion, GivesTheEncodersFeatures) {
 TEST(TreeBins, LieWhereTheTargetChangesAndAreCentred) {
   const ScratchFolder folder;
   const Table table = shops_and_steps(folder.path());
-  const Encoder encoder = Encoder::fit(
-      table,
-      {.target = "y", .drop = {"day", "shop"}, .numeric_bins = 32, .tree_bins = true, .ramp_scale = 2.0});
+  const Encoder encoder = Encoder::fit(table, {.target = "y",
+                                               .drop = {"day", "shop"},
+                                               .numeric_bins = 32,
+                                               .binning = Binning::Tree,
+                                               .ramp_scale = 2.0});
   const std::vector<Feature>& features = encoder.features();
   EXPECT_LT(features.size(), 14);
   const Feature& steepest = *std::ranges::max_element(
