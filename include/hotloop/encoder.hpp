@@ -38,7 +38,7 @@ struct EncoderOptions {
   std::vector<std::string> more_targets{};
   /// The column that says how much each row counts, if any. It is no input.
   std::string weight{};
-  /// The column that orders the rows, if any. Like a date, it is held within its training range.
+  /// The column that orders the rows, if the model is for later ones.
   std::string time{};
   /// Whether to apply the rules of docs/tables.md that keep answers sound on later dates.
   bool for_later_dates = true;

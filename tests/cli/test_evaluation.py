@@ -169,17 +169,22 @@ def test_the_latest_rows_are_held_out_and_later_dates_are_harmless(tmp_path: Pat
     model, result, notes = train(tmp_path, columns, "x,day,y", "--target", "y", "--time", "day", *SMALL)
     assert (result["rows"], result["validation"]["rows"]) == (360, 40)
     assert "2020-03-31 or later" in notes
-    later = {"x": [0] * 3, "day": [date(2020, 3, 30) + timedelta(weeks=count) for count in (0, 10, 500)]}
+    later = {"x": [0] * 3, "day": [date(2020, 3, 30) + timedelta(weeks=count) for count in (1, 10, 500)]}
     given = predicted(model, save(tmp_path / "new.csv", later, "x,day"))["prediction"].astype(float)
     assert given == pytest.approx([given[0]] * 3, rel=1e-5)
+    assert "range, 2020-01-01 to 2020-03-30, in 2 of 3" in run("predict", model, tmp_path / "new.csv").stderr
 
 
-def test_a_season_is_not_taken_for_a_trend(tmp_path: Path) -> None:
+@pytest.mark.parametrize("flags", [(), ("--time", "day")])
+def test_a_season_is_not_taken_for_a_trend(tmp_path: Path, flags: tuple[str, ...]) -> None:
     def season(days: Any) -> Columns:
         dates = [date(2016, 7, 1) + timedelta(int(day)) for day in days]
         return {"day": dates, "year": 2016.5 + days / 365.25, "y": 100 + 40 * np.cos(2 * np.pi * days / 365)}
 
-    model, _, notes = train(tmp_path, season(np.arange(900) // 3), "day,year,y", "--target", "y", *SMALL)
+    model, _, notes = train(
+        tmp_path, season(np.arange(900) // 3), "day,year,y", "--target", "y", *flags, *SMALL
+    )
+    assert ("no trend" in notes) == bool(flags)
     assert "'year' was left out: it repeats the dates in 'day'" in notes
     next_year = save(tmp_path / "test.csv", season(np.arange(365, 665)), "day,y")
     assert json.loads(run("eval", model, next_year, "--json").stdout)["r2"] > 0.7

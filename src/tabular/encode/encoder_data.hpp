@@ -112,7 +112,8 @@ constexpr std::string_view kClampNote =
 /// those, and an earlier one as the first. A date's cycles go on.
 void hold_trend(ColumnFit& fit);
 /// The year's cycle for dates that cover only some months, whose season a network would take for a trend.
-void add_seasons(ColumnFit& dates);
+/// If the model `forecasts`, and no season has come twice, that cycle takes the trend's place.
+void add_seasons(ColumnFit& dates, bool forecasts);
 /// Whether a numeric column only tells rows apart. `first` says that it is the table's first.
 [[nodiscard]] bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool first);
 

@@ -118,7 +118,7 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
       fit = fit_numbers(column, rows, options.numeric_bins);
       const bool is_date = std::ranges::count(dates, &column) > 0;
       if (is_date || i == time) hold_trend(fit);
-      if (is_date) add_seasons(fit);
+      if (is_date) add_seasons(fit, time != kNoColumn);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);

@@ -54,14 +54,20 @@ void hold_trend(ColumnFit& fit) {
   trend.high = std::min(trend.high, (fit.profile.high - trend.shift) * trend.scale);
 }
 
-void add_seasons(ColumnFit& dates) {
+void add_seasons(ColumnFit& dates, bool forecasts) {
   constexpr double kYear = 365.2425 * kSecondsPerDay;
   constexpr double kScale = 2 * std::numbers::pi / kYear;
   const auto is_yearly = [](const Feature& own) {
     return own.kind == Feature::Kind::Sine && own.scale < 2 * kScale;
   };
-  if (dates.profile.high - dates.profile.low < 0.4 * kYear || std::ranges::any_of(dates.features, is_yearly))
-    return;
+  const double years = (dates.profile.high - dates.profile.low) / kYear;
+  if (years < 0.4) return;
+  if (forecasts && years < 1) {
+    // It stays as a constant, since later files are judged by its scale.
+    dates.features[0].low = dates.features[0].high = 0.0;
+    dates.note = "covers less than a year, so under --time the model learns its seasons and no trend";
+  }
+  if (std::ranges::any_of(dates.features, is_yearly)) return;
   const double start = std::floor(dates.profile.low / kYear) * kYear;
   for (const double shift : {start, start - kYear / 4}) {
     dates.features.insert(std::ranges::find(dates.features, Feature::Kind::Missing, &Feature::kind),
