@@ -103,6 +103,12 @@ struct ColumnFit {
   std::int64_t clamped = 0;
 };
 
+/// In standard deviations.
+inline constexpr double kClamp = 10.0;
+/// A network follows a trend however far out a row lies, and can be far wrong there. Ramps end with the
+/// training range, so beside them the standardized value can end early.
+inline constexpr double kClampBesideRamps = 3.0;
+
 /// Starts the note on those.
 constexpr std::string_view kClampNote =
     "Values more than 10 standard deviations from the mean were clamped: ";
@@ -122,7 +128,8 @@ constexpr std::string_view kClampNote =
 /// those, and an earlier one as the first. A date's cycles go on.
 void hold_trend(ColumnFit& fit);
 /// The year's cycle for dates that cover only some months, whose season a network would take for a trend.
-void add_seasons(ColumnFit& dates);
+/// If the model `forecasts`, and no season has come twice, that cycle takes the trend's place.
+void add_seasons(ColumnFit& dates, bool forecasts);
 /// Whether a numeric column only tells rows apart. `first` says that it is the table's first.
 [[nodiscard]] bool numbers_identify_rows(const ColumnData& column, Encoder::Rows rows, bool first);
 
