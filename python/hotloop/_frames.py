@@ -160,6 +160,8 @@ def arrow_text(name: str, column: Any) -> Any:
         elif pa.types.is_duration(kind):
             ticks = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
             column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), ticks)
+        elif pa.types.is_timestamp(kind):
+            column = column.cast(pa.timestamp(kind.unit))  # In UTC, which needs no database of zones.
         elif pa.types.is_floating(kind):
             column = pc.if_else(pc.is_nan(column), None, column)
         return column.cast(pa.large_string()).fill_null("")
