@@ -57,6 +57,14 @@ void choose_lone_defaults(TableSettings& settings, const Table& table) {
   fall_back(settings.weight_decay, std::min(2000.0 / static_cast<double>(rows), 0.15));
 }
 
+void choose_smoothing(TableSettings& settings, const Encoder& encoder, std::int64_t validation_rows) {
+  // Among many classes, overconfidence raises the validation loss, and so stops training, while the answers
+  // still improve. Smoothing holds that off, and calibration takes it out of the probabilities again.
+  const bool has_many_classes = encoder.target().task == Task::Classify && encoder.outputs() > 2;
+  if (has_many_classes && validation_rows >= 200 && !chosen(settings.balance))
+    fall_back(settings.label_smoothing, 0.03);
+}
+
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns) {
   fall_back(settings.seed, 0);
   // A handful of rows says nothing on when to stop, and many thousands say no more than fewer.

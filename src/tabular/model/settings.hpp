@@ -17,6 +17,8 @@ void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64
 void choose_training_defaults(TableSettings& settings, const Encoder& encoder, std::int64_t training_rows);
 /// Comes before those, for a new lone training. A sweep's trials and a resumed run go without.
 void choose_lone_defaults(TableSettings& settings, const Table& table);
+/// Likewise, for one that will be calibrated on its validation rows.
+void choose_smoothing(TableSettings& settings, const Encoder& encoder, std::int64_t validation_rows);
 /// Unless --max-categories is given, about `features` categories get a feature each, and the others count by
 /// their means.
 void choose_category_defaults(TableSettings& settings, const Table& table, std::int64_t features);

@@ -108,6 +108,7 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
       throw ValueError("--patience needs validation rows; set --validation above 0");
     settings.patience = 0;
   }
+  if (!saved && validates) io::choose_smoothing(settings, encoder, std::ssize(split.validation));
   // The defaults ask only whether the fraction is above 0.
   if (other) settings.validation = 0.5;
   io::choose_training_defaults(settings, encoder, std::ssize(split.training));

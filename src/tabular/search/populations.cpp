@@ -114,14 +114,19 @@ class Race {
     const PopulationKey key = population_of(*first.settings);
     Heat heat{begin, begin, &data_.encoders(*first.settings)};
     const std::int64_t outputs = plan_.encoder.outputs();
-    // The weights in two types and the optimizer's state; the batch; the outputs.
+    const std::int64_t width = heat.encoders->width;
+    const std::int64_t held_out = first.is_scored ? data_.held_out[first.fold].numel() : 0;
+    // Rows this wide do not fit in shared memory, so the fused kernels hold all the held-out ones in bf16.
+    const bool spills = run_.device.is_cuda() && width > 8192;
+    // The weights in two types and the optimizer's state; the inputs; the outputs.
     const std::int64_t each =
-        16 * parameters_of(*first.settings, heat.encoders->width, outputs) +
-        2 * std::min(chosen(first.settings->batch), data_.data.rows()) * heat.encoders->width +
-        (first.is_scored ? 4 * outputs * data_.held_out[first.fold].numel() : 0);
+        16 * parameters_of(*first.settings, width, outputs) +
+        2 * width * (std::min(chosen(first.settings->batch), data_.data.rows()) + (spills ? held_out : 0)) +
+        4 * outputs * held_out;
     const std::int64_t room =
         run_.memory_budget > 0 ? run_.memory_budget : kBytesAtATime / std::int64_t{kLanes};
-    const std::int64_t most = unit * std::max<std::int64_t>(std::min(room / each, kMostMembers) / unit, 1);
+    const std::int64_t units = std::max<std::int64_t>(std::min(room / each, kMostMembers) / unit, 1);
+    const std::int64_t most = std::clamp<std::int64_t>(std::max(room, kBytesAtATime) / each, 1, units * unit);
     for (; heat.end < entrants_.size() && heat.bytes < most * each; ++heat.end) {
       const Entrant& own = entrants_[heat.end];
       if (heat.end > begin && own.settings != entrants_[heat.end - 1].settings &&

@@ -46,8 +46,8 @@ struct Fitted {
   std::string note{};
 };
 
-/// Begins them in order. Neighbours with one key share a population, which is cut only at multiples of
-/// `unit`.
+/// Begins them in order. Neighbours with one key share a population, which is cut, if memory allows, at
+/// multiples of `unit`.
 Fitted train_entrants(const std::vector<Entrant>& entrants, std::int64_t unit, FoldData& data,
                       const SweepPlan& plan, const SweepRun& run, const Watch& watch);
 
