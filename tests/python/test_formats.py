@@ -1,5 +1,6 @@
 """A Parquet or xlsx file gives what its table gives as CSV."""
 
+import json
 import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
@@ -50,21 +51,19 @@ def test_a_file_gives_the_bytes_that_its_csv_gives(name):
     model = hl.TableModel.load("t.csv.python")
     assert_array_equal(model.predict(name), model.predict("t.csv"))
 
-    def session(table):
-        command("train", table, *FLAGS, f"--test={table}", "--out", "model")
-        return Path("model").read_bytes(), command("predict", "model", table)
-
-    assert session(name) == session("t.csv")
+    command("train", name, *FLAGS, f"--validation-file={name}", "--out", "model")
+    assert Path("model").read_bytes() == Path("t.csv.python").read_bytes()
+    assert command("predict", "model", name) == command("predict", "model", "t.csv")
 
 
 def test_each_command_reads_them_whatever_their_name():
-    Path("t.parquet").rename("a=b.data")
-    search = [*FLAGS, "--trials", "2", "--folds", "2", "--out", "model", "--json"]
-    for name in ("sweep", "auto"):
-        assert command(name, "a=b.data", *search, "--test", "t.xlsx") == command(
-            name, "t.csv", *search, "--test", "t.csv"
-        )
-    assert command("eval", "model", "a=b.data") == command("eval", "model", "t.csv")
+    Path("t.xlsx").rename("a=b.data")
+    for search, table in [(hl.sweep, "t.parquet"), (hl.auto, "a=b.data")]:
+        command(search.__name__, table, *FLAGS, "--trials", "2", "--folds", "2", "--out", "model")
+        model = search("t.csv", "bill", trials=2, folds=2, **QUICK).model
+        assert_array_equal(hl.TableModel.load("model").predict("t.csv"), model.predict("t.csv"))
+    scored = json.loads(command("eval", "model", "a=b.data", "--json", "--device", "cpu"))
+    assert scored["rmse"] == model.evaluate("t.csv", device="cpu").rmse
 
 
 def test_flags_for_text_leave_them_alone():
