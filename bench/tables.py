@@ -1,4 +1,4 @@
-"""Scores `hotloop train` and `hotloop sweep` on four public tables, beside gradient boosting.
+"""Scores `hotloop train`, `sweep` and `auto` on four public tables, beside gradient boosting.
 
 Every fifth row is the test set. Scores are the mean and range over the seeds, and times the median from the
 start of the process to its exit, after one run that fills the kernel cache.
@@ -89,7 +89,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             split(table, arguments.folder, folder)
-            for words in (["train"], ["sweep", "--ensemble", arguments.ensemble]):
+            for words in (["train"], ["sweep", "--ensemble", arguments.ensemble], ["auto"]):
                 runs = [run_hotloop([arguments.program, *words], table, folder, seed) for seed in (0, *seeds)]
                 print_row(name, " ".join(words), runs[1:])
             print_row(name, "gradient boosting", [run_boosting(table, folder, seed) for seed in seeds])

@@ -44,10 +44,14 @@ void choose_category_defaults(TableSettings& settings, const Table& table, std::
 void choose_lone_defaults(TableSettings& settings, const Table& table) {
   const std::int64_t rows = table.rows();
   choose_category_defaults(settings, table, 1024);
-  if (!settings.numeric_bins && fall_back(settings.binning, "mixed") != "quantile")
-    settings.numeric_bins =
-        static_cast<int>(std::clamp<std::int64_t>(1024 / std::ssize(table.columns()), 1, 48));
-  fall_back(settings.ramp_scale, 0.6);
+  // A tree needs rows. On few, its steps follow the noise, and low ramps between quantiles do better.
+  const bool has_few_rows = rows < 2000;
+  if (!settings.numeric_bins) {
+    fall_back(settings.binning, has_few_rows ? "quantile" : "mixed");
+    settings.numeric_bins = static_cast<int>(
+        std::min({1024 / std::ssize(table.columns()), rows / 25, std::int64_t{has_few_rows ? 32 : 48}}));
+  }
+  fall_back(settings.ramp_scale, has_few_rows ? 0.3 : 0.6);
   const std::string optimizer = settings.optimizer.value_or("adamw");
   if (optimizer.starts_with("adam")) fall_back(settings.beta2, 0.95);
   // With this many rows, validation tells when to stop, and a network needs less holding back until then.

@@ -229,6 +229,7 @@ TEST_P(AutoTest, TrainsLongerOnlyWhileThatPays) {
     TableSettings settings = small(target, inputs);
     settings.epochs.reset();
     settings.lr = lr;
+    settings.batch = 16;
     settings.weight_decay = settings.dropout = 0.0;
     std::set<std::int64_t> epochs;
     for (const Trial& trial : automate(settings, {.trials = 10, .folds = 2, .ensemble = 1}).trials)
