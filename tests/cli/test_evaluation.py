@@ -209,9 +209,9 @@ def test_validation_from_a_file(tmp_path: Path) -> None:
 def test_probabilities_are_calibrated(tmp_path: Path, flags: tuple[object, ...]) -> None:
     new = drawn(2000, 1)
     test = save(tmp_path / "test.csv", new, "x,z")
-    model, _, _ = train(
-        tmp_path, drawn(4000, 0), "x,z,rare", "--target", "rare", "--validation", 0.4, *flags, *SMALL
-    )
+    # The true chances are smooth, and ramps would add an error that is not the calibration's.
+    fixed = ("--target", "rare", "--validation", 0.4, "--numeric-bins", 0)
+    model, _, _ = train(tmp_path, drawn(4000, 0), "x,z,rare", *fixed, *flags, *SMALL)
     answers = predicted(model, test, "--probabilities")
     assert np.abs(answers["probability_yes"].astype(float) - new["chance"]).mean() < 0.03
     if flags[0] != "--label-smoothing":  # These two are there to predict the rare class more often.

@@ -161,7 +161,8 @@ def test_the_means_of_categories(tmp_path: Path) -> None:
     (answers,) = session_for(model, tmp_path).run(["prediction"], inputs)
     np.testing.assert_allclose(answers, expected, rtol=TOLERANCE)
     body = "".join(
-        f'{{ const double x[] = {{1}}; const char *s[] = {{"{shop}"}}; printf("%.9g ", net_predict(x, s)); }}\n'
+        f'{{ const double x[] = {{1}}; const char *s[] = {{"{shop}"}};'
+        ' printf("%.9g ", net_predict(x, s)); }\n'
         for shop in shops
     )
     np.testing.assert_allclose(printed_by_c(model, tmp_path, body), expected, rtol=TOLERANCE)

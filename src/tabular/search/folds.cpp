@@ -67,6 +67,7 @@ Folds make_folds(const Table& table, const TableSettings& settings, const Encode
   const Tensor targets = EncoderData::encode_targets(encoder, other, usable).targets;
   const std::vector<float> values = targets.to_vector();
   std::vector<std::pair<float, std::int64_t>> order;
+  order.reserve(usable.size());
   for (const std::int64_t row : usable)
     order.emplace_back(values[order.size() * (values.size() / usable.size())], row);
   std::ranges::sort(order);

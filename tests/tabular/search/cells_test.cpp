@@ -15,7 +15,7 @@ namespace {
 
 /// `y` jumps where `x` passes 0.7, and depends on the shop. The other columns say nothing.
 Table shops_and_steps(const fs::path& folder, int rows = 600, int shops = 40) {
-  std::mt19937 random(1);
+  std::mt19937 random(rows);
   const auto uniform = [&] { return static_cast<double>(random()) / 0x1p32; };
   std::ostringstream csv;
   csv << std::setprecision(15) << "x,far,tiny,day,shop,y\n";
