@@ -242,6 +242,8 @@ SweepPlan plan_auto(const Table& table, TableSettings fixed, const AutoSettings&
     plan.stages.push_back(std::ssize(plan.sweep.trials));
   }
   require_few_enough(plan.stages.back(), settings.folds);
+  // A table that affords few trials affords few members.
+  if (!settings.ensemble && !settings.trials) plan.members = std::min(plan.members, plan.stages.back());
   const Dataset cells = CellCoder(plan.encoder, table).encode(table, plan.folds.rows);
   describe_search(plan, run, crc32_of(plan.encoder.to_json(), fingerprint_of(cells, {})));
   plan.description["auto"] = true;
