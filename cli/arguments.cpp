@@ -25,7 +25,8 @@ Number parse_number(const std::string& word) {
   return value;
 }
 
-/// At commas, other than those behind a backslash.
+}  // namespace
+
 std::vector<std::string> split(const std::string& list) {
   std::vector<std::string> words(1);
   for (std::size_t i = 0; i < list.size(); ++i) {
@@ -37,6 +38,8 @@ std::vector<std::string> split(const std::string& list) {
   }
   return words;
 }
+
+namespace {
 
 /// With commas, or with dashes as a sweep prints them.
 std::vector<std::int64_t> parse_widths(std::string list) {
@@ -72,6 +75,12 @@ std::string parse_text(const std::string& word) {
   return word;
 }
 
+double parse_level(const std::string& word) {
+  const auto level = parse_number<double>(word);
+  if (level <= 0 || level >= 1) throw ValueError("it must be above 0 and below 1, such as 0.9");
+  return level;
+}
+
 std::string parse_input(const std::string& word) { return word == "-" ? "/dev/stdin" : parse_text(word); }
 
 /// Declares one command's options.
@@ -102,10 +111,26 @@ class Command {
       for (const std::string& word : split(words)) field.push_back(word);
     })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
+  /// The first is the target, and any others are further ones.
+  CLI::Option* targets(TableSettings& own, const char* help) {
+    return add("--target", "COLUMN", help,
+               [&own](const std::string& word) {
+                 (own.target.empty() ? own.target : own.more_targets.emplace_back()) = parse_text(word);
+               })
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
   void repeated(const char* name, const char* type, std::vector<std::string>& field, const char* help) {
     add(name, type, help, [&field](const std::string& word) {
       field.push_back(word);
     })->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+  /// Hidden. With it, the Python package's command hands over the CSV of a Parquet or xlsx file.
+  void converted(ReadOptions& own) {
+    const auto take = [&own](const std::string& word) {
+      const std::size_t mark = word.rfind('=');
+      own.converted[word.substr(0, mark)] = word.substr(mark + 1);
+    };
+    add("--converted", "FILE=CSV", "", take)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->group("");
   }
   template <class Field>
   CLI::Option* flag(const char* name, Field& field, const char* help, bool value = true) {
@@ -148,6 +173,7 @@ void add_reading(Command& command, ReadOptions& own) {
   command.list("--numeric", "COLUMNS", own.numeric, "Columns in which whatever is no number is missing");
   command.option("--date-order", "ORDER", own.date_order, parse_date_order, "dmy or mdy");
   command.number("--first-year", own.first_year, "The earliest year that two digits stand for");
+  command.converted(own);
 }
 
 void add_device(Command& command, Arguments& own) {
@@ -163,6 +189,11 @@ void add_settings(Command& command, TableSettings& own) {
   command.list("--drop", "COLUMNS", own.drop, "Columns to leave out");
   command.number("--numeric-bins", own.numeric_bins, "Ramps between the quantiles of each numeric column");
   command.number("--max-categories", own.max_categories, "Categories of a column that get a feature each");
+  command.flag("--category-means", own.category_means,
+               "With more categories than that, add each one's mean target");
+  command.text("--binning", "NAME", own.binning, "Where the ramps lie: quantile, tree or mixed");
+  command.number("--ramp-scale", own.ramp_scale, "Centre the ramps, and give them this height");
+  command.number("--input-scale", own.input_scale, "Multiplies all features");
   command.group("Network");
   command.option("--hidden", "WIDTHS", own.hidden, parse_widths,
                  "Such as 256,256; 'none' for a linear model");
@@ -178,6 +209,7 @@ void add_settings(Command& command, TableSettings& own) {
   command.number("--seed", own.seed, "Seeds the split, the weights, the shuffle and dropout");
   command.text("--optimizer", "NAME", own.optimizer, "adamw, adam, sgd or rmsprop");
   command.number("--momentum", own.momentum, "For Adam, beta1");
+  command.number("--beta2", own.beta2, "Of Adam's mean square; for rmsprop, alpha");
   command.number("--weight-decay", own.weight_decay, "Decoupled for adamw; otherwise it joins the gradient");
   command.text("--schedule", "NAME", own.schedule, "cosine, constant, one-cycle or step");
   command.number("--warmup", own.warmup, "Steps over which the rate rises");
@@ -188,9 +220,21 @@ void add_settings(Command& command, TableSettings& own) {
   command.flag("--balance", own.balance, "Weigh each class by the inverse of its frequency");
 }
 
+constexpr const char* kMetricHelp = "auc, log-loss, accuracy, balanced-accuracy or f1; or rmse, mae or r2";
+
+void add_evaluation(Command& command, Arguments& own) {
+  command.group("Evaluation");
+  command.option("--metric", "NAME", own.settings.metric, parse_metric, kMetricHelp);
+  command.text("--weight", "COLUMN", own.settings.weight, "How much each row counts, in training and scores");
+  command.text("--group", "COLUMN", own.settings.group, "Hold out whole groups, such as customers");
+  command.text("--time", "COLUMN", own.settings.time, "Hold out the latest rows");
+  command.text("--validation-file", "FILE", own.validation_file,
+               "Validate on these rows, and train on all of DATA");
+}
+
 void add_train(Command command, Arguments& own) {
   command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
-  command.text("--target", "COLUMN", own.settings.target, "The column to predict; required, unless resuming");
+  command.targets(own.settings, "The column to predict, or several of amounts; required, unless resuming");
   command.text("--out", "MODEL", own.out, "Gets checkpoints, and then the model")->required();
   command.text("--test", "FILE", own.test, "Rows to score the model on");
   command.text("--report", "FILE", own.report, "Write an HTML page on the run");
@@ -202,34 +246,49 @@ void add_train(Command command, Arguments& own) {
   command.number("--patience", own.settings.patience,
                  "Epochs without a lower validation loss before stopping; 0 never");
   command.number("--validation", own.settings.validation, "The fraction of the rows to hold out");
+  add_evaluation(command, own);
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
                  "GPU memory for the rows, such as 512M; more is streamed");
   add_reading(command, own.reading);
 }
 
-void add_sweep(Command command, Arguments& own) {
+/// What `sweep` and `auto` share. `add_own` adds the flags that follow --out.
+void add_searching(Command command, Arguments& own, void (*add_own)(Command&, Arguments&)) {
   command.option("DATA", "", own.data, parse_input, kDataHelp)->required();
-  command.text("--target", "COLUMN", own.settings.target, "The column to predict")->required();
+  command.targets(own.settings, "The column to predict, or several of amounts")->required();
   command.text("--out", "MODEL", own.out, "Gets the model; MODEL.trials keeps the trials until then")
       ->required();
-  command.repeated("--search", "NAME=VALUES", own.sweep.search,
-                   "A grid or a range, in place of the default space: dropout=0,0.2, hidden=64,256-256, "
-                   "lr=1e-4..1e-2, width=64..512, depth=1..3. Repeat it for each setting");
-  command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
+  add_own(command, own);
   command.option("--folds", "K", own.sweep.folds, parse_number<std::int64_t>, "Of the cross-validation (5)");
-  command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
-                 "Save K of the best trials as one model (1)");
   command.text("--test", "FILE", own.test, "Rows to score the model on, once it is chosen");
-  command.text("--report", "FILE", own.report, "Write an HTML page on the sweep");
-  command.flag("--resume", own.resume, "Go on from the trials of --out, finished or not");
+  command.text("--report", "FILE", own.report, "Write an HTML page on the search");
+  command.flag("--resume", own.resume, "Go on from the trials of --out");
   command.flag("--json", own.json, kJsonHelp);
   command.flag("--quiet", own.quiet, "Print no notes or progress");
   add_settings(command, own.settings);
+  add_evaluation(command, own);
   add_device(command, own);
   command.option("--memory-budget", "SIZE", own.memory_budget, parse_bytes,
                  "GPU memory for the models, such as 512M; more wait their turn");
   add_reading(command, own.reading);
+}
+
+void add_sweep(Command& command, Arguments& own) {
+  command.repeated("--search", "NAME=VALUES", own.sweep.search,
+                   "A grid or a range, in place of the default space: dropout=0,0.2, hidden=64,256-256, "
+                   "lr=1e-4..1e-2, width=64..512, depth=1..3. Repeat it for each setting");
+  command.number("--trials", own.sweep.trials, "Settings to try (100, or the whole of a grid)");
+  command.option("--ensemble", "K", own.sweep.ensemble, parse_number<std::int64_t>,
+                 "Save K of the best trials as one model (1)");
+}
+
+void add_auto(Command& command, Arguments& own) {
+  command.option("--time-limit", "SECONDS", own.automatic.time_limit, parse_number<double>,
+                 "End by then, with the best model so far");
+  command.number("--trials", own.automatic.trials, "The most settings to try (by the table and the device)");
+  command.number("--ensemble", own.automatic.ensemble,
+                 "The most networks in the model (24 on a GPU, else 8)");
 }
 
 void add_commands(CLI::App& app, Arguments& own) {
@@ -239,13 +298,20 @@ void add_commands(CLI::App& app, Arguments& own) {
   add_reading(inspecting, own.reading);
 
   add_train({app, own, "train", "Train a model to predict a column", train}, own);
-  add_sweep({app, own, "sweep", "Search settings by cross-validation, and keep the best", sweep}, own);
+  add_searching({app, own, "auto", "Search, and weigh the best trials into an ensemble", automate}, own,
+                add_auto);
+  add_searching({app, own, "sweep", "Search settings by cross-validation, and keep the best", sweep}, own,
+                add_sweep);
 
   Command scoring(app, own, "eval", "Score a model on rows that have the target", eval);
   Command predicting(app, own, "predict", "Write a prediction for every row, as CSV", predict);
   scoring.flag("--json", own.json, kJsonHelp);
+  scoring.flag("--importance", own.importance, "Add how much each column matters, by shuffling it");
+  scoring.option("--metric", "NAME", own.settings.metric, parse_metric, "What --importance is measured by");
   predicting.text("--out", "FILE", own.out, "Write here instead of to stdout");
   predicting.flag("--probabilities", own.probabilities, "Add a column for each class");
+  predicting.option("--interval", "LEVEL", own.interval, parse_level,
+                    "Add bounds that hold this share of the true amounts, such as 0.9");
   for (Command* command : {&scoring, &predicting}) {
     command->text("MODEL", "", own.model, kModelHelp)->required();
     command->option("DATA", "", own.data, parse_input, kDataHelp)->required();

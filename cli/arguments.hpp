@@ -16,6 +16,7 @@ struct Arguments {
   std::string data;
   std::string model;
   std::string test;
+  std::string validation_file;
   std::string out;
   std::string report;
   std::string onnx;
@@ -24,17 +25,23 @@ struct Arguments {
   ReadOptions reading;
   TableSettings settings;
   SweepSettings sweep;
+  AutoSettings automatic;  ///< Its folds are those of `sweep`.
   std::string device = "auto";
   Executor executor = Executor::Auto;
   std::optional<Precision> precision;
   std::optional<double> save_every;
   std::int64_t memory_budget = 0;
   std::string prefix = "model";
+  double interval = 0.0;
+  bool importance = false;
   bool resume = false;
   bool probabilities = false;
   bool json = false;
   bool quiet = false;
 };
+
+/// At commas, other than those behind a backslash.
+[[nodiscard]] std::vector<std::string> split(const std::string& list);
 
 /// Exits after printing help or a mistake.
 [[nodiscard]] Arguments parse_arguments(int argc, char** argv);
@@ -43,6 +50,7 @@ struct Arguments {
 int inspect(const Arguments& arguments);
 int train(const Arguments& arguments);
 int sweep(const Arguments& arguments);
+int automate(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int export_model(const Arguments& arguments);

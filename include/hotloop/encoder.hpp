@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,13 @@ enum class Task : std::uint8_t { Auto, Classify, Regress };
 [[nodiscard]] std::string to_string(Task task);
 [[nodiscard]] Task parse_task(std::string_view name);
 
+/// Where a numeric column's ramps lie.
+enum class Binning : std::uint8_t {
+  Quantile,
+  Tree,   ///< Where a decision tree on the column splits, so a column that says little gets few.
+  Mixed,  ///< There, and between some quantiles of each column that the tree splits at all.
+};
+
 struct EncoderOptions {
   /// The column to predict, by name or index.
   std::string target{};
@@ -34,6 +42,20 @@ struct EncoderOptions {
   int numeric_bins = 0;
   /// A column's most frequent categories get a feature each, up to this many.
   int max_categories = 100;
+  /// Further numeric columns to predict. With any, the task is to regress.
+  std::vector<std::string> more_targets{};
+  /// The column that says how much each row counts, if any. It is no input.
+  std::string weight{};
+  /// The column that orders the rows, if the model is for later ones.
+  std::string time{};
+  /// Whether to apply the rules of docs/tables.md that keep answers sound on later dates.
+  bool for_later_dates = true;
+  Binning binning = Binning::Quantile;
+  /// If set, each ramp has this height and a mean of 0. Otherwise it runs from 0 to 1.
+  /// The standardized value then ends at 3 deviations, and leaves the tails to the ramps.
+  std::optional<double> ramp_scale{};
+  /// A column with more than `max_categories` also gets each category's mean target.
+  bool category_means = false;
 };
 
 /// A column that the model reads.
@@ -49,6 +71,7 @@ struct Feature {
     Sine,     ///< sin((x - shift) * scale), or `fill` if x is missing. Only dates have these.
     Missing,  ///< 1 if x is missing, otherwise 0.
     Equals,   ///< 1 if x is `category`, otherwise 0.
+    Mean,     ///< The one of `means` whose place x has among `categories`, or 0 if it has none.
   };
 
   Kind kind = Kind::Scaled;
@@ -60,6 +83,8 @@ struct Feature {
   double high = 0.0;
   double fill = 0.0;
   std::string category{};
+  std::vector<std::string> categories{};
+  std::vector<double> means{};
 
   bool operator==(const Feature&) const = default;
 };
@@ -82,6 +107,7 @@ struct TargetRows {
   std::vector<std::int64_t> usable{};
   /// Rows with a label that training never saw. No model gets these right, so a score counts them as wrong.
   std::vector<std::int64_t> unseen{};
+  /// Rows that lack any of the targets.
   std::vector<std::int64_t> missing{};
 };
 
@@ -110,20 +136,31 @@ class Encoder {
   /// [rows, features] in fp32 on the CPU, a row for every row. The target column is not needed.
   [[nodiscard]] Tensor encode_inputs(const Table& table, Rows rows) const;
   [[nodiscard]] Tensor encode_inputs(const Table& table) const;
-  /// The usable rows, on the CPU, with int32 labels [rows] or standardized fp32 targets [rows, 1].
+  /// The usable rows, on the CPU, with int32 labels [rows] or standardized fp32 targets [rows, targets],
+  /// and with their weights.
   [[nodiscard]] Dataset encode(const Table& table, Rows rows) const;
   [[nodiscard]] Dataset encode(const Table& table) const;
+  /// fp32 [rows] on the CPU. Undefined unless training had a column of weights, and the table has it too.
+  /// Throws DataError for a weight that is missing, negative or infinite.
+  [[nodiscard]] Tensor encode_weights(const Table& table, Rows rows) const;
   [[nodiscard]] TargetRows target_rows(const Table& table, Rows rows) const;
   [[nodiscard]] TargetRows target_rows(const Table& table) const;
 
-  /// A model's outputs, [rows, outputs()], as the user's labels or as numbers in the user's units.
+  /// A model's outputs, [rows, outputs()], as the user's labels or as numbers in the user's units. Several
+  /// targets follow each other within a row.
   [[nodiscard]] std::vector<std::string> decode(const Tensor& outputs) const;
+  /// The same outputs as [rows, outputs()] of probabilities, or of amounts in the user's units.
+  [[nodiscard]] std::vector<double> values(const Tensor& outputs) const;
 
   [[nodiscard]] const std::vector<InputColumn>& columns() const noexcept;
   /// One for each input of the model, in order. Those of one column are adjacent.
   [[nodiscard]] const std::vector<Feature>& features() const noexcept;
+  /// The first of `targets`.
   [[nodiscard]] const TargetColumn& target() const noexcept;
-  /// The number of classes, or 1 for regression.
+  [[nodiscard]] std::vector<TargetColumn> targets() const;
+  /// The name of the column of weights, or an empty string.
+  [[nodiscard]] std::string weight() const;
+  /// The number of classes, or of numeric targets.
   [[nodiscard]] std::int64_t outputs() const noexcept;
   /// The task and the reason for it, then what was left out or limited, in sentences for the user.
   [[nodiscard]] const std::vector<std::string>& notes() const noexcept;

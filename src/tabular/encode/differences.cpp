@@ -12,15 +12,20 @@ namespace {
 constexpr std::int64_t kTellingRows = 20;
 
 /// Where a number starts to be clamped, or lies further from the training range than a quarter of its width.
-std::pair<double, double> trusted_range(const Feature& standard, const std::optional<Profile>& profile) {
+std::pair<double, double> trusted_range(const Feature& standard, const std::optional<Profile>& profile,
+                                        bool is_date) {
   // A column of one value and gaps has only the feature for those.
   if (standard.kind == Feature::Kind::Missing)
     return profile && profile->missing > 0 ? std::pair(profile->low, profile->high)
                                            : std::pair(-HUGE_VAL, HUGE_VAL);
-  const double low = standard.shift + standard.low / standard.scale;
-  const double high = standard.shift + standard.high / standard.scale;
+  const double low =
+      standard.shift + (standard.low == -kClampBesideRamps ? -kClamp : standard.low) / standard.scale;
+  const double high =
+      standard.shift + (standard.high == kClampBesideRamps ? kClamp : standard.high) / standard.scale;
   if (!profile) return {low, high};
   const double margin = (profile->high - profile->low) / 4;
+  // Dates are held at the ends of their range, which does no harm nearby.
+  if (is_date) return {profile->low - margin, profile->high + margin};
   return {std::max(low, profile->low - margin), std::min(high, profile->high + margin)};
 }
 
@@ -37,11 +42,14 @@ bool has_rounding_bin(std::span<const Feature> features) {
 void Differences::add_categories(const ColumnData& column, std::size_t input) {
   const std::span features = encoder_->features_of(input);
   const std::vector<std::int32_t> matches = match_features(column.words, features);
+  const auto means = std::ranges::find(features, Feature::Kind::Mean, &Feature::kind);
+  const std::vector<std::int32_t> places =
+      means != features.end() ? match_means(column.words, *means) : matches;
   for (std::int64_t row = 0; row < column.rows; ++row) {
     const std::int32_t code = column.codes[row];
     if (code == Dictionary::kAbsent) continue;
     if (matches[code] == Dictionary::kAbsent) {
-      inputs_[input].unknown.add(column, row);
+      if (places[code] == Dictionary::kAbsent) inputs_[input].unknown.add(column, row);
     } else if (features[matches[code]].category != column.words[code]) {
       inputs_[input].respelled.add(column, row);
     }
@@ -50,7 +58,8 @@ void Differences::add_categories(const ColumnData& column, std::size_t input) {
 
 void Differences::add_numbers(const ColumnData& column, std::size_t input) {
   const Feature& standard = encoder_->features_of(input)[0];
-  const auto [low, high] = trusted_range(standard, encoder_->profiles[input]);
+  const auto [low, high] =
+      trusted_range(standard, encoder_->profiles[input], column.format.type == ColumnType::Date);
   Input& seen = inputs_[input];
   for (std::int64_t row = 0; row < column.rows; ++row) {
     const double x = column.numbers[row];

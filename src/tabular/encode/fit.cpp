@@ -3,6 +3,7 @@
 
 #include "formats/file.hpp"
 #include "tabular/encode/encoder_data.hpp"
+#include "tabular/encode/guide.hpp"
 #include "tabular/read/date.hpp"
 #include "tensor/text.hpp"
 
@@ -23,9 +24,22 @@ Schema make_schema(const TableData& table, const EncoderOptions& options) {
   const std::vector<std::string> names = table.names();
   for (const std::string& name : options.drop)
     schema.entries[find_column(names, name, "--drop")].role = Role::Unused;
-  Schema::Entry& target = schema.entries[find_column(names, options.target, "--target")];
-  if (target.role == Role::Unused) throw ValueError("--drop names the target, " + quote(target.name));
-  target.role = Role::Target;
+  const auto assign = [&](const std::string& name, Role role, const char* flag) {
+    Schema::Entry& entry = schema.entries[find_column(names, name, flag)];
+    if (entry.role == Role::Unused && role == Role::Target)
+      throw ValueError("--drop names the target, " + quote(entry.name));
+    if (entry.role == Role::Target)
+      throw ValueError(text(flag, " names ", quote(entry.name), ", which is a target already"));
+    if ((role == Role::Weight || !options.more_targets.empty()) && entry.format.type != ColumnType::Numeric) {
+      throw ValueError(text(role == Role::Weight ? "--weight" : "each of several targets",
+                            " must hold numbers, but ", quote(entry.name), " was read as ",
+                            to_string(entry.format.type)));
+    }
+    entry.role = role;
+  };
+  assign(options.target, Role::Target, "--target");
+  for (const std::string& name : options.more_targets) assign(name, Role::Target, "--target");
+  if (!options.weight.empty()) assign(options.weight, Role::Weight, "--weight");
   return schema;
 }
 
@@ -81,18 +95,35 @@ void fit_inputs(const TableData& table, Encoder::Rows rows, const EncoderOptions
   std::vector<Schema::Entry>& entries = encoder.schema.entries;
   // In y = f(x) for x = 1, 2, 3, ..., the counter is the point.
   const bool lone = std::ranges::count(entries, Role::Input, &Schema::Entry::role) == 1;
+  const std::size_t time =
+      options.time.empty() ? kNoColumn : find_column(table.names(), options.time, "--time");
+  std::vector<const ColumnData*> dates;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (options.for_later_dates && entries[i].role == Role::Input &&
+        entries[i].format.type == ColumnType::Date)
+      dates.push_back(&table.columns[i]);
+  }
   Remarks remarks;
+  std::optional<Guide> targets;
+  const Guide* guide = options.binning != Binning::Quantile || options.category_means
+                           ? &targets.emplace(table, encoder, rows)
+                           : nullptr;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].role != Role::Input) continue;
     const ColumnData& column = table.columns[i];
     if (!column.problem.empty()) throw DataError(column.problem + "; or leave it out with --drop");
     ColumnFit fit;
     if (column.is_categorical()) {
-      fit = fit_categories(column, rows, options.max_categories, settled || column.format.declared);
+      fit = fit_categories(column, rows, options, guide, settled || column.format.declared);
     } else if (!settled && !lone && numbers_identify_rows(column, rows, i == 0)) {
       fit.note = "it looks like an identifier or a row number; to keep it, pass --numeric";
+    } else if (const ColumnData* date = settled ? nullptr : date_repeated_by(column, dates, rows)) {
+      fit.note = "it repeats the dates in " + quote(date->name) + "; to keep it, pass --numeric";
     } else {
-      fit = fit_numbers(column, rows, options.numeric_bins);
+      fit = fit_numbers(column, rows, options, guide);
+      const bool is_date = std::ranges::count(dates, &column) > 0;
+      if (is_date || i == time) hold_trend(fit);
+      if (is_date) add_seasons(fit, time != kNoColumn);
     }
     if (settled && fit.features.empty()) fit = {{{.kind = Feature::Kind::Missing}}, ""};
     remarks.add(column.name, fit);
@@ -131,23 +162,38 @@ bool keep_a_constant(const TableData& table, const Schema& asked, Encoder::Rows 
 }
 
 EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const EncoderOptions& options,
-                        const Schema* settled = nullptr) {
+                        const EncoderData* settled = nullptr) {
   check_encoder_options(options);
   check_rows(table, rows);
-  const Schema asked = settled != nullptr ? *settled : make_schema(table, options);
-  const auto entry = std::ranges::find(asked.entries, Role::Target, &Schema::Entry::role);
-  const ColumnData& target = table.columns[entry - asked.entries.begin()];
-  require_sound(target);
+  const Schema asked = settled != nullptr ? settled->schema : make_schema(table, options);
+  const std::vector<std::string> names = table.names();
+  std::vector<const ColumnData*> targets{&table.columns[find_column(names, options.target, "--target")]};
+  for (const std::string& name : options.more_targets)
+    targets.push_back(&table.columns[find_column(names, name, "--target")]);
+  const ColumnData& target = *targets[0];
 
   std::vector<std::int64_t> labelled(rows.begin(), rows.end());
-  const std::size_t unlabelled =
-      std::erase_if(labelled, [&](std::int64_t row) { return is_missing(target, row); });
+  for (const ColumnData* own : targets) {
+    require_sound(*own);
+    std::erase_if(labelled, [&](std::int64_t row) { return is_missing(*own, row); });
+  }
+  const std::size_t unlabelled = rows.size() - labelled.size();
+  if (labelled.empty() && targets.size() > 1)
+    throw file_error(table.path, "no training row has a value for every target");
   if (labelled.empty())
     throw file_error(table.path, "no training row has a value for the target " + quote(target.name));
 
   EncoderData encoder;
   encoder.schema = asked;
-  fit_target(table, target, labelled, options.task, encoder);
+  if (settled != nullptr) {
+    encoder.target = settled->target;
+    encoder.more_targets = settled->more_targets;
+    encoder.class_keys = settled->class_keys;
+  } else {
+    fit_target(table, target, labelled, targets.size() > 1 ? Task::Regress : options.task, encoder);
+    for (const ColumnData* own : std::span(targets).subspan(1))
+      encoder.more_targets.push_back(fit_amounts(table, *own, labelled));
+  }
   if (unlabelled > 0)
     encoder.notes.push_back(
         text("Rows without a target were left out: ", unlabelled, " of ", rows.size(), "."));
@@ -164,9 +210,15 @@ EncoderData fit_encoder(const TableData& table, Encoder::Rows rows, const Encode
 
 void check_encoder_options(const EncoderOptions& options) {
   if (options.target.empty()) throw ValueError("--target must name the column to predict");
+  if (!options.more_targets.empty() && options.task == Task::Classify)
+    throw ValueError("--task classify takes one --target; several must be amounts");
+  if (options.more_targets.size() >= kMaxTargets)
+    throw ValueError(text("--target names more than the limit of ", kMaxTargets, " columns"));
   if (options.numeric_bins < 0 || options.numeric_bins > kMaxBins) {
     throw ValueError(text("numeric_bins must be from 0 to ", kMaxBins, ", not ", options.numeric_bins));
   }
+  if (const double scale = options.ramp_scale.value_or(1.0); !(scale >= 1e-6 && scale <= 1e6))
+    throw ValueError(text("--ramp-scale must be from 1e-6 to 1e6, but is ", scale));
   if (options.max_categories < 1)
     throw ValueError(text("max_categories must be positive, not ", options.max_categories));
 }
@@ -174,7 +226,7 @@ void check_encoder_options(const EncoderOptions& options) {
 Encoder EncoderData::fit_like(const Encoder& whole, const Table& table, Encoder::Rows rows,
                               const EncoderOptions& options) {
   return Encoder(std::make_shared<const EncoderData>(
-      fit_encoder(TableData::of(table), rows, options, &whole.data_->schema)));
+      fit_encoder(TableData::of(table), rows, options, whole.data_.get())));
 }
 
 }  // namespace io

@@ -1,6 +1,7 @@
 // The rules behind the default settings. They look at the table's size alone, and never at the device.
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "tabular/model/settings.hpp"
 
@@ -18,6 +19,55 @@ std::int64_t power_of_two_below(std::int64_t count) {
 }
 
 }  // namespace
+
+void choose_category_defaults(TableSettings& settings, const Table& table, std::int64_t features) {
+  if (settings.max_categories) return;
+  std::set<std::string> unread{table.column(settings.target).name(), settings.group};
+  unread.insert(settings.drop.begin(), settings.drop.end());
+  std::vector<std::int64_t> counts;
+  for (const Column& column : table.columns()) {
+    if (column.type() == ColumnType::Categorical && !unread.contains(column.name()))
+      counts.push_back(column.categories());
+  }
+  // The columns with few categories leave their share to the others.
+  std::ranges::sort(counts, std::greater());
+  std::int64_t most = features;
+  for (; !counts.empty(); counts.pop_back()) {
+    most = features / std::ssize(counts);
+    if (counts.back() > most) break;
+    features -= counts.back();
+  }
+  settings.max_categories = static_cast<int>(std::max<std::int64_t>(most, 8));
+  fall_back(settings.category_means, true);
+}
+
+void choose_lone_defaults(TableSettings& settings, const Table& table) {
+  const std::int64_t rows = table.rows();
+  choose_category_defaults(settings, table, 1024);
+  // A tree needs rows. On few, its steps follow the noise, and low ramps between quantiles do better.
+  const bool has_few_rows = rows < 2000;
+  if (!settings.numeric_bins) {
+    fall_back(settings.binning, has_few_rows ? "quantile" : "mixed");
+    settings.numeric_bins = static_cast<int>(
+        std::min({1024 / std::ssize(table.columns()), rows / 25, std::int64_t{has_few_rows ? 32 : 48}}));
+  }
+  fall_back(settings.ramp_scale, has_few_rows ? 0.3 : 0.6);
+  const std::string optimizer = settings.optimizer.value_or("adamw");
+  if (optimizer.starts_with("adam")) fall_back(settings.beta2, 0.95);
+  // With this many rows, validation tells when to stop, and a network needs less holding back until then.
+  if (optimizer != "adamw" || rows < 500 || rows >= 100'000) return;
+  fall_back(settings.lr, 5e-3);
+  fall_back(settings.dropout, 0.15);
+  fall_back(settings.weight_decay, std::min(2000.0 / static_cast<double>(rows), 0.15));
+}
+
+void choose_smoothing(TableSettings& settings, const Encoder& encoder, std::int64_t validation_rows) {
+  // Among many classes, overconfidence raises the validation loss, and so stops training, while the answers
+  // still improve. Smoothing holds that off, and calibration takes it out of the probabilities again.
+  const bool has_many_classes = encoder.target().task == Task::Classify && encoder.outputs() > 2;
+  if (has_many_classes && validation_rows >= 200 && !chosen(settings.balance))
+    fall_back(settings.label_smoothing, 0.03);
+}
 
 void choose_data_defaults(TableSettings& settings, std::int64_t rows, std::int64_t columns) {
   fall_back(settings.seed, 0);

@@ -5,10 +5,14 @@
 
 namespace hl::io {
 
-/// HTML that goes before the page's own tiles, and before its own sections.
+/// HTML that goes before the page's own tiles, and before its learning curves.
 struct Additions {
   std::string tiles;
   std::string sections;
+  /// Without test rows, the page judges these out-of-fold answers, and explains this training's validation
+  /// rows.
+  const Answers* held_out = nullptr;
+  const TableTraining* explained = nullptr;
 };
 
 [[nodiscard]] std::string tile(const std::string& value, const std::string& meaning);
