@@ -155,14 +155,13 @@ Answers answers_of(const std::vector<io::Pick>& picks, io::Journal& journal, io:
   for (const auto& own : shares) {
     if (lacks_outputs(own)) again.push_back(&plan.sweep.trials[own.first - 1]);
   }
-  io::cross_validate(io::share_of(again, plan, 0, 1), data, plan, run,
-                     {[&] { return is_stopped(run); },
-                      [&](const Trial& trial, const io::TrialResult& result) {
-                        journal.keep_outputs(trial.number, result);
-                      },
-                      [&](double /*done*/) {
-                        if (run.on_progress) run.on_progress(1.0);
-                      }});
+  io::cross_validate(
+      io::share_of(again, plan, 0, 1), data, plan, run,
+      {[&] { return is_stopped(run); },
+       [&](const Trial& trial, const io::TrialResult& result) { journal.keep_outputs(trial.number, result); },
+       [&](double /*done*/) {
+         if (run.on_progress) run.on_progress(1.0);
+       }});
   std::erase_if(shares, lacks_outputs);
   double total = 0.0;
   for (const auto& [trial, count] : shares) total += count;

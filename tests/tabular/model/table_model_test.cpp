@@ -57,7 +57,7 @@ TEST_P(TableTrainingTest, ResumingAndPausingWriteTheSameFileAsNeverStopping) {
   EXPECT_EQ(trained("paused", 0), whole);
 
   const fs::path streamed = folder.path() / "streamed";
-  static_cast<void>(train_table(table, settings, {.device = device(), .out = streamed, .data_budget = 4096}));
+  static_cast<void>(train_table(table, settings, {.device = device(), .out = streamed, .data_budget = 8192}));
   EXPECT_EQ(contents_of(streamed), whole);
 
   std::atomic<bool> stop = false;
