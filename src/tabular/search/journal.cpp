@@ -1,6 +1,7 @@
 #include "tabular/search/journal.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <utility>
@@ -27,8 +28,9 @@ std::string hexadecimal_of(const std::vector<std::int16_t>& values) {
   std::string digits;
   digits.reserve(4 * values.size());
   for (const std::int16_t value : values) {
-    for (const unsigned shift : {12U, 8U, 4U, 0U})
-      digits += "0123456789abcdef"[static_cast<std::uint16_t>(value) >> shift & 15U];
+    std::array<char, 5> own{};  // A leading 1 keeps the zeros.
+    std::to_chars(own.data(), own.data() + own.size(), 0x10000U | static_cast<std::uint16_t>(value), 16);
+    digits.append(&own[1], 4);
   }
   return digits;
 }
