@@ -6,6 +6,7 @@
 
 #include "hotloop/error.hpp"
 #include "hotloop/table_training.hpp"
+#include "math/random.hpp"
 #include "tabular/model/class_counts.hpp"
 #include "tabular/model/runner.hpp"
 
@@ -39,7 +40,10 @@ Answers logits_to_fit(const Answers& answers) {
   constexpr std::int64_t kMostValues = 400'000;
   const std::int64_t stride = 1 + std::ssize(answers.given) / kMostValues;
   Answers logits{.width = answers.width};
-  for (std::int64_t row = 0; row < answers.rows(); row += stride) {
+  for (std::int64_t first = 0; first < answers.rows(); first += stride) {
+    // Rows at even distances might all be of one class.
+    const auto row = first + static_cast<std::int64_t>(math::derive_seed(0, first) %
+                                                       std::min(stride, answers.rows() - first));
     const auto chances = std::span(answers.given).subspan(row * answers.width, answers.width);
     if (answers.right[row] < 0 || !(answers.weight(row) > 0) || std::isnan(chances[0])) continue;
     for (const double chance : chances) logits.given.push_back(std::log(std::max(chance, 1e-300)));

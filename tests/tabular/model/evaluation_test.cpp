@@ -108,6 +108,16 @@ TEST_F(Evaluation, AWeightCountsAsRepeatingAMemberAlsoInTheFile) {
   EXPECT_ERROR(ValueError, untrained("y", {1, 0}), "positive weight");
 }
 
+TEST_F(Evaluation, CalibrationOnManyRowsSeesClassesThatTakeTurns) {
+  Answers answers{.width = 2};
+  for (int row = 0; row < 250'000; ++row) {
+    answers.given.insert(answers.given.end(), {0.5, 0.5});
+    answers.right.push_back(row % 2);
+  }
+  const Calibration fitted = calibrated(untrained("label", {1}), answers, {.balance = true}).calibration();
+  EXPECT_NEAR(fitted.bias.at(0), fitted.bias.at(1), 0.03);
+}
+
 TEST_F(Evaluation, AMarginIsTheConformalRankOfTheResiduals) {
   const auto with_errors_up_to = [&](int count) {
     Answers answers{.task = Task::Regress};
