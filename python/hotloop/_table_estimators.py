@@ -14,6 +14,7 @@ from hotloop import _frames, _labels, _pickles
 from hotloop._cells import missing_in, refuse_marked, require_unmasked
 from hotloop._checks import of_type
 from hotloop._doubts import warn
+from hotloop._errors import DataError
 from hotloop._estimators import accuracy, r2, warn_of_column
 from hotloop._files import PathLike
 from hotloop._samples import checked_targets, checked_values, checked_weights
@@ -39,6 +40,8 @@ def matrix_of(X: Any) -> NDArray[Any]:
     matrix = np.asarray(dense, dtype=object if isinstance(dense, list | tuple) else None)
     if matrix.dtype.kind == "c":
         raise ValueError("Complex data not supported in X")
+    if matrix.ndim == 2 and matrix.shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(
             f"X must be a pandas, polars or Arrow frame, or [rows, features] and not empty, but got "
@@ -121,6 +124,8 @@ class TableEstimator(scikit.BaseEstimator):
         fitted: dict[str, Any] = {"n_features_in_": len(names), "_names": names, "_by_name": is_frame}
         if task == "classify":
             fitted["classes_"] = _labels.classes_in(checked_targets(y, rows))
+            if len(classes := fitted["classes_"].tolist()) == 1:
+                raise DataError(f"y has only one class, {classes[0]!r}, so there is nothing to learn")
             if not _labels.are_numbers(columns[0]):
                 reading = replace(reading, categorical=[*reading.categorical, *targets])
         if given and all(isinstance(name, str) for name in given):
@@ -165,11 +170,21 @@ class TableEstimator(scikit.BaseEstimator):
             warn("X has no feature names, so its columns are taken to be in the order of fit's")
         return _frames.Columns(dict(zip(names, matrix.T, strict=True)))
 
-    def _with_targets(self, X: Any, y: Any) -> Any:
-        names, table = self._model.targets, self._table(X)
-        columns = self._targets(y, len(X) if _frames.is_frame(X) else len(matrix_of(X)))
+    def _truth(self, y: Any, rows: int) -> Sequence[NDArray[Any]]:
+        """The columns of `y` in the model's order: by name if they have those of `fit`, else by position."""
+        names, columns = self._model.targets, self._targets(y, rows)
         if len(columns) != len(names):
             raise ValueError(f"y has {len(columns)} columns, but the model predicts {len(names)}")
+        if not _frames.is_frame(y):
+            return columns
+        # As `fit` named them, beside the columns of X.
+        taken = [name.strip() for name in vars(self)["_names"]]
+        given = {unused(name, taken): own for name, own in zip(names_in(y, len(names)), columns, strict=True)}
+        return [given[name] for name in names] if given.keys() == set(names) else columns
+
+    def _with_targets(self, X: Any, y: Any) -> Any:
+        names, table = self._model.targets, self._table(X)
+        columns = self._truth(y, len(X) if _frames.is_frame(X) else len(matrix_of(X)))
         if twice := set(names).intersection(_frames.names_of(table)):
             raise ValueError(f"X has the column {min(twice)!r}, which is the name of y; leave it out")
         return _frames.with_columns(table, dict(zip(names, columns, strict=True)))
@@ -295,7 +310,8 @@ class TableRegressor(scikit.RegressorMixin, TableEstimator):
         """The coefficient of determination, R², averaged over the targets."""
         predicted = self.predict(X)
         rows = len(predicted)
-        return r2(predicted.reshape(rows, -1), checked_values(y, rows), checked_weights(sample_weight, rows))
+        truth = np.column_stack(self._truth(y, rows))
+        return r2(predicted.reshape(rows, -1), truth, checked_weights(sample_weight, rows))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

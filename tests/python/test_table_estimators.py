@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -147,6 +148,32 @@ def test_several_targets_have_their_intervals_and_scores():
     assert list(score.targets) == ["bill", "hours_"]
     assert score.metrics["r2"] == pytest.approx(fitted.score(X, truth), abs=1e-5)
     assert score.targets["bill"].mae == pytest.approx(np.abs(fitted.predict(X)[:, 0] - BILL).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("make", FRAMES.values())
+def test_several_targets_are_matched_by_name(make):
+    model = regressor().fit(X, pd.DataFrame({"bill": BILL, "hours": -X["hours"]}))
+    truth = {"bill": NEW_BILL, "hours": -NEW["hours"].to_numpy()}
+    expected = metrics.r2_score(pd.DataFrame(truth), model.predict(NEW))
+    swapped = make(dict(reversed(truth.items())))
+    for y in (
+        swapped,
+        make(dict(zip("ab", truth.values(), strict=True))),
+        np.column_stack([*truth.values()]),
+    ):
+        assert model.score(NEW, y) == pytest.approx(expected)
+        assert model.evaluate(NEW, y).metrics["r2"] == pytest.approx(expected, abs=1e-5)
+    assert model.importance(NEW, swapped) == model.importance(NEW, make(truth))
+
+
+def expected_failures(_):
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(names, "repeated rows make other batches and bins than weights do")
+
+
+@parametrize_with_checks([classifier(), regressor()], expected_failed_checks=expected_failures)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
 
 
 def test_importance_finds_the_column_that_decides():
