@@ -78,12 +78,20 @@ Selection::Selection(const SweepPlan& plan, const Journal& journal, std::int64_t
 double Selection::loss_with(const std::vector<float>& last, const std::vector<float>& sums, int count,
                             const std::vector<float>& weights) const {
   const float share = 1.0F / static_cast<float>(count);
+  const auto mean = [&](std::size_t i) { return (sums[i] + last[i]) * share; };
   double loss = 0.0;
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    const float mean = (sums[i] + last[i]) * share;
-    loss += weights[i] * (penalty_ == Penalty::Logarithm ? -std::log(mean)
-                          : penalty_ == Penalty::Square  ? mean * mean
-                                                         : std::abs(mean));
+  if (penalty_ != Penalty::Logarithm) {
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      loss += weights[i] * (penalty_ == Penalty::Square ? mean(i) * mean(i) : std::abs(mean(i)));
+    return loss;
+  }
+  // Neighbours of equal weight share one logarithm. A double holds the product of 32 terms from 1e-7 up.
+  for (std::size_t i = 0; i < sums.size();) {
+    const float weight = weights[i];
+    const std::size_t end = std::min(i + 32, sums.size());
+    double product = mean(i);
+    while (++i < end && weights[i] == weight) product *= mean(i);
+    loss -= weight * std::log(product);
   }
   return loss;
 }
@@ -113,8 +121,11 @@ Shares Selection::shares(std::int64_t without) const {
 Selection::Judged Selection::judged() const {
   const std::vector<std::int64_t>& starts = plan_->held_out.starts();
   std::vector<Judged> folds(starts.size() - 1);
+  // One after another, since the trials keep more threads busy than the folds would.
+  std::vector<Shares> chosen(folds.size());
+  for (std::int64_t fold = 0; fold < std::ssize(folds); ++fold) chosen[fold] = shares(fold);
   for_each_part(std::ssize(folds), [&](std::int64_t fold) {
-    const Answers all = mixed_answers(shares(fold), *plan_, *journal_);
+    const Answers all = mixed_answers(chosen[fold], *plan_, *journal_);
     Answers others = rows_between(all, 0, starts[fold]);
     others.append(rows_between(all, starts[fold + 1], all.rows()));
     folds[fold].raw = rows_between(all, starts[fold], starts[fold + 1]);
