@@ -20,6 +20,10 @@ constexpr std::size_t kRowsPrinted = 10;
 
 std::string spelled(double score) { return text(std::showpoint, std::setprecision(4), score); }
 
+std::string counted(std::size_t count, const char* noun) {
+  return text(count, ' ', noun, count == 1 ? "" : "s");
+}
+
 /// Prints the first trial that ends, and otherwise a line now and then: every second at first, and later less
 /// often.
 class ProgressPrinter {
@@ -27,7 +31,8 @@ class ProgressPrinter {
   /// `is_bound` says that the search may end before all its trials have run.
   ProgressPrinter(std::string label, bool is_bound) : label_(std::move(label)), is_bound_(is_bound) {}
 
-  void start(const Sweep& sweep) {
+  void start(const Sweep& sweep, std::optional<double> time_limit) {
+    time_limit_ = time_limit.value_or(HUGE_VAL);
     measure_ = sweep.measure;
     higher_is_better_ = sweep.higher_is_better();
     start_ = Clock::now();
@@ -48,12 +53,13 @@ class ProgressPrinter {
 
   void print() {
     next_ = seconds() + std::clamp(seconds() / 10, 1.0, 30.0);
-    std::string line = text(label_, static_cast<int>(100 * done_), " %: ", ended_,
-                            ended_ == 1 ? " trial" : " trials", " ended");
+    std::string line =
+        text(label_, static_cast<int>(100 * done_), " %: ", counted(ended_, "trial"), " ended");
     if (!std::isnan(best_)) line += text(", best ", measure_, " ", spelled(best_));
-    if (done_ >= 0.05 && done_ < 1)
-      line += text(is_bound_ ? ", at most about " : ", about ", std::llround(seconds() * (1 - done_) / done_),
-                   " s left");
+    if (done_ >= 0.05 && done_ < 1 && seconds() < time_limit_) {
+      const double left = std::min(seconds() * (1 - done_) / done_, time_limit_ - seconds());
+      line += text(is_bound_ ? ", at most about " : ", about ", std::llround(left), " s left");
+    }
     std::cerr << line + '\n';
   }
 
@@ -62,10 +68,11 @@ class ProgressPrinter {
   std::string measure_;
   bool higher_is_better_ = false;
   Clock::time_point start_;
+  double time_limit_ = HUGE_VAL;
   double next_ = 1.0;
   double done_ = 0.0;
   double best_ = NAN;
-  std::int64_t ended_ = 0;
+  std::size_t ended_ = 0;
 };
 
 /// The ranks of a machine take its GPUs in turn, unless one is named.
@@ -123,7 +130,7 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
                 {"executor", to_string(training.executor)},
                 {"precision", to_string(training.precision)},
                 {"measure", measure},
-                {"validation", {{"rows", training.training_rows.size()}, {measure, sweep.validation}}},
+                {"validation", {{"rows", sweep.validation_rows}, {measure, sweep.validation}}},
                 {"searched", sweep.searched},
                 {"chosen", sweep.chosen},
                 {"leaderboard", leaderboard_of(sweep)}};
@@ -134,9 +141,10 @@ void print_result(const Sweep& sweep, const TableTraining& training, const std::
   }
   print_leaderboard(sweep);
   if (sweep.score) {
-    std::cout << "saved " << printable(arguments.out) << ": " << sweep.chosen.size() << " networks from "
-              << std::set(sweep.chosen.begin(), sweep.chosen.end()).size() << " trials, trained anew on "
-              << training.training_rows.size() << " rows\nout of fold: " << words_for(*sweep.score) << '\n';
+    std::cout << "saved " << printable(arguments.out) << ": " << counted(sweep.chosen.size(), "network")
+              << " from " << counted(std::set(sweep.chosen.begin(), sweep.chosen.end()).size(), "trial")
+              << ", trained anew on " << training.training_rows.size()
+              << " rows\nout of fold: " << words_for(*sweep.score) << '\n';
     if (score) std::cout << "test: " << words_for(*score) << '\n';
     return;
   }
@@ -178,7 +186,7 @@ int sweep_as(const Mpi* mpi, const Arguments& arguments, bool is_auto) {
   run.on_start = [&](const Sweep& sweep, const Encoder& encoder) {
     if (leads && !arguments.test.empty()) test = read_test(encoder, table, arguments.reading, arguments);
     stop_on_signals();
-    progress.start(sweep);
+    progress.start(sweep, arguments.automatic.time_limit);
     notes_printed = sweep.notes.size();
     if (arguments.quiet || !leads) return;
     print_notes(sweep.notes);

@@ -79,6 +79,8 @@ struct Sweep {
 
   /// With SweepRun::explain, the chosen trials as trained on one fold, and the rows which that holds out.
   std::optional<TableTraining> fold_training{};
+  /// How many rows the folds hold out together.
+  std::int64_t validation_rows = 0;
 
   [[nodiscard]] bool higher_is_better() const {
     return measure != "loss" && hl::higher_is_better(parse_metric(measure));

@@ -118,8 +118,31 @@ def test_auto_reports_on_rows_that_it_did_not_train_on(data: Path, tmp_path: Pat
     page = report.read_text()
     assert "300 out-of-fold rows" in page
     assert "class='bars'" in page
+    assert "also chose its settings" not in page
     assert "out of fold:" in run(*automating(data, tmp_path / "plain")).stdout
     assert (tmp_path / "plain").read_bytes() == out.read_bytes()
+
+
+def test_a_sweep_counts_the_rows_that_it_scored(data: Path, tmp_path: Path) -> None:
+    other = write_csv(tmp_path / "other.csv", shop_rows(40))
+    days = write_csv(tmp_path / "days.csv", [["day", "x", "price"], *([i, i % 7, i / 3] for i in range(80))])
+    report = tmp_path / "m.html"
+    for table, flags, rows in [
+        (data, (), 300),
+        (data, ("--validation-file", other), 40),
+        (days, ("--time", "day"), 60),
+    ]:
+        result = run(*sweeping(table, tmp_path / "m", "--epochs", 1, "--report", report, *flags))
+        assert json.loads(result.stdout)["validation"]["rows"] == rows
+        assert "also chose its settings" in report.read_text()
+
+
+def test_the_time_left_is_within_the_limit(data: Path, tmp_path: Path) -> None:
+    flags = ("--hidden", 8, "--trials", 10, "--epochs", 1, "--ensemble", 1, "--time-limit", 1e-6)
+    result = run("auto", data, "--target", "price", "--out", tmp_path / "m", *flags)
+    assert "1 trial ended" in result.stderr
+    assert "s left" not in result.stderr
+    assert ": 1 network from 1 trial," in result.stdout
 
 
 def test_auto_under_mpirun_ends_with_the_bytes_of_one_rank(data: Path, tmp_path: Path) -> None:

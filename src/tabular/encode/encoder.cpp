@@ -207,6 +207,10 @@ std::vector<const ColumnData*> EncoderData::inputs_in(const Table& table) const 
   return find_columns(schema, TableData::of(table), Role::Input);
 }
 
+std::vector<const ColumnData*> EncoderData::targets_in(const Table& table) const {
+  return find_columns(schema, TableData::of(table), Role::Target);
+}
+
 const ColumnData& EncoderData::input_in(const Table& table, std::size_t input) const {
   return *inputs_in(table)[input];
 }

@@ -39,6 +39,8 @@ struct EncoderData {
 
   /// Where a table has `columns`.
   [[nodiscard]] std::vector<const ColumnData*> inputs_in(const Table& table) const;
+  /// In the order of the table that was fitted on.
+  [[nodiscard]] std::vector<const ColumnData*> targets_in(const Table& table) const;
   /// As Encoder::encode, for rows that are all usable, and without the inputs.
   [[nodiscard]] static Dataset encode_targets(const Encoder& encoder, const Table& table, Encoder::Rows rows);
   /// Where a table has one of `columns`.

@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "math/random.hpp"
-#include "tabular/read/data.hpp"
+#include "tabular/encode/encoder_data.hpp"
 #include "tensor/text.hpp"
 
 namespace hl::io {
@@ -44,9 +44,15 @@ struct HashedRow {
 };
 
 void mix_in(const ColumnData& column, std::vector<HashedRow>& rows) {
+  // By their words, since each table has its own codes.
+  std::vector<std::uint64_t> words(column.is_categorical() ? column.words.size() : 0);
+  for (std::int32_t code = 0; code < std::ssize(words); ++code)
+    words[code] = std::hash<std::string_view>()(column.words[code]);
   for (auto& [row, hash] : rows) {
-    const double cell = column.is_categorical() ? column.codes[row] : column.numbers[row];
-    hash = math::derive_seed(hash, std::bit_cast<std::uint64_t>(cell));
+    const std::uint64_t cell = is_missing(column, row)   ? 1
+                               : column.is_categorical() ? words[column.codes[row]]
+                                                         : std::bit_cast<std::uint64_t>(column.numbers[row]);
+    hash = math::derive_seed(hash, cell);
   }
 }
 
@@ -121,10 +127,15 @@ void note_no_calibration(const TableSettings& settings, std::vector<std::string>
            needs_threshold ? ", and --metric changes no prediction." : "."));
 }
 
-void note_repeated_rows(const Table& table, const Encoder& encoder, const Split& split,
+void note_repeated_rows(const Table& table, const Table& other, const Encoder& encoder, const Split& split,
                         std::vector<std::string>& notes) {
-  std::unordered_set<std::string_view> read{encoder.target().name};
-  for (const InputColumn& column : encoder.columns()) read.insert(column.name);
+  const auto read_in = [&](const Table& own) {
+    std::vector<const ColumnData*> columns = EncoderData::of(encoder).inputs_in(own);
+    for (const ColumnData* target : EncoderData::of(encoder).targets_in(own)) columns.push_back(target);
+    return columns;
+  };
+  const std::vector<const ColumnData*> ours = read_in(table);
+  const std::vector<const ColumnData*> theirs = read_in(other);
   std::vector<HashedRow> training;
   std::vector<HashedRow> held_out;
   training.reserve(split.training.size());
@@ -132,13 +143,11 @@ void note_repeated_rows(const Table& table, const Encoder& encoder, const Split&
   for (const std::int64_t row : split.training) training.push_back({row});
   for (const std::int64_t row : split.validation) held_out.push_back({row});
 
-  std::size_t mixed = 0;
-  for (const ColumnData& column : TableData::of(table).columns) {
-    if (!read.contains(column.name)) continue;
-    mix_in(column, training);
-    mix_in(column, held_out);
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    mix_in(*ours[i], training);
+    mix_in(*theirs[i], held_out);
     // A few columns tell most rows apart, which spares reading their others.
-    if (++mixed % 16 == 4) keep_shared(training, held_out);
+    if (i % 16 == 3) keep_shared(training, held_out);
   }
   keep_shared(training, held_out);
   keep_shared(held_out, training);

@@ -18,8 +18,9 @@ void note_split(const Table& table, const TableSettings& settings, const Split& 
 /// What a classifier without validation rows goes without.
 void note_no_calibration(const TableSettings& settings, std::vector<std::string>& notes);
 
-/// Validation rows that equal a training row in the target and in all that `encoder` reads.
-void note_repeated_rows(const Table& table, const Encoder& encoder, const Split& split,
+/// Validation rows, which are those of `other`, that equal a training row in the target and in all that
+/// `encoder` reads.
+void note_repeated_rows(const Table& table, const Table& other, const Encoder& encoder, const Split& split,
                         std::vector<std::string>& notes);
 
 }  // namespace hl::io

@@ -114,6 +114,11 @@ void require_fraction(double fraction) {
     throw ValueError(text("--validation must be at least 0 and below 1, but is ", fraction));
 }
 
+void require_some_weight(const Tensor& weights, const Encoder& encoder, std::string_view row) {
+  if (weights.defined() && weights.numel() > 0 && std::ranges::max(weights.to_vector()) == 0)
+    throw DataError(text("the weight ", quote(encoder.weight()), " is 0 in every ", row));
+}
+
 Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction, std::uint64_t seed) {
   require_fraction(fraction);
   const std::int64_t count = std::min<std::int64_t>(

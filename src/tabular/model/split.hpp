@@ -31,6 +31,9 @@ void require_one_split(const Table& table, const TableSettings& settings);
 
 void require_fraction(double fraction);
 
+/// Throws DataError if there are weights and all are 0. `row` says which rows they are of.
+void require_some_weight(const Tensor& weights, const Encoder& encoder, std::string_view row);
+
 /// Takes the same share of every class, or of every range of amounts, from the `order` of rows_by_target.
 /// Each class keeps a training row, whereas an amount need not.
 [[nodiscard]] Split split_rows(const Column& target, Encoder::Rows order, Task task, double fraction,

@@ -69,11 +69,6 @@ std::vector<std::int64_t> rows_to_validate_on(const Table& table, const Encoder&
   return rows;
 }
 
-void require_some_weight(const Dataset& data, const std::string& column, const char* rows) {
-  if (data.weights.defined() && data.rows() > 0 && std::ranges::max(data.weights.to_vector()) == 0)
-    throw DataError(text("the weight ", io::quote(column), " is 0 in every ", rows, " row"));
-}
-
 /// Settles the rows, the encoder, the settings and the network.
 TableTraining plan(const Table& table, const TableSettings& given, const std::optional<io::SavedRun>& saved) {
   TableSettings settings = saved ? saved->settings_for(given, table) : given;
@@ -125,10 +120,10 @@ TableTraining plan(const Table& table, const TableSettings& given, const std::op
   if (other && !encoder.weight().empty() && !encoder.encode_weights(*other, {}).defined())
     notes.push_back(
         text("The validation file lacks ", io::quote(encoder.weight()), ", so its rows count alike."));
-  if (!split.validation.empty() && !other) {
-    if (!regresses && settings.group.empty() && settings.time.empty())
+  if (!split.validation.empty()) {
+    if (!regresses && !other && settings.group.empty() && settings.time.empty())
       io::note_lone_classes(target, order, notes);
-    io::note_repeated_rows(table, encoder, split, notes);
+    io::note_repeated_rows(table, other.value_or(table), encoder, split, notes);
     if (is_old && regresses) {
       notes.emplace_back(
           "This run keeps the validation rows that an earlier version chose. They hold too few of the "
@@ -220,8 +215,8 @@ TableTraining train_table(const Table& table, const TableSettings& settings, con
   const Encoder encoder = training.model.encoder();
   const Table held_out = training.validation_table.value_or(table);
   const auto [data, validation] = rows_for(training, table);
-  require_some_weight(data, encoder.weight(), "training");
-  require_some_weight(validation, encoder.weight(), "validation");
+  io::require_some_weight(data.weights, encoder, "training row");
+  io::require_some_weight(validation.weights, encoder, "validation row");
   io::Unfinished unfinished{io::trainer_for(training.settings, run, training.model, data)};
   Trainer& trainer = unfinished.trainer;
   training.device = trainer.device();

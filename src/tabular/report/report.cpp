@@ -48,6 +48,7 @@ polyline { fill: none; stroke: currentColor; stroke-width: 2 } circle { fill: cu
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25em .9em; text-align: left; border-bottom: 1px solid var(--faint); max-width: 22em;
   overflow-wrap: break-word }
+.board { font-size: .9em } .board th, .board td { padding: .25em .5em } .board td { white-space: nowrap }
 .matrix { font-size: .85em } .matrix th, .matrix td { text-align: center; padding: .25em .45em }
 .none { color: #8886 }
 dl { columns: 15em } dl div { display: flex; gap: .6em; break-inside: avoid } dd { margin: 0 }
@@ -55,15 +56,21 @@ dl { columns: 15em } dl div { display: flex; gap: .6em; break-inside: avoid } dd
 )";
 
 /// The score against the baseline.
-std::string verdict(const Score& score, Metric metric, const std::string& judged_on) {
+std::string verdict(const Score& score, Metric metric, const std::string& judged_on, bool is_flattered) {
   if (score.rows == 0) return "";
   const MetricScore& own = std::isnan(score[metric].value) ? score.metrics[0] : score[metric];
   const bool is_better = higher_is_better(own.metric) ? own.value > own.baseline : own.value < own.baseline;
+  const char* caveat =
+      judged_on == "training" ? " It has seen these rows, so expect less on new ones."
+      : judged_on == "validation"
+          ? " These rows also steered its training, so a test file is the stricter judge."
+      : is_flattered
+          ? " These rows also chose its settings, which the cross-validated figure below allows for."
+          : "";
   return text("<p class='lead'>On ", score.rows, score.weighted ? " weighted " : " ", judged_on,
               " rows, the ", io::title_of(own.metric), " is <b>", rounded(own.value), "</b>, against ",
               rounded(own.baseline), " for the best constant answer.",
-              is_better ? "" : " <b class='second'>The model is no better than that.</b>",
-              judged_on == "training" ? " It has seen these rows, so expect less on new ones." : "", "</p>\n",
+              is_better ? "" : " <b class='second'>The model is no better than that.</b>", caveat, "</p>\n",
               io::score_table(score, own.metric));
 }
 
@@ -178,8 +185,8 @@ void io::write_page(const TableTraining& training, const Table& table, const std
   for (const TargetColumn& target : targets)
     title += text(&target == targets.data() ? " “" : ", “", escape_html(target.name), "”");
   std::string html = text(kHead, "<title>", title, "</title></head>\n<body><h1>", title, "</h1>\n",
-                          verdict(score, metric, judged_on), summary(training, additions.tiles),
-                          notes_on(training, score, judged_on));
+                          verdict(score, metric, judged_on, is_crossed && additions.is_flattered),
+                          summary(training, additions.tiles), notes_on(training, score, judged_on));
   // On the training rows, importance would show what the model has learned by heart.
   if (test || validated) html += io::importance_and_effects(training.model, judged, rows, metric, where);
   if (const TableTraining* own = additions.explained; own != nullptr && !test) {

@@ -13,6 +13,8 @@ struct Additions {
   /// rows.
   const Answers* held_out = nullptr;
   const TableTraining* explained = nullptr;
+  /// Whether those answers are of trials that were chosen by them.
+  bool is_flattered = false;
 };
 
 [[nodiscard]] std::string tile(const std::string& value, const std::string& meaning);

@@ -31,23 +31,24 @@ std::string share_in_model(const Sweep& sweep, const Trial& trial) {
   double share = 0.0;
   for (std::size_t i = 0; i < sweep.chosen.size(); ++i)
     share += sweep.chosen[i] == trial.number ? sweep.training->model.weights()[i] : 0.0;
-  return text("in the model, ", std::llround(100 * share), " %");
+  return text(std::llround(100 * share), " %");
 }
 
 std::string leaderboard(const Sweep& sweep) {
-  std::string html = text("<div class='wide'><table><tr><th>rank</th><th>trial</th><th>", sweep.measure,
-                          "</th><th>deviation</th>");
+  std::string html = text("<div class='wide'><table class='board'><tr><th>rank</th><th>trial</th><th>",
+                          sweep.measure, "</th><th>deviation</th><th>in the model</th>");
   for (const std::string& name : sweep.searched) html += text("<th>", name, "</th>");
-  html += "<th></th></tr>\n";
+  html += "</tr>\n";
   for (std::size_t rank = 0; rank < sweep.trials.size(); ++rank) {
     const Trial& trial = sweep.trials[rank];
     if (rank >= kMostRows && !is_chosen(sweep, trial)) continue;
     const bool diverged = std::isnan(trial.score);
     html += text("<tr><td>", rank + 1, "</td><td>", trial.number, "</td><td>",
                  diverged ? "diverged" : rounded(trial.score), "</td><td>",
-                 diverged ? "" : rounded(trial.deviation), "</td>");
+                 diverged ? "" : rounded(trial.deviation), "</td><td class='second'>",
+                 share_in_model(sweep, trial), "</td>");
     for (const std::string& value : trial.values) html += text("<td>", escape_html(value), "</td>");
-    html += text("<td class='second'>", share_in_model(sweep, trial), "</td></tr>\n");
+    html += "</tr>\n";
   }
   return html + "</table></div>\n";
 }
@@ -141,7 +142,8 @@ void write_report(const Sweep& sweep, const Table& table, const std::filesystem:
   if (sweep.chosen.size() > 1) tiles += io::tile(text(sweep.chosen.size()), "members");
   io::write_page(*sweep.training, table, path, test,
                  {tiles, section(sweep), sweep.held_out.rows() > 0 ? &sweep.held_out : nullptr,
-                  sweep.fold_training ? &*sweep.fold_training : nullptr});
+                  sweep.fold_training ? &*sweep.fold_training : nullptr,
+                  /*is_flattered=*/!sweep.score});
 }
 
 }  // namespace hl

@@ -40,6 +40,21 @@ EncoderOptions with_unit_ramps(const TableSettings& settings) {
   return options;
 }
 
+void require_weight_in_each(const Folds& folds, const Table& table, const Encoder& encoder) {
+  if (encoder.weight().empty()) return;
+  require_some_weight(encoder.encode_weights(table, folds.rows), encoder, "training row");
+  for (std::int64_t fold = 0; fold < folds.count(); ++fold) {
+    const auto row_that_it = [&](const char* does) {
+      return text("row that fold ", fold + 1, does, "; leave out such rows, or pass fewer --folds");
+    };
+    require_some_weight(encoder.encode_weights(table, folds.training(fold)), encoder,
+                        row_that_it(" trains on"));
+    require_some_weight(
+        encoder.encode_weights(folds.validation_table.value_or(table), folds.each[fold].validation), encoder,
+        row_that_it(" holds out"));
+  }
+}
+
 }  // namespace
 
 std::int64_t Folds::training_rows() const {
@@ -50,10 +65,10 @@ std::int64_t Folds::training_rows() const {
 
 Folds make_folds(const Table& table, const TableSettings& settings, const Encoder& encoder,
                  std::int64_t count) {
-  require_one_split(table, settings);
   Folds folds{encoder.target_rows(table).usable, {}, {}};
   if (!settings.validation_table) {
     folds.each = deal_folds(table, settings, count);
+    require_weight_in_each(folds, table, encoder);
     return folds;
   }
   const Table other = folds.validation_table.emplace(settings.validation_table(encoder));
@@ -74,6 +89,7 @@ Folds make_folds(const Table& table, const TableSettings& settings, const Encode
   folds.each.resize(count);
   for (std::size_t i = 0; i < order.size(); ++i) folds.each[i % count].validation.push_back(order[i].second);
   for (TableSplit& fold : folds.each) std::ranges::sort(fold.validation);
+  require_weight_in_each(folds, table, encoder);
   return folds;
 }
 

@@ -94,11 +94,12 @@ void note_caveats(const SweepPlan& plan, std::vector<std::string>& notes) {
   const Column target = plan.table.column(plan.fixed.target);
   if (plan.fixed.task == Task::Regress)
     note_far_targets(target, rows_by_target(plan.table, plan.fixed), notes);
-  if (plan.folds.validation_table) {
-    if (!plan.encoder.weight().empty() &&
-        !plan.encoder.encode_weights(*plan.folds.validation_table, {}).defined())
+  if (const std::optional<Table>& other = plan.folds.validation_table) {
+    if (!plan.encoder.weight().empty() && !plan.encoder.encode_weights(*other, {}).defined())
       notes.push_back(
           text("The validation file lacks ", quote(plan.encoder.weight()), ", so its rows count alike."));
+    note_repeated_rows(plan.table, *other, plan.encoder,
+                       {plan.folds.rows, plan.encoder.target_rows(*other).usable}, notes);
     return;
   }
   if (!plan.fixed.group.empty())
@@ -108,7 +109,7 @@ void note_caveats(const SweepPlan& plan, std::vector<std::string>& notes) {
     notes.push_back(
         text("Each fold holds out one period of ", quote(plan.fixed.time), ", and trains on those before."));
   const TableSplit& first = plan.folds.each[0];  // One fold stands for all.
-  note_repeated_rows(plan.table, plan.encoder, {first.training, first.validation}, notes);
+  note_repeated_rows(plan.table, plan.table, plan.encoder, {first.training, first.validation}, notes);
 }
 
 /// Any trial may turn out to be the one that fills the ensemble.
@@ -132,6 +133,8 @@ void require_storable_trials(const SweepPlan& plan) {
 SweepPlan plan_folds(const Table& table, TableSettings fixed, std::int64_t count) {
   if (fixed.metric == Metric::Mae && !fixed.loss) fixed.loss = "l1";
   EncoderOptions encoding = encoder_options_for(fixed);
+  check_encoder_options(encoding);
+  require_one_split(table, fixed);
   const Encoder encoder = Encoder::fit(table, encoding);
   fixed.target = encoder.target().name;
   fixed.task = encoder.target().task;
@@ -144,6 +147,7 @@ SweepPlan plan_folds(const Table& table, TableSettings fixed, std::int64_t count
 /// Comes before the trials are drawn.
 void describe_table(SweepPlan& plan) {
   plan.sweep = {.measure = measure_for(plan), .notes = plan.table.notes()};
+  for (const TableSplit& fold : plan.folds.each) plan.sweep.validation_rows += std::ssize(fold.validation);
   std::vector<std::string>& notes = plan.sweep.notes;
   notes.insert(notes.end(), plan.encoder.notes().begin(), plan.encoder.notes().end());
   note_caveats(plan, notes);

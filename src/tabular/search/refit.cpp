@@ -107,7 +107,8 @@ void refit(Sweep& sweep, const std::vector<Pick>& picks, FoldData& data, const S
       }
     }
   }
-  // Those of one population follow each other, and the first pick's go first.
+  // Those of one population follow each other, and the first pick's go first. Each refit's first network
+  // leads, since a time limit waits for those.
   std::map<std::pair<std::int64_t, PopulationKey>, std::size_t> turns;
   std::multimap<std::size_t, std::pair<Entrant, Trained*>> ordered;
   for (Refit& own : refits) {
@@ -116,7 +117,9 @@ void refit(Sweep& sweep, const std::vector<Pick>& picks, FoldData& data, const S
     for (std::size_t i = 0; i < own.picks.size(); ++i) {
       TableSettings& settings = own.settings[i];
       settings.seed = seed_for(chosen(settings.seed), Purpose::Refit, static_cast<std::int64_t>(i) + 1);
-      ordered.emplace(turns.try_emplace({own.fold, population_of(settings)}, turns.size()).first->second,
+      const std::size_t turn =
+          turns.try_emplace({own.fold, population_of(settings)}, turns.size()).first->second;
+      ordered.emplace(i == 0 ? 0 : 1 + turn,
                       std::pair(Entrant{&settings, chosen(settings.seed), own.fold, /*is_scored=*/false},
                                 &own.trained[i]));
     }
@@ -129,13 +132,13 @@ void refit(Sweep& sweep, const std::vector<Pick>& picks, FoldData& data, const S
   }
   const Refit& model = refits[0];
   const auto is_stopped = [&] { return run.stop != nullptr && run.stop->load(); };
-  const Fitted fitted =
-      train_entrants(entrants, 1, data, plan, run,
-                     {[&] { return is_stopped() || (is_late() && model.has_a_network()); },
-                      [&](std::size_t entrant, Trained trained) { *results[entrant] = std::move(trained); },
-                      [&](double /*done*/) {
-                        if (run.on_progress) run.on_progress(1.0);
-                      }});
+  const Fitted fitted = train_entrants(
+      entrants, 1, data, plan, run,
+      {[&] { return is_stopped() || (is_late() && std::ranges::all_of(refits, &Refit::has_a_network)); },
+       [&](std::size_t entrant, Trained trained) { *results[entrant] = std::move(trained); },
+       [&](double /*done*/) {
+         if (run.on_progress) run.on_progress(1.0);
+       }});
   sweep.stopped = fitted.stopped && is_stopped();
   if (sweep.stopped) return;
 

@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -139,6 +141,64 @@ TEST_P(AutoTest, ATimeLimitThatIsPastStillLeavesAModel) {
   EXPECT_EQ(contents_of(out_), contents_of(folder_.path() / "free"));
 }
 
+TEST_P(AutoTest, ATimeLimitLeavesANetworkToExplain) {
+  const Sweep sweep =
+      automate(small("amount"), {.trials = 2, .ensemble = 4, .time_limit = 1e-9}, {.explain = true});
+  if (!sweep.fold_training) FAIL() << "nothing to explain";
+  EXPECT_LT(sweep.fold_training->model.evaluate(table_, sweep.fold_training->validation_rows, cpu_).rmse, 6);
+}
+
+TEST_P(AutoTest, NamesTheFoldThatHasNoWeight) {
+  const SweepRun run{.on_start = [](const Sweep&, const Encoder&) { FAIL() << "it started"; }};
+  // Rows of weight 0 fill the first, the last or all of the six periods.
+  for (const auto& [begin, end, words] : {std::tuple(0, 10, "row that fold 1 trains on"),
+                                          {50, 60, "row that fold 5 holds out"},
+                                          {0, 60, "training row"}}) {
+    std::ostringstream csv;
+    csv << "x,day,y,w\n";
+    for (int i = 0; i < 60; ++i)
+      csv << std::sin(i) << ',' << i << ',' << std::cos(i) << ',' << (i >= begin && i < end ? 0 : 1) << '\n';
+    write_file(folder_.path() / "weighted.csv", csv.str());
+    table_ = read_table(folder_.path() / "weighted.csv");
+    EXPECT_ERROR(DataError, automate({.target = "y", .weight = "w", .time = "day"}, {}, run),
+                 "the weight 'w' is 0 in every", words);
+  }
+}
+
+TEST_P(AutoTest, TrainingRowsInAValidationFileAreNoted) {
+  // The owners come in another order, and so have other codes.
+  std::istringstream lines(contents_of(folder_.path() / "rows.csv"));
+  std::string again = contents_of(folder_.path() / "fresh.csv");
+  std::string line;
+  for (int row = 0; row <= 100 && std::getline(lines, line); ++row) {
+    if (row > 0) again.insert(again.find('\n') + 1, line + '\n');
+  }
+  write_file(folder_.path() / "again.csv", again);
+  TableSettings settings = small("amount", {"x", "owner"});
+  settings.epochs = 1;
+  for (const auto& [name, count] : {std::pair("again.csv", 1), {"fresh.csv", 0}}) {
+    const fs::path path = folder_.path() / name;
+    settings.validation_table = [&](const Encoder& encoder) { return encoder.read(path); };
+    for (const auto& notes : {automate(settings, {.trials = 1, .ensemble = 1}).notes,
+                              train_table(table_, settings, {.device = device()}).notes}) {
+      EXPECT_THAT(notes, testing::Contains(testing::HasSubstr("duplicates")).Times(count));
+      EXPECT_THAT(notes, testing::Contains(testing::StartsWith("100 of 1100 held-out rows")).Times(count));
+    }
+  }
+}
+
+TEST_P(AutoTest, PicksTheTrialsWithTheLeastLogLoss) {
+  for (const char* weight : {"", "weight"}) {
+    TableSettings settings = small("sign", {"x", weight});
+    settings.weight = weight;
+    settings.metric = Metric::LogLoss;
+    settings.lr.reset();
+    settings.epochs = 2;
+    const Sweep sweep = automate(settings, {.trials = 8, .ensemble = 1});
+    EXPECT_THAT(sweep.chosen, testing::ElementsAre(sweep.trials[0].number));
+  }
+}
+
 TEST_P(AutoTest, GroupsKeepItFromLearningTheirLuck) {
   TableSettings settings = small("luck", {"own_x", "owner"});
   settings.metric = Metric::R2;
@@ -247,6 +307,8 @@ TEST_P(AutoTest, RefusesWhatMakesNoSenseBeforeTraining) {
   EXPECT_ERROR(ValueError, automate(settings, {.trials = 0}, run), "--trials");
   EXPECT_ERROR(ValueError, automate(settings, {.folds = 1}, run), "--folds");
   EXPECT_ERROR(ValueError, automate(settings, {.ensemble = 0}, run), "--ensemble");
+  EXPECT_ERROR(ValueError, automate({.target = "sign", .group = "sign"}, {}, run),
+               "--group names the target");
   settings.metric = Metric::Auc;
   EXPECT_ERROR(ValueError, automate(settings, {.folds = 400}, run), "not defined on the rows of fold");
   settings.binning = "even";
