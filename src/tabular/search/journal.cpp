@@ -46,7 +46,9 @@ std::vector<std::int16_t> values_spelled(const std::string& digits) {
   return values;
 }
 
-Json lines_in(const fs::path& path) {
+bool is_heading(const Json& entry) { return entry.contains(kSweepSection); }
+
+Json lines_in(const fs::path& path, bool with_trials) {
   std::ifstream file(path);
   // Another rank may have just removed it.
   if (!file && fs::exists(path)) throw file_error(path, "cannot be read");
@@ -54,6 +56,7 @@ Json lines_in(const fs::path& path) {
   for (std::string line; std::getline(file, line);) {
     try {
       entries.push_back(parse_json(line));
+      if (!with_trials && is_heading(entries.back())) break;
     } catch (const ValueError&) {  // NOLINT(bugprone-empty-catch): a torn line costs its trial, and no more.
     }
   }
@@ -61,9 +64,8 @@ Json lines_in(const fs::path& path) {
 }
 
 /// The entries of the journals of all ranks. A file that only has a journal's name is passed over.
-std::map<fs::path, Json> journals_beside(const fs::path& out) {
+std::map<fs::path, Json> journals_beside(const fs::path& out, bool with_trials) {
   const std::string stem = out.filename().string() + kSuffix;
-  const auto describes = [](const Json& entry) { return entry.contains(kSweepSection); };
   std::map<fs::path, Json> journals;
   for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(out).parent_path())) {
     const std::string name = entry.path().filename().string();
@@ -72,8 +74,8 @@ std::map<fs::path, Json> journals_beside(const fs::path& out) {
     const fs::path path = out.parent_path() / name;
     std::error_code gone;
     if ((name != stem && !of_a_rank) || !fs::is_regular_file(path, gone)) continue;
-    Json entries = lines_in(path);
-    if (fs::is_empty(path, gone) || std::ranges::any_of(list_in(entries), describes))
+    Json entries = lines_in(path, with_trials);
+    if (fs::is_empty(path, gone) || std::ranges::any_of(list_in(entries), is_heading))
       journals.emplace(path, std::move(entries));
   }
   return journals;
@@ -102,7 +104,7 @@ Journal::Journal(const SweepPlan& plan, const SweepRun& run)
   if (run.out.empty()) return;
   path_ = run.out.string() + kSuffix + (run.rank == 0 ? "" : text(".", run.rank));
   require_writable(path_);
-  const std::map<fs::path, Json> journals = journals_beside(run.out);
+  const std::map<fs::path, Json> journals = journals_beside(run.out, /*with_trials=*/true);
   if (fs::exists(path_) && !journals.contains(path_))
     throw file_error(path_, "is in the way of the sweep's journal; move it, or choose another --out");
 
@@ -278,7 +280,8 @@ void Journal::remove() {
   if (path_.empty()) return;
   file_.close();
   std::error_code ignored;  // Another rank may have been quicker.
-  for (const auto& [path, entries] : journals_beside(run_->out)) fs::remove(path, ignored);
+  for (const auto& [path, entries] : journals_beside(run_->out, /*with_trials=*/false))
+    fs::remove(path, ignored);
 }
 
 }  // namespace hl::io
