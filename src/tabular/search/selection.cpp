@@ -90,7 +90,7 @@ double Selection::loss_with(const std::vector<float>& last, const std::vector<fl
     const float weight = weights[i];
     const std::size_t end = std::min(i + 32, sums.size());
     double product = mean(i);
-    while (++i < end && weights[i] == weight) product *= mean(i);
+    for (++i; i < end && weights[i] == weight; ++i) product *= mean(i);
     loss -= weight * std::log(product);
   }
   return loss;
