@@ -136,8 +136,7 @@ EquationProgram::EquationProgram(Equation equation, i64 batch, const Hardware& h
                              : text(" {\n", activation_source(equation, activations[i])),
                    "};\n");
   }
-  source +=
-      "}\n#include \"fused/derivatives/pass_kernel.cuh\"\n#include \"fused/derivatives/sum_kernel.cuh\"\n";
+  source += "}\n#include \"fused/derivatives/pass_kernel.cuh\"\n";
 }
 
 }  // namespace hl::fused::derivatives

@@ -11,7 +11,7 @@ struct EquationProgram {
   EquationProgram(Equation equation, i64 batch, const Hardware& hardware);
 
   Plan plan;
-  std::string source;  ///< It defines `derivatives_pass` and `derivatives_sum`.
+  std::string source;  ///< It defines `derivatives_pass`.
 };
 
 }  // namespace hl::fused::derivatives

@@ -91,6 +91,8 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
         plan.warps = 4;
         if (!fit_ring(plan, hardware.shared_bytes)) continue;
       }
+      // With no exchange to hold them together, one block could overwrite the stage's features with their
+      // delta while another still reads them.
       if (cluster > 1 && plan.split_levels == 0) continue;
       const double cost = cost_of(plan, batch, hardware);
       if (cost >= best_cost) continue;

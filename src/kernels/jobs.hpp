@@ -178,13 +178,22 @@ struct Record {
   float scale = 1.0F;
 };
 
+/// The gradient of the flat parameters, of which each block of a kernel has made a part.
+struct PartialGradients {
+  const float* parts = nullptr;  ///< [part_count][count]
+  i64 part_count = 0;
+  i64 count = 0;
+  float* sums = nullptr;
+};
+
 struct RecordJob {
   AnyRule rule;
   AnySchedule schedule;
   Record record;
   i64 count;
-  const float* terms;        ///< 16-byte aligned.
-  const float* row_weights;  ///< Null if all are 1.
+  const float* terms;          ///< 16-byte aligned.
+  const float* row_weights;    ///< Null if all are 1.
+  PartialGradients gradients;  ///< A GPU adds these up in the same launch.
 };
 
 /// Treats each parameter as its block says, unless the state has a fault.

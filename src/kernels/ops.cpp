@@ -146,9 +146,9 @@ void gather(const Dataset& source, const math::Batching& batching, const math::S
 }
 
 void record(const AnyRule& rule, const AnySchedule& schedule, const Record& what, const Tensor& terms,
-            const Tensor& row_weights) {
+            const Tensor& row_weights, const PartialGradients& gradients) {
   run_on(terms.device(), RecordJob{rule, schedule, what, terms.numel(), terms.data<float>(),
-                                   data_or_null<float>(row_weights)});
+                                   data_or_null<float>(row_weights), gradients});
 }
 
 void update(const AnyRule& rule, const rows::FlatParameters& flat, Device device) {

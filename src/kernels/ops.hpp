@@ -54,7 +54,7 @@ void gather(const Dataset& source, const math::Batching& batching, const math::S
             const Dataset& batch, bool beside_update = false);
 /// See Record. `row_weights` may be undefined.
 void record(const AnyRule& rule, const AnySchedule& schedule, const Record& what, const Tensor& terms,
-            const Tensor& row_weights = {});
+            const Tensor& row_weights = {}, const PartialGradients& gradients = {});
 void update(const AnyRule& rule, const rows::FlatParameters& flat, Device device);
 
 }  // namespace hl::ops

@@ -5,4 +5,5 @@ hotloop_level(train BELOW fused
     update.cpp validator.cpp
     population/members.cpp population/population.cpp population/separately.cpp
   CUDA_SOURCES
-    derivatives_executor.cpp fused_executor.cpp fused_passes.cpp fused_verdict.cpp population/together.cpp population/wave.cpp)
+    derivatives_executor.cpp fused_executor.cpp fused_or_graph.cpp fused_passes.cpp fused_verdict.cpp
+    population/together.cpp population/wave.cpp)

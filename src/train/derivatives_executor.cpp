@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ops.hpp"
-#include "tensor/text.hpp"
+#include "train/fused_verdict.hpp"
 
 namespace hl {
 namespace {
@@ -15,13 +15,8 @@ constexpr std::int64_t kLongestDerivativesRun = 64;
 DerivativesVerdict judge_derivatives(const ModelStorage& model, const Settings& settings) {
   namespace derivatives = fused::derivatives;
   const fused::Hardware hardware = fused::Hardware::of(settings.device);
-  if (hardware.architecture < 80)
-    return {.obstacle = text(settings.device.name(), " is older than compute capability 8.0")};
-  if (settings.precision != Precision::TF32)
-    return {.obstacle =
-                text("the precision is ", to_string(settings.precision), ", and derivatives need tf32")};
-  if (std::string problem = jit::compiler_problem(hardware.architecture); !problem.empty())
-    return {.obstacle = std::move(problem)};
+  if (std::string obstacle = obstacle_to_fusing(settings, Precision::TF32); !obstacle.empty())
+    return {.obstacle = std::move(obstacle)};
   try {
     return {derivatives::EquationProgram(derivatives::match(model, settings.treatments), settings.batch,
                                          hardware)};
@@ -38,15 +33,11 @@ DerivativesExecutor::DerivativesExecutor(const TrainingState& state,
       plan_(program.plan),
       pass_(program.source, "derivatives_pass", {plan_.threads(), plan_.shared_bytes()}, device_,
             jit::Math::Exact),
-      sum_(program.source, "derivatives_sum",
-           {fused::derivatives::kSumWarps * fused::kWarp, fused::derivatives::kSumSharedBytes}, device_,
-           jit::Math::Exact),
       updater_(state),
       forward_(state.model(), state.weights(), {}, state.settings().precision, state.noise(),
                state.settings().batch),
       gradients_(lasting_zeros({state.model().count}, DType::F32, device_)) {
   pass_.prefer_shared_memory(device_);
-  sum_.prefer_shared_memory(device_);
   reserve(state.settings().rows_reserved());
 }
 
@@ -83,11 +74,9 @@ void DerivativesExecutor::enqueue(const Dataset& data, const math::Batching& bat
       .batching = batching,
       .state = state_.step_state(),
       .weights = state_.weights().data<float>(),
-      .blocks = static_cast<int>(blocks),
       .block_gradients = block_gradients_.data<float>(),
       .block_losses = block_losses_.data<float>(),
-      .block_weights = block_weights_.data<float>(),
-      .gradients = gradients_.data<float>()};
+      .block_weights = block_weights_.data<float>()};
   Dataset batch;
   for (std::size_t i = 0; i < parts_.size(); ++i) {
     (i == 0   ? batch.inputs
@@ -100,13 +89,12 @@ void DerivativesExecutor::enqueue(const Dataset& data, const math::Batching& bat
 
   void* parameter = &arguments;
   pass_.launch(blocks, &parameter, hardware_.hopper, Stream::current(device_));
-  sum_.launch(gradients_.numel() / math::Treatment::kBlock, &parameter, hardware_.hopper,
-              Stream::current(device_));
 
   const bool finishes_apart = updates && state_.settings().needs_whole_gradient();
   updater_.record(updates && !finishes_apart ? Record::Step : Record::Pass, batching,
                   block_losses_.slice(0, 0, blocks),
-                  has_weights ? block_weights_.slice(0, 0, blocks) : Tensor(), {});
+                  has_weights ? block_weights_.slice(0, 0, blocks) : Tensor(), {},
+                  {arguments.block_gradients, blocks, gradients_.numel(), gradients_.data<float>()});
   if (finishes_apart) return updater_.finish_step(batching, gradients_);
   updates ? updater_.update(gradients_, 0) : updater_.collect(gradients_, 0);
 }

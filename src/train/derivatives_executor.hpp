@@ -1,5 +1,5 @@
 // The fused executor for an objective with derivatives: between the gather and the update of any step, one
-// kernel makes each block's loss and gradient, and a second adds the gradients up.
+// kernel makes each block's loss and gradient.
 #pragma once
 
 #include <optional>
@@ -41,7 +41,6 @@ class DerivativesExecutor final : public AnyExecutor {
   fused::Hardware hardware_;
   fused::derivatives::Plan plan_;
   jit::Kernel pass_;
-  jit::Kernel sum_;
   Updater updater_;
   ForwardPass forward_;
 

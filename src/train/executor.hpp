@@ -43,5 +43,7 @@ struct ChosenExecutor {
 
 /// `state` must outlive the executor. Throws ValueError if the wanted executor cannot serve.
 [[nodiscard]] ChosenExecutor choose_executor(Executor wanted, const TrainingState& state);
+/// The part of that choice which needs a GPU: `wanted` is Auto or Fused.
+[[nodiscard]] ChosenExecutor fused_or_graph(Executor wanted, const TrainingState& state);
 
 }  // namespace hl

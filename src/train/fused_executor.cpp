@@ -176,15 +176,16 @@ void FusedExecutor::predict(const Dataset& data, const Tensor& outputs) {
   const Tensor spill = Tensor::empty({variant.layout.spill_bytes(piece, hardware_)}, DType::U8, device_);
   const Tensor stage =
       plan.bytes(piece) <= stage_.numel() ? stage_ : Tensor::empty({plan.bytes(piece)}, DType::U8, device_);
-  for (std::int64_t begin = 0; begin < data.rows(); begin += piece) {
-    const Dataset own =
-        piece == data.rows() ? data : rows_of(data, begin, std::min(begin + piece, data.rows()));
+  const auto predict_from = [&](std::int64_t begin, const Dataset& own) {
     fused::Arguments arguments = arguments_for(own, ops::lone_batch(own.rows()));
     arguments.spill = spill.raw_data();
     arguments.stage = stage.raw_data();
     arguments.outputs = outputs.data<float>() + begin * outputs.size(1);
     program_for(variant, own).predict(arguments);
-  }
+  };
+  if (piece == data.rows()) return predict_from(0, data);
+  for (std::int64_t begin = 0; begin < data.rows(); begin += piece)
+    predict_from(begin, rows_of(data, begin, std::min(begin + piece, data.rows())));
 }
 
 }  // namespace hl

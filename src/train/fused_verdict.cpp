@@ -25,6 +25,14 @@ std::string drawback_of(const fused::Network& network, const fused::Layout& layo
 
 }  // namespace
 
+std::string obstacle_to_fusing(const Settings& settings, Precision needed) {
+  const int architecture = fused::Hardware::of(settings.device).architecture;
+  if (architecture < 80) return text(settings.device.name(), " is older than compute capability 8.0");
+  if (settings.precision != needed)
+    return text("the precision is ", to_string(settings.precision), ", not ", to_string(needed));
+  return jit::compiler_problem(architecture);
+}
+
 FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings, bool in_population) {
   const fused::Hardware hardware = fused::Hardware::of(settings.device);
   FusedVerdict verdict{{.rule = settings.rule,
@@ -32,17 +40,14 @@ FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings, bo
                         .averages = settings.average_rate > 0.0F,
                         .clips = settings.clip_norm > 0.0F && !settings.tensor_rule}};
   verdict.model.set_loss(settings.loss);
-  if (hardware.architecture < 80) {
-    verdict.obstacle = text(settings.device.name(), " is older than compute capability 8.0");
-  } else if (settings.precision != Precision::BF16) {
-    verdict.obstacle = text("the precision is ", to_string(settings.precision), ", not bf16");
-  } else if (in_population && settings.tensor_rule) {
+  verdict.obstacle = obstacle_to_fusing(settings, Precision::BF16);
+  if (!verdict.obstacle.empty()) return verdict;
+  if (in_population && settings.tensor_rule) {
     verdict.obstacle = text("the optimizer ", settings.tensor_rule->name(), " takes whole tensors");
   } else {
     verdict.obstacle =
         fused::match(model, {settings.treatments, settings.noise_seed(), in_population}, verdict.model);
   }
-  if (verdict.obstacle.empty()) verdict.obstacle = jit::compiler_problem(hardware.architecture);
   if (!verdict.obstacle.empty()) return verdict;
 
   if (const auto layout = in_population

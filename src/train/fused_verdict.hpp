@@ -14,7 +14,10 @@ struct FusedVerdict {
   std::string drawback{};  ///< Why `graph` is likely to be faster; empty if it is not.
 };
 
-/// The device must be a GPU.
+// For both, the device must be a GPU.
+
+/// What keeps fused kernels of that precision from any model; empty if nothing does.
+[[nodiscard]] std::string obstacle_to_fusing(const Settings& settings, Precision needed);
 [[nodiscard]] FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings,
                                        bool in_population = false);
 

@@ -49,11 +49,12 @@ rows::FlatParameters Updater::flat(const Tensor& gradients, std::int64_t offset)
 }
 
 void Updater::record(Record::Kind kind, const math::Batching& batching, const Tensor& row_losses,
-                     const Tensor& row_weights, const Tensor& targets) const {
+                     const Tensor& row_weights, const Tensor& targets,
+                     const PartialGradients& gradients) const {
   Record record = record_of(kind, batching);
   record.labels = targets.dtype() == DType::I32 ? targets.data<math::i32>() : nullptr;
   record.classes = state_.model().widths.back();
-  ops::record(settings_.rule, settings_.schedule, record, row_losses, row_weights);
+  ops::record(settings_.rule, settings_.schedule, record, row_losses, row_weights, gradients);
 }
 
 void Updater::update(const Tensor& gradients, std::int64_t offset) const {

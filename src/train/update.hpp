@@ -15,7 +15,7 @@ class Updater {
   /// Adds up a batch's losses, and counts the pass or the whole step. `targets` are searched for a bad label
   /// if the loss is not finite. `row_weights` may be undefined.
   void record(Record::Kind kind, const math::Batching& batching, const Tensor& row_losses,
-              const Tensor& row_weights, const Tensor& targets) const;
+              const Tensor& row_weights, const Tensor& targets, const PartialGradients& gradients = {}) const;
 
   // These two take the gradients of the flat parameters from `offset` on.
 

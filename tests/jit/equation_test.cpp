@@ -114,8 +114,8 @@ TEST(Equation, CompilesForEachGpu) {
   for (const auto& [name, gpu] : gpus) {
     if (!jit::compiler_problem(gpu.architecture).empty()) continue;
     const derivatives::EquationProgram program(equation_of(equation_case(name)), 4096, gpu);
-    EXPECT_TRUE(mentions(jit::compile(program.source, gpu.architecture, jit::Math::Exact),
-                         {"derivatives_pass", "derivatives_sum"}))
+    EXPECT_TRUE(
+        mentions(jit::compile(program.source, gpu.architecture, jit::Math::Exact), {"derivatives_pass"}))
         << name;
   }
 }

@@ -116,11 +116,13 @@ class Pass {
     } else {
       using Layer = InnerLayer<kLevel>;
       // The two buffers take turns, so that a warp may write one while others still read the other.
-      store(level_buffer(kLevel % 2), kept.activated());
+      float* const own = level_buffer(kLevel % 2);
+      float* const other = level_buffer(1 - kLevel % 2);
+      store(own, kept.activated());
       if constexpr (!kKeepsWeights) Layer::load_weights(arguments_.weights, [] { __syncthreads(); });
       __syncthreads();
       Level<kLevel + 1> next = biases<kLevel + 1>();
-      Layer::forward(level_buffer(kLevel % 2), next);
+      Layer::forward(own, next);
       next.keep();
 
       const Level<kLevel + 1> deltas = from_level(next);
@@ -131,17 +133,17 @@ class Pass {
       } else {
         kept.forget_results();
       }
-      const Level<kLevel> inputs = kept.activated();
-      constexpr bool kFollowsProducts = kLevel + 1 < kLastLevel;
       constexpr bool kGoesOn = kLevel > 1 || !kHasFourier;
-      if constexpr (kFollowsProducts) __syncthreads();
-      store(level_buffer(0), deltas);
-      store(level_buffer(1), inputs);
-      if constexpr (!kKeepsWeights && kFollowsProducts && kGoesOn)
-        Layer::load_weights(arguments_.weights, [] {});
+      if constexpr (kLevel + 1 < kLastLevel) {  // The layers above have used the buffers since.
+        const Level<kLevel> inputs = kept.activated();
+        __syncthreads();
+        store(own, inputs);
+        if constexpr (!kKeepsWeights && kGoesOn) Layer::load_weights(arguments_.weights, [] {});
+      }
+      store(other, deltas);
       __syncthreads();
-      Layer::add_gradient(level_buffer(0), level_buffer(1), gradients_, turn_ == 0);
-      if constexpr (kGoesOn) Layer::backward(level_buffer(0), gradient);
+      Layer::add_gradient(other, own, gradients_, turn_ == 0);
+      if constexpr (kGoesOn) Layer::backward(other, gradient);
       if constexpr (kLevel == 1) __syncthreads();  // The next points need the buffers.
     }
     kept.pass_back(gradient);

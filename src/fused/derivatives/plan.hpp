@@ -1,4 +1,4 @@
-// What the host and the kernels for objectives with derivatives agree on.
+// What the host and the kernel for objectives with derivatives agree on.
 //
 // A point goes through the network as several channels, which share the weights: for each call of the network
 // its value, and one for each derivative, or sum of second derivatives, that the objective reads.
@@ -10,8 +10,6 @@ namespace hl::fused::derivatives {
 
 /// A warp takes this many points at a time.
 constexpr int kTilePoints = 8;
-constexpr int kSumWarps = 16;
-constexpr int kSumSharedBytes = kSumWarps * kWarp * 16;
 
 /// Some parameters, one for each feature of a hidden level.
 struct Vector {
@@ -141,18 +139,15 @@ struct Plan : Shapes {
   [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return 4 * start(End); }
 };
 
-/// The parameter of both kernels.
 struct PassArguments {
   const float* parts[Shapes::kMostParts];  ///< Of the batch, each packed.
   const float* row_weights;                ///< Null if all are 1.
   math::Batching batching;
   const math::StepState* state;
   const float* weights;
-  int blocks;              ///< Of the pass.
   float* block_gradients;  ///< [block][parameter]. What has no gradient is never written.
   float* block_losses;
   float* block_weights;  ///< The sums of the rows' weights.
-  float* gradients;
 };
 
 }  // namespace hl::fused::derivatives

@@ -1,5 +1,6 @@
-// The end of a step. One block adds up the loss, or the gradient's length, and does the bookkeeping; then one
-// launch updates the parameters.
+// The end of a step. One block adds up the loss, or the gradient's length, and does the bookkeeping, while
+// others add up a gradient that came in parts; then one launch updates the parameters.
+#include "kernels/cuda/partial_sums.cuh"
 #include "kernels/cuda/row_group.cuh"
 #include "kernels/cuda/update.cuh"
 
@@ -8,10 +9,12 @@ namespace {
 
 template <class Recorder>
 __global__ void __launch_bounds__(kThreads)
-    record_kernel(Recorder recorder, const float* terms, const float* row_weights, i64 rows) {
+    record_kernel(Recorder recorder, const float* terms, const float* row_weights, i64 rows,
+                  PartialGradients gradients) {
   static_assert(kThreads == 1 << 8);
   const RowGroups block{1, 8};
   begin_kernel();
+  if (blockIdx.x > 0) return add_parts(gradients, blockIdx.x - 1);
   math::Sum<double> sum = math::Sum<double>::none();
   const i64 packed = rows / 4 * 4;
   block.for_columns<4>(
@@ -40,7 +43,8 @@ __global__ void __launch_bounds__(kThreads) update_kernel(Rule rule, rows::FlatP
 
 void run(const RecordJob& job, const Stream& stream) {
   with_recorder(job, [&]<class Recorder>(const Recorder& recorder) {
-    launch(record_kernel<Recorder>, 1, stream, recorder, job.terms, job.row_weights, job.count);
+    launch(record_kernel<Recorder>, 1 + job.gradients.count / kSummedTogether, stream, recorder, job.terms,
+           job.row_weights, job.count, job.gradients);
   });
 }
 

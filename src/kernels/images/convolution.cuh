@@ -4,10 +4,12 @@
 #pragma once
 
 #include "fused/common/tile.cuh"
+#include "kernels/cuda/overlap.cuh"
 #include "kernels/images/plan.hpp"
 
 namespace hl::images {
 
+using cuda::begin_kernel;
 using fused::kTile;
 using fused::kWarp;
 using fused::lane;
@@ -100,11 +102,6 @@ class PatchRow {
   const u16* source_;
   i32 offsets_[kTaps];  ///< In a plane; negative in the padding.
 };
-
-HL_DEVICE void begin_kernel() {
-  fused::let_next_kernel_start();
-  fused::wait_for_previous_kernel();
-}
 
 /// Stores a warp's sums of [outputs, its 32 positions].
 template <class Row>

@@ -133,11 +133,14 @@ void spend_first_compile(const Nvrtc& nvrtc, int architecture) {
 
 std::string compiler_problem(int architecture) {
   try {
-    const Nvrtc& nvrtc = Nvrtc::get();
-    int count = 0;
-    nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
-    std::vector<int> supported(static_cast<std::size_t>(count));
-    nvrtc.check(nvrtc.nvrtcGetSupportedArchs(supported.data()), "nvrtcGetSupportedArchs");
+    static const std::vector<int> supported = [] {
+      const Nvrtc& nvrtc = Nvrtc::get();
+      int count = 0;
+      nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count), "nvrtcGetNumSupportedArchs");
+      std::vector<int> all(static_cast<std::size_t>(count));
+      nvrtc.check(nvrtc.nvrtcGetSupportedArchs(all.data()), "nvrtcGetSupportedArchs");
+      return all;
+    }();
     return std::ranges::count(supported, architecture) > 0 ? ""
                                                            : text("NVRTC does not know sm_", architecture);
   } catch (const DeviceError& error) {

@@ -47,4 +47,3 @@ struct Activation {
 }  // namespace hl::fused::derivatives
 
 #include "fused/derivatives/pass_kernel.cuh"
-#include "fused/derivatives/sum_kernel.cuh"
