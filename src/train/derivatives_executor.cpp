@@ -2,13 +2,27 @@
 
 #include <algorithm>
 
+#include "hotloop/error.hpp"
 #include "kernels/ops.hpp"
+#include "train/fused_executor.hpp"
 #include "train/fused_verdict.hpp"
 
 namespace hl {
 namespace {
 
 constexpr std::int64_t kLongestDerivativesRun = 64;
+
+fused::derivatives::Part part_of(const Tensor& tensor, float scale = 1.0F) {
+  using fused::derivatives::Part;
+  if (!tensor.defined()) return {};
+  const DType type = tensor.dtype();
+  return {matrix_of(tensor),
+          type == DType::F32    ? Part::F32
+          : type == DType::BF16 ? Part::BF16
+          : type == DType::I32  ? Part::I32
+                                : Part::U8,
+          scale};
+}
 
 }  // namespace
 
@@ -54,9 +68,6 @@ void DerivativesExecutor::reserve(std::int64_t rows) {
     buffer = {};
     buffer = lasting_zeros(shape, DType::F32, device_);
   };
-  parts_.resize(plan_.parts);
-  for (int i = 0; i < plan_.parts; ++i) renew(parts_[i], {rows, plan_.part_widths[i]});
-  renew(row_weights_, {rows, 1});
   renew(block_gradients_, {blocks_for(rows), gradients_.numel()});
   renew(block_losses_, {blocks_for(rows)});
   renew(block_weights_, {blocks_for(rows)});
@@ -65,27 +76,21 @@ void DerivativesExecutor::reserve(std::int64_t rows) {
 
 void DerivativesExecutor::enqueue(const Dataset& data, const math::Batching& batching, bool updates,
                                   bool after_update) const {
-  const std::int64_t rows = batching.most_rows();
-  const std::int64_t blocks = blocks_for(rows);
+  const std::int64_t blocks = blocks_for(batching.most_rows());
+  if (data.expansion.defined()) throw ValueError("the fused derivatives cannot take the cells of a table");
   const bool has_weights = data.weights.defined();
   fused::derivatives::PassArguments arguments{
-      .parts = {},
-      .row_weights = has_weights ? row_weights_.data<float>() : nullptr,
+      .parts = {part_of(data.inputs, data.input_scale), part_of(data.targets)},
+      .row_weights = part_of(data.weights),
+      .follows_update = after_update,
       .batching = batching,
       .state = state_.step_state(),
       .weights = state_.weights().data<float>(),
       .block_gradients = block_gradients_.data<float>(),
       .block_losses = block_losses_.data<float>(),
       .block_weights = block_weights_.data<float>()};
-  Dataset batch;
-  for (std::size_t i = 0; i < parts_.size(); ++i) {
-    (i == 0   ? batch.inputs
-     : i == 1 ? batch.targets
-              : batch.extras.emplace_back()) = parts_[i].slice(0, 0, rows);
-    arguments.parts[i] = parts_[i].data<float>();
-  }
-  if (has_weights) batch.weights = row_weights_.slice(0, 0, rows);
-  ops::gather(data, batching, state_.step_state(), batch, after_update);
+  std::ranges::transform(data.extras, arguments.parts + 2,
+                         [](const Tensor& extra) { return part_of(extra); });
 
   void* parameter = &arguments;
   pass_.launch(blocks, &parameter, hardware_.hopper, Stream::current(device_));

@@ -1,4 +1,4 @@
-// The fused executor for an objective with derivatives: between the gather and the update of any step, one
+// The fused executor for an objective with derivatives: before the update of any step, one
 // kernel makes each block's loss and gradient.
 #pragma once
 
@@ -33,7 +33,7 @@ class DerivativesExecutor final : public AnyExecutor {
  private:
   [[nodiscard]] std::int64_t blocks_for(std::int64_t rows) const;
   void reserve(std::int64_t rows);
-  /// It `updates`, or adds to the state's gradients. See StepRunner::gather for `after_update`.
+  /// It `updates`, or adds to the state's gradients. See PassArguments::follows_update for `after_update`.
   void enqueue(const Dataset& data, const math::Batching& batching, bool updates, bool after_update) const;
 
   const TrainingState& state_;
@@ -46,8 +46,6 @@ class DerivativesExecutor final : public AnyExecutor {
 
   Tensor gradients_;
   std::int64_t capacity_ = 0;  ///< In rows, of the following.
-  std::vector<Tensor> parts_;  ///< Of the gathered batch.
-  Tensor row_weights_;
   Tensor block_gradients_;
   Tensor block_losses_;
   Tensor block_weights_;

@@ -16,12 +16,12 @@ constexpr std::int64_t kFewRows = 2048;
 /// `predict` passes so many through the input stage at a time, which is few enough for L2.
 constexpr std::int64_t kMostStagedFeatures = std::int64_t{1} << 23U;
 
+}  // namespace
+
 fused::Matrix matrix_of(const Tensor& tensor) {
   return tensor.defined() ? fused::Matrix{tensor.raw_data(), tensor.strides()[0], tensor.strides()[1]}
                           : fused::Matrix{};
 }
-
-}  // namespace
 
 fused::DataFormat format_of(const Dataset& data) {
   const Tensor& inputs = data.inputs;

@@ -12,6 +12,7 @@
 
 namespace hl {
 
+[[nodiscard]] fused::Matrix matrix_of(const Tensor& tensor);
 [[nodiscard]] fused::DataFormat format_of(const Dataset& data);
 /// With the data and the model's settings, and nothing else.
 [[nodiscard]] fused::Arguments arguments_on(const Dataset& data, const fused::Model& model);

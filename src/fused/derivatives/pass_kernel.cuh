@@ -29,16 +29,35 @@ HL_DEVICE int own_scalar_offset() {
   return offset;
 }
 
+HL_DEVICE float element_of(const Part& part, i64 row, int column) {
+  const Matrix& matrix = part.matrix;
+  if (matrix.data == nullptr) return 1.0F;
+  const i64 at = row * matrix.row_stride + column * matrix.column_stride;
+  const auto as = [&]<class T>(T /*type*/) {
+    return static_cast<float>(math::widen(static_cast<const T*>(matrix.data)[at]));
+  };
+  const float value = part.type == Part::F32    ? as(0.0F)
+                      : part.type == Part::BF16 ? as(math::Bf16{})
+                      : part.type == Part::I32  ? as(i32{})
+                                                : as(math::u8{});
+  return math::scaled_input(value, part.scale);
+}
+
 class Pass {
  public:
   HL_DEVICE explicit Pass(const PassArguments& arguments)
       : arguments_(arguments),
-        rows_(arguments.batching.rows_in_batch({0, 0, load_fresh(&arguments.state->position.batch)})),
+        at_{load_fresh(&arguments.state->position.step), load_fresh(&arguments.state->position.epoch),
+            load_fresh(&arguments.state->position.batch)},
+        rows_(arguments.batching.rows_in_batch(at_)),
         gradients_(arguments.block_gradients + i64{blockIdx.x} * kParameterCount) {}
 
   /// A block with no points goes through once all the same, and so writes zeros.
   HL_DEVICE void run() {
-    load_all();
+    load_rows(first_, turn_);
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    load_parameters();
     __syncthreads();
     do {
       Level<1> first = FirstLayer(rows()).forward();
@@ -63,8 +82,8 @@ class Pass {
   HL_DEVICE static float* rows_of(int turn) { return shared<Plan::Rows>() + turn % 2 * kPoints * kRowStride; }
   [[nodiscard]] HL_DEVICE const float* rows() const { return rows_of(turn_); }
 
-  /// Asks for the parameters and the first rows together, so that their trips through memory overlap.
-  HL_DEVICE void load_all() const {
+  /// Asks for them all together, so that their trips through memory overlap.
+  HL_DEVICE void load_parameters() const {
     const bool has_scalar = static_cast<int>(threadIdx.x) < kScalars;
     const float scalar = has_scalar ? load_fresh(arguments_.weights + own_scalar_offset()) : 0.0F;
     load_vectors(arguments_.weights, [&] { load_from_layer<1>(); });
@@ -75,8 +94,6 @@ class Pass {
   HL_DEVICE void load_from_layer() const {
     if constexpr (kKeepsWeights && kLayer < kLastLevel) {
       InnerLayer<kLayer>::load_weights(arguments_.weights, [&] { load_from_layer<kLayer + 1>(); });
-    } else {
-      load_rows(first_, turn_);
     }
   }
 
@@ -88,16 +105,17 @@ class Pass {
     for (int i = kThreads - 1 - static_cast<int>(threadIdx.x); i < kPoints * (kColumns + 1); i += kThreads) {
       const int point = i / (kColumns + 1);
       const int column = i % (kColumns + 1);
-      const i64 row = math::smaller(first + point, rows_ - 1);
-      const float* from = arguments_.row_weights != nullptr ? arguments_.row_weights + row : nullptr;
+      const i64 row = arguments_.batching.source_row(at_, math::smaller(first + point, rows_ - 1));
+      const Part* part = &arguments_.row_weights;
+      int own = 0;
       static_for<0, kParts>([&](auto index) {
         constexpr int kPart = decltype(index)::value;
         constexpr int kFirst = kPlan.first_column(kPart);
-        constexpr int kWidth = kPlan.part_widths[kPart];
-        if (column >= kFirst && column < kFirst + kWidth)
-          from = arguments_.parts[kPart] + row * kWidth + (column - kFirst);
+        if (column < kFirst || column == kColumns) return;
+        part = &arguments_.parts[kPart];
+        own = column - kFirst;
       });
-      rows_of(turn)[point * kRowStride + column] = from != nullptr ? load_fresh(from) : 1.0F;
+      rows_of(turn)[point * kRowStride + column] = element_of(*part, row, own);
     }
   }
 
@@ -186,6 +204,7 @@ class Pass {
   }
 
   const PassArguments& arguments_;
+  math::Position at_;
   i64 rows_;
   float* gradients_;  ///< The block's.
   float slope_scale_ = 1.0F / static_cast<float>(rows_);
@@ -203,8 +222,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     derivatives_pass(const __grid_constant__ PassArguments arguments) {
   clear<Plan::VectorSums>();
   clear<Plan::Totals>();
-  wait_for_previous_kernel();
-  let_next_kernel_start();
+  if (!arguments.follows_update) wait_for_previous_kernel();
   Pass(arguments).run();
 }
 

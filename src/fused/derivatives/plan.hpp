@@ -139,9 +139,19 @@ struct Plan : Shapes {
   [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return 4 * start(End); }
 };
 
+/// One tensor of the data set.
+struct Part {
+  enum Type : int { F32, BF16, I32, U8 };
+
+  Matrix matrix;  ///< Without data, it stands for ones.
+  Type type;
+  float scale;
+};
+
 struct PassArguments {
-  const float* parts[Shapes::kMostParts];  ///< Of the batch, each packed.
-  const float* row_weights;                ///< Null if all are 1.
+  Part parts[Shapes::kMostParts];
+  Part row_weights;
+  bool follows_update;  ///< That kernel leaves the position and the data alone, so they need not wait for it.
   math::Batching batching;
   const math::StepState* state;
   const float* weights;
