@@ -14,9 +14,6 @@
 namespace hl::fused {
 namespace {
 
-/// The shared memory that the driver keeps for itself in each block.
-constexpr int kReservedBytes = 1024;
-
 i64 blocks_of(const RowsPlan& plan, i64 batch) {
   // The weights phase reads whole tiles of 16 rows.
   return ceil_div<i64>(plan.trains ? math::round_up<i64>(batch, kTile) : batch, plan.rows()) * plan.cluster;
@@ -44,13 +41,13 @@ double cost_of(const RowsPlan& plan, i64 batch, const Hardware& hardware) {
 }
 
 /// Gives the plan the deepest ring that fits. False if none does.
-bool fit_ring(RowsPlan& plan, int shared_bytes) {
+bool fit_ring(RowsPlan& plan, const Hardware& hardware) {
   // All of a small network is asked for at once. Otherwise 24 chunks a block cover the latency of L2, and
   // leave room for the weights phase beside them.
   const int chunks = plan.warp_chunks(0);
-  const int wanted = chunks <= 5 ? chunks : std::min(chunks, 24 / plan.warps);
+  const int wanted = !hardware.hopper ? 0 : chunks <= 5 ? chunks : std::min(chunks, 24 / plan.warps);
   for (plan.ring = wanted; plan.ring >= std::min(wanted, 2); --plan.ring) {
-    if (plan.shared_bytes() <= shared_bytes) return true;
+    if (plan.shared_bytes() <= hardware.shared_bytes) return true;
   }
   return false;
 }
@@ -84,12 +81,13 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
     for (int strips = 1; strips <= 4; strips *= 2) {
       RowsPlan plan{network, trains, cluster, 4,
                     strips,  1,      false,   levels_to_split(network, takes_labels, cluster)};
+      const int most_warps = hardware.hopper || strips > 2 ? 8 : 16;
       for (int level = 1; level <= network.layers; ++level) {
-        if (plan.block_tiles(level) > plan.warps) plan.warps = 8;
+        while (plan.block_tiles(level) > plan.warps && plan.warps < most_warps) plan.warps *= 2;
       }
-      if (!fit_ring(plan, hardware.shared_bytes)) {
+      if (!fit_ring(plan, hardware)) {
         plan.warps = 4;
-        if (!fit_ring(plan, hardware.shared_bytes)) continue;
+        if (!fit_ring(plan, hardware)) continue;
       }
       // With no exchange to hold them together, one block could overwrite the stage's features with their
       // delta while another still reads them.
@@ -109,41 +107,6 @@ WeightsPlan choose_weights(const Network& network, i64 batch, const Hardware& ha
   if (tiles <= 2 * hardware.multiprocessors) return {1, 1, batch > 512 ? 8 : 4};
   if (tiles <= 4 * hardware.multiprocessors) return {2, 1, 4};
   return {2, 2, 4};
-}
-
-/// About how many registers a thread of the stream kernel needs.
-int registers_of(const StreamPlan& plan) {
-  const Network& network = plan.network;
-  int sums = 0;
-  int neighbours = 0;
-  for (int layer = 0; layer < network.layers; ++layer) {
-    sums += plan.own_outputs(layer) * (8 * plan.own_inputs(layer) + 4);
-    neighbours = std::max(neighbours, network.tiles(layer) + network.tiles(layer + 1));
-  }
-  const int targets = plan.trains ? 8 * network.tiles(network.layers) : 0;
-  return (plan.trains ? sums : 0) + plan.stack * (4 * neighbours + 4 * network.tiles(0) + targets + 8) + 24;
-}
-
-std::optional<StreamPlan> choose_stream(const Network& network, bool trains, const Hardware& hardware) {
-  constexpr int kRegistersPerMultiprocessor = 65536;
-  struct Shape {
-    int warps, stack, blocks;
-  };
-  if (!trains && network.matrix_tiles() <= hardware.shared_bytes / kTileBytes) {
-    const StreamPlan plan{network, trains, 8, 2, 1};
-    if (registers_of(plan) <= 255) return plan;
-  }
-  // Best first. Two blocks overlap each other's barriers, and a taller stack reads the weights less often.
-  for (const Shape shape : {Shape{8, 2, 2}, Shape{4, 2, 2}, Shape{8, 2, 1}, Shape{8, 1, 1}, Shape{4, 1, 1}}) {
-    const StreamPlan plan{network, trains, shape.warps, shape.stack, shape.blocks};
-    if (network.matrix_tiles() > hardware.shared_bytes / kTileBytes) break;
-    if (registers_of(plan) <=
-            std::min(255, kRegistersPerMultiprocessor / (shape.blocks * shape.warps * kWarp)) &&
-        shape.blocks * (plan.shared_bytes() + kReservedBytes) <= hardware.shared_bytes + kReservedBytes) {
-      return plan;
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -187,16 +150,15 @@ i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
 
 std::optional<RowsPlan> smallest_rows(const Network& network, bool trains, const Hardware& hardware) {
   RowsPlan smallest{network, trains, 1, 4, 1, 1, /*spills=*/true, 0};
-  if (!fit_ring(smallest, hardware.shared_bytes)) smallest.ring = 1;
+  if (!fit_ring(smallest, hardware)) smallest.ring = hardware.hopper ? 1 : 0;
   if (smallest.shared_bytes() > hardware.shared_bytes) smallest.warps = 2;
   return smallest.shared_bytes() <= hardware.shared_bytes ? std::optional(smallest) : std::nullopt;
 }
 
 std::optional<Layout> choose_layout(const Model& model, bool trains, i64 batch, const Hardware& hardware) {
-  constexpr i64 kStreamFrom = 4096;
   const Network& network = model.network;
-  if (batch >= kStreamFrom && stream_serves(model, trains)) {
-    if (const std::optional<StreamPlan> stream = choose_stream(network, trains, hardware))
+  if (stream_serves(model, trains)) {
+    if (const std::optional<StreamPlan> stream = choose_stream(network, trains, batch, hardware))
       return Layout{stream};
   }
   const std::optional<RowsPlan> rows =

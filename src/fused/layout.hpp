@@ -18,6 +18,9 @@ struct Hardware {
   bool hopper;  ///< Clusters, dependent launch and stmatrix may be used.
   int largest_cluster = 1;
 
+  /// See common/warp_group.cuh. Later GPUs have other instructions in their place.
+  [[nodiscard]] bool has_warp_groups() const { return hopper && architecture == 90; }
+
   /// With HOTLOOP_PORTABLE=1, any GPU is treated as the least that the kernels support.
   static Hardware of(Device device);
 };
@@ -31,7 +34,7 @@ struct Layout {
 
   /// Of the kernel that takes the rows.
   [[nodiscard]] i64 blocks(i64 batch, const Hardware& hardware) const;
-  [[nodiscard]] int warps() const { return stream ? stream->warps : rows.warps; }
+  [[nodiscard]] int warps() const { return stream ? stream->all_warps() : rows.warps; }
   /// See Arguments::parts.
   [[nodiscard]] i64 parts(i64 batch, const Hardware& hardware) const;
   /// Sets `parts` and `loss_count` for the arguments' batching.
@@ -43,6 +46,10 @@ struct Layout {
 /// The last resort: the plan that takes the least shared memory, if even that fits.
 [[nodiscard]] std::optional<RowsPlan> smallest_rows(const Network& network, bool trains,
                                                     const Hardware& hardware);
+
+/// None if the batch is too small for the stream schedule, or the network too large.
+[[nodiscard]] std::optional<StreamPlan> choose_stream(const Network& network, bool trains, i64 batch,
+                                                      const Hardware& hardware);
 
 /// None if what the operations keep does not fit in shared memory.
 [[nodiscard]] std::optional<Layout> choose_layout(const Model& model, bool trains, i64 batch,

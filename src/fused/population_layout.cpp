@@ -10,8 +10,7 @@ constexpr int kStaticBytes = 1024 + kTileWarps * 2 * kTileBytes;
 std::optional<ResidentPlan> choose_resident(const Network& network, i64 batch, const Hardware& hardware) {
   constexpr int kMostHeldTiles = 12;  // More would not stay in a warp's registers.
   // The last two keep the plan's sums within 32 bits.
-  if (!hardware.hopper || hardware.architecture != 90 || batch > 4096 || network.widths[0] > 4096)
-    return std::nullopt;
+  if (!hardware.has_warp_groups() || batch > 4096 || network.widths[0] > 4096) return std::nullopt;
   const ResidentPlan plan{network, static_cast<int>(ceil_div<i64>(batch, ResidentPlan::kBandRows))};
   for (int layer = 1; layer < network.layers; ++layer) {
     const int width = plan.patch_width(layer);
@@ -27,7 +26,7 @@ std::optional<RowsPlan> choose_tall_rows(const Network& network, bool trains, i6
   for (int strips = !trains || batch > 16 ? 4 : 2; strips > 0; strips /= 2) {
     for (const int room : {hardware.shared_bytes / 2 - kStaticBytes / 2, hardware.shared_bytes}) {
       for (const int warps : {8, 4}) {
-        const RowsPlan plan{network, trains, 1, warps, strips, 2, /*spills=*/false, 0};
+        const RowsPlan plan{network, trains, 1, warps, strips, hardware.hopper ? 2 : 0, /*spills=*/false, 0};
         if (plan.shared_bytes() <= room) return plan;
       }
     }

@@ -34,11 +34,11 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
     });
   }
   pack_ = load_kernel(sources.pass, "fused_pack", {kTileWarps * kWarp}, device);
-  pass_ =
-      stream
-          ? load_kernel(sources.pass, "fused_stream", {stream->warps * kWarp, stream->shared_bytes()}, device)
-          : load_kernel(sources.pass, "fused_rows",
-                        {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster}, device);
+  pass_ = stream ? load_kernel(sources.pass, "fused_stream",
+                               {stream->all_warps() * kWarp, stream->shared_bytes()}, device)
+                 : load_kernel(sources.pass, "fused_rows",
+                               {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster},
+                               device);
   stage_ = stage.get();
   if (update.valid()) update_ = update.get();
   if (!sources.rest.empty() && model.clips)

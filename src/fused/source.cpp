@@ -132,10 +132,10 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   source += constant("bool", "kAlignedInputs", braces(format.aligned));
   source += constant("bool", "kExpandsInputs", braces(format.expands));
 
-  const auto with = [&](const char* pass, const char* update) {
-    const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
+  const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
+  const auto with = [&](const std::string& pass, const char* update) {
     const std::string keeps = constant("bool", "kKeepsGradients", braces(keeps_gradients || model.clips));
-    Sources sources{source + "}\n" + include(pass), "", ""};
+    Sources sources{source + "}\n" + pass, "", ""};
     if (model.network.stage.features > 0) {
       sources.stage = text(source, keeps, constants_of(model.stage), "}\n", include("stage/forward_kernels"),
                            trains ? include("stage/update_kernels") : "");
@@ -149,13 +149,16 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   };
   if (layout.resident) {
     source += constant("ResidentPlan", "kResident", braces("kNetwork", layout.resident->bands));
-    return with("resident/resident_kernel", nullptr);
+    return with(include("resident/resident_kernel"), nullptr);
   }
   if (const std::optional<StreamPlan>& stream = layout.stream) {
     source +=
         constant("StreamPlan", "kStream",
-                 braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor));
-    return with("stream/stream_kernel", "stream/update_kernel");
+                 braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor,
+                        stream->by_groups, stream->learners, stream->keeps_values));
+    return with(
+        include(stream->by_groups ? "stream/by_groups" : "stream/by_warps") + include("stream/stream_kernel"),
+        "stream/update_kernel");
   }
   const RowsPlan& rows = layout.rows;
   const WeightsPlan& weights = layout.weights;
@@ -165,7 +168,7 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   if (trains)
     source +=
         constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));
-  return with("rows/rows_kernel", "rows/weights_kernel");
+  return with(include("rows/rows_kernel"), "rows/weights_kernel");
 }
 
 }  // namespace hl::fused

@@ -107,6 +107,17 @@ TEST_P(FusedTest, ALargeBatchMatchesTheReference) {
   for (const Kind activation : {Kind::Tanh, Kind::ReLU}) expect_matches(draw(widths, rows, activation), rows);
 }
 
+// On Hopper these have one to four groups of carriers and one or two of learners, whose shares overhang the
+// matrices. The rows leave the last blocks of the batch without a turn.
+TEST_P(FusedTest, EveryDivisionOfTheStreamMatchesTheReference) {
+  const std::array<std::array<Shape, 2>, 4> widths{{{{{7, 20, 12}, {32, 128, 128, 128, 1}}},
+                                                    {{{32, 64, 64, 64, 3}, {9, 90, 70, 100, 21}}},
+                                                    {{{30, 120, 128, 16}, {200, 40, 8}}},
+                                                    {{{3, 64, 64, 64, 64, 64, 64, 1}, {5, 200, 9}}}}};
+  const std::int64_t batch = seed() == 0 ? 33000 : 25000;
+  for (const Shape& own : widths.at(seed())) expect_matches(draw(own, 4500, Kind::SiLU), batch);
+}
+
 TEST_P(FusedTest, AHundredSmallStepsTrackEager) {
   const std::int64_t batch = size(20, 300);
   const Shape widths = draw_widths(1 + static_cast<std::int64_t>(seed()), 512, 300);
@@ -135,6 +146,15 @@ HL_SUITE(FusedChoiceTest, fused_trainers());
 TEST_P(FusedChoiceTest, AutoTakesItForASmallModel) {
   const Trainer trainer(make_model(chain({30, 100, 70, 2}, Kind::ReLU)), MSE(), SGD(), {.batch = 100});
   EXPECT_EQ(trainer.executor(), Executor::Fused);
+}
+
+TEST_P(FusedChoiceTest, ALargeBatchGetsEveryBitOfTheBiases) {
+  const std::vector<float> biases{1234.5677F, -3.0517578e-5F * 1.2345678F, -INFINITY};
+  const Sequential model{Linear(4, 8), ReLU(), Linear(8, 3)};
+  Trainer trainer(model, MSE(), SGD(), {.batch = 8192});
+  model.parameters()[2].value.copy_from(Tensor::zeros({3, 8}));
+  model.parameters()[3].value.copy_from(Tensor::from(biases, {3}));
+  EXPECT_EQ(trainer.predict(Tensor::normal({8192, 4}, 0)).slice(0, 8191, 8192).to_vector<float>(), biases);
 }
 
 TEST_P(FusedChoiceTest, AutoLeavesItWhereCublasWins) {

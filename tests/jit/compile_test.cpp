@@ -168,6 +168,11 @@ TEST_P(CompileTest, EveryLayoutFitsInSharedMemory) {
     SCOPED_TRACE(to_string(widths));
     ASSERT_LE(layout.stream ? layout.stream->shared_bytes() : layout.rows.shared_bytes(),
               GetParam().shared_bytes);
+    if (const auto& stream = layout.stream; stream && stream->learners > 0) {
+      // A group that asked for more registers than the others give up would wait for ever.
+      ASSERT_LE(stream->warps * stream->carrier_registers() + stream->learners * stream->learner_registers(),
+                stream->all_warps() * stream->registers_at_launch());
+    }
     ASSERT_LE(layout.weights.shared_bytes(), GetParam().shared_bytes);
     ASSERT_LE(layout.rows.warps * layout.rows.ring, fused::RowsPlan::kMostChunks);
   }
@@ -179,6 +184,20 @@ TEST(Layout, UsesNoLargerClusterThanTheGpuHasRoomFor) {
     const fused::Hardware gpu{90, 132, 227 * 1024, true, largest};
     EXPECT_EQ(layout_of(model, true, 16, gpu).rows.cluster, largest);
   }
+}
+
+TEST(Layout, DividesTheStreamsWarpsByTheNetworkAndTheBatch) {
+  const auto groups_of = [](const Shape& widths, std::int64_t batch) {
+    const auto plan = fused::choose_stream(model_of(widths, math::MSE{}).network, true, batch,
+                                           {90, 132, 227 * 1024, true, 8});
+    return plan ? std::pair(plan->warps / 4, plan->learners / 4) : std::pair(0, 0);
+  };
+  EXPECT_EQ(groups_of({7, 20, 12}, 33000), std::pair(4, 1));
+  EXPECT_EQ(groups_of({32, 64, 64, 64, 3}, 25000), std::pair(3, 1));
+  EXPECT_EQ(groups_of({32, 64, 64, 64, 3}, 32768), std::pair(2, 1));
+  EXPECT_EQ(groups_of({3, 64, 64, 64, 64, 64, 64, 1}, 25000), std::pair(1, 1));
+  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 33000), std::pair(1, 2));
+  EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 33000), std::pair(0, 0));
 }
 
 HL_SUITE(HardwareTest, gpu_alone());

@@ -25,6 +25,17 @@ struct Index {
   static constexpr int value = kValue;  // NOLINT(readability-identifier-naming)
 };
 
+template <bool kFirst, class First, class Second>
+struct Choice {
+  using Type = First;
+};
+template <class First, class Second>
+struct Choice<false, First, Second> {
+  using Type = Second;
+};
+template <bool kFirst, class First, class Second>
+using Either = typename Choice<kFirst, First, Second>::Type;
+
 /// Calls `body(Index<i>{})` for each i in [kBegin, kEnd).
 template <int kBegin, int kEnd, class Body>
 HL_DEVICE void static_for(Body body) {
@@ -57,14 +68,15 @@ HL_DEVICE T load_fresh(const T* from) {
 
 // Copies from global to shared memory that run in the background, in groups.
 
+/// Of 16 bytes.
+HL_DEVICE void start_copy(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+}
 /// A warp copies whole tiles: each lane its own 16 bytes of each.
 HL_DEVICE void start_copies(void* to, const void* from, u32 bytes) {
 #pragma unroll 1
-  for (u32 at = 16 * lane(); at < bytes; at += kTileBytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to) + at),
-                 "l"(static_cast<const char*>(from) + at)
-                 : "memory");
-  }
+  for (u32 at = 16 * lane(); at < bytes; at += kTileBytes)
+    start_copy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at);
 }
 HL_DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kStillRunning>

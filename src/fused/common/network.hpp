@@ -93,6 +93,13 @@ struct Network {
     return matrix < layers ? matrix + 1 : vector_level[matrix - layers];
   }
 
+  /// The tiles of weights in the layers below.
+  [[nodiscard]] HL_FUNCTION constexpr int tiles_below(int layer) const {
+    int total = 0;
+    for (int i = 0; i < layer; ++i) total += tiles(i) * tiles(i + 1);
+    return total;
+  }
+
   /// A level's operations are those from this one up to the next level's.
   [[nodiscard]] HL_FUNCTION constexpr int first_op(int level) const {
     int op = 0;
@@ -131,9 +138,7 @@ struct Network {
   }
   [[nodiscard]] HL_FUNCTION constexpr int matrix_tiles() const { return packed_start(matrices()); }
   [[nodiscard]] HL_FUNCTION constexpr int transposed_start(int layer) const {
-    int total = matrix_tiles();
-    for (int i = first_transposed(); i < layer; ++i) total += tiles(i) * tiles(i + 1);
-    return total;
+    return matrix_tiles() + math::larger(tiles_below(layer) - tiles_below(first_transposed()), 0);
   }
   [[nodiscard]] HL_FUNCTION constexpr int packed_tiles() const { return transposed_start(layers); }
   /// The pieces of the gradient whose lengths are noted: each tile, then each block of the stage's tables.

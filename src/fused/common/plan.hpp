@@ -9,10 +9,15 @@
 namespace hl::fused {
 
 constexpr int kWarp = 32;
+constexpr int kMultiprocessorRegisters = 65536;
 constexpr int kTileBytes = kTile * kTile * 2;
 /// The rows schedule works on strips of 16 features by 8 rows.
 constexpr int kStripRows = 8;
 constexpr int kStripBytes = kTileBytes / 2;
+
+/// On Hopper, so many warps make a product together, and this many tiles of its width at a time.
+constexpr int kGroupWarps = 4;
+constexpr int kStretchTiles = 4;
 
 using math::TypeList;
 
@@ -28,7 +33,7 @@ struct RowsPlan {
   int cluster;
   int warps;
   int strips;
-  int ring;          ///< Chunks that each warp has in flight.
+  int ring;          ///< Chunks that each warp has in flight to shared memory; 0 before Hopper.
   bool spills;       ///< The input and the outputs are too wide for shared memory, and use global memory.
   int split_levels;  ///< A bit for each.
 
@@ -157,51 +162,108 @@ struct StreamPlan {
   int warps;
   int stack;
   int blocks_per_multiprocessor;
+  bool by_groups = false;     ///< Otherwise each warp makes its own products.
+  int learners = 0;           ///< Further warps, which hold the gradients if groups make them.
+  bool keeps_values = false;  ///< For the way back, in registers. Otherwise it reads them from shared memory.
 
   [[nodiscard]] HL_FUNCTION constexpr int rows() const { return warps * stack * kTile; }
+  [[nodiscard]] HL_FUNCTION constexpr int all_warps() const { return warps + learners; }
 
-  /// The warps form a grid over a layer's gradient; this many lie along its outputs. The choice is the one
-  /// with the fewest sums for a warp to hold, then the fewest tiles to load.
-  [[nodiscard]] HL_FUNCTION constexpr int warps_down(int layer) const {
-    int best = 1;
-    int best_cost = 0;
-    for (int down = 1; down <= warps; down *= 2) {
-      const int outputs = ceil_div(network.tiles(layer + 1), down);
-      const int inputs = ceil_div(network.tiles(layer), warps / down);
-      const int cost = 100 * outputs * inputs + 3 * outputs + 2 * inputs;
-      if (down == 1 || cost < best_cost) {
-        best = down;
-        best_cost = cost;
-      }
+  /// A group's product is 64 high, so it makes the gradient of a few outputs transposed.
+  [[nodiscard]] HL_FUNCTION constexpr bool is_flipped(int layer) const {
+    return by_groups && layer + 1 == network.layers && network.tiles(layer + 1) == 1;
+  }
+
+  /// The warps, or the groups, form a grid over a layer's gradient.
+  struct Share {
+    int down, across;
+    int height, width;  ///< The tiles of which a warp holds the sums.
+  };
+  /// The one with the fewest sums for a warp to hold, then the fewest tiles to load.
+  [[nodiscard]] HL_FUNCTION constexpr Share share(int layer) const {
+    const int together = by_groups ? kGroupWarps : 1;
+    const int height = ceil_div(network.tiles(is_flipped(layer) ? layer : layer + 1), together);
+    const int width = network.tiles(is_flipped(layer) ? layer + 1 : layer);
+    const auto cost = [this](Share own) {
+      return 100 * own.height * own.width + (by_groups ? 50 : 3) * own.height + 2 * own.width;
+    };
+    const int holders = learners > 0 ? learners : warps;
+    Share best{};
+    for (int down = 1; down * together <= holders; down *= 2) {
+      const int across = holders / together / down;
+      const Share own{down, across, ceil_div(height, down), ceil_div(width, across)};
+      if (down == 1 || cost(own) < cost(best)) best = own;
     }
     return best;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int own_outputs(int layer) const {
-    return ceil_div(network.tiles(layer + 1), warps_down(layer));
+
+  // A thread's registers.
+
+  [[nodiscard]] HL_FUNCTION constexpr int gradient_registers() const {
+    int sums = 0;
+    for (int layer = 0; trains && layer < network.layers; ++layer) {
+      const Share own = share(layer);
+      sums += is_flipped(layer) ? 4 * (own.height + 1) * ceil_div(network.widths[layer + 1], 8)
+                                : own.height * (8 * own.width + 4);
+    }
+    return sums;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int own_inputs(int layer) const {
-    return ceil_div(network.tiles(layer), warps / warps_down(layer));
+  [[nodiscard]] HL_FUNCTION constexpr int registers_at_launch() const {
+    return math::smaller(kMultiprocessorRegisters / (blocks_per_multiprocessor * all_warps() * kWarp) / 8 * 8,
+                         255);
+  }
+  /// A group's sums start at register 24, and the last two are the compiler's.
+  [[nodiscard]] HL_FUNCTION constexpr int learner_registers() const {
+    if (learners == 0) return 0;
+    return math::larger(math::round_up(gradient_registers() + 26, 8), registers_at_launch());
+  }
+  /// What is left for the rows.
+  [[nodiscard]] HL_FUNCTION constexpr int carrier_registers() const {
+    if (learners == 0) return registers_at_launch() - gradient_registers();
+    return registers_at_launch() -
+           math::round_up(ceil_div((learner_registers() - registers_at_launch()) * learners, warps), 8);
   }
 
   // Where things lie in a block's shared memory, in bytes. The packed matrices come first.
 
-  /// Buffer i holds the block's rows of level i on the way up, and the delta of level i - 1 on the way down.
-  [[nodiscard]] HL_FUNCTION constexpr int buffer_at(int buffer) const {
-    int tiles = network.matrix_tiles();
-    for (int i = 0; trains && i < buffer; ++i) {
-      tiles += warps * stack *
-               math::larger(i < network.layers ? network.tiles(i) : 0, i >= 2 ? network.tiles(i - 1) : 0);
+  [[nodiscard]] HL_FUNCTION constexpr int level_bytes(int tiles) const {
+    return trains ? tiles * warps * stack * kTileBytes : 0;
+  }
+  /// Groups find eight columns of ones before each layer's inputs.
+  [[nodiscard]] HL_FUNCTION constexpr int ones_bytes() const { return by_groups ? level_bytes(1) / 2 : 0; }
+  [[nodiscard]] HL_FUNCTION constexpr int values_at(int level) const {
+    int at = network.matrix_tiles() * kTileBytes + math::smaller(level + 1, network.layers) * ones_bytes();
+    for (int i = 0; i < level; ++i) {
+      const int values = i < network.layers ? network.tiles(i) : 0;
+      at += level_bytes(by_groups || i < 2 ? values : math::larger(values, network.tiles(i - 1)));
     }
-    return tiles * kTileBytes;
+    return at;
   }
-  /// The slopes of a hidden level's activation, if they cannot be had from its outputs.
+  /// Where the warps add to the gradients as they go, a delta takes the place of the level above its own.
+  [[nodiscard]] HL_FUNCTION constexpr int delta_at(int level) const {
+    return by_groups ? values_at(network.layers) + level_bytes(network.saved_input(level) - network.tiles(0))
+                     : values_at(level + 1);
+  }
+  /// Of a hidden level's activation, if they cannot be had from its outputs.
   [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
-    int tiles = 0;
-    for (int i = 1; trains && i < level; ++i)
-      tiles += network.ops[i - 1].needs * warps * stack * network.tiles(i);
-    return buffer_at(network.layers + 2) + tiles * kTileBytes;
+    if (by_groups) return delta_at(level);
+    int at = delta_at(network.layers + 1);
+    for (int i = 1; i < level; ++i) at += level_bytes(network.ops[i - 1].needs * network.tiles(i));
+    return at;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const { return slopes_at(network.layers); }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
+    int end = math::larger(slopes_at(network.layers), delta_at(network.layers + 1));
+    for (int layer = 0; by_groups && layer < network.layers; ++layer) {
+      // A group's share may reach past its operands.
+      const Share own = share(layer);
+      const int high = level_bytes(own.down * own.height * kGroupWarps);
+      const int wide = level_bytes(own.across * own.width);
+      end = math::larger(end, is_flipped(layer)
+                                  ? values_at(layer) + high
+                                  : math::larger(delta_at(layer + 1) + high, values_at(layer) + wide));
+    }
+    return end;
+  }
 };
 
 /// Warps that add up the blocks' partial gradients of one tile, after the stream kernel.

@@ -46,11 +46,9 @@ struct PopulationArguments {
 /// work in groups of four, whose products are a band of 64 rows high.
 struct ResidentPlan {
   static constexpr int kGroups = 4;
-  static constexpr int kGroupWarps = 4;
   static constexpr int kWarps = kGroups * kGroupWarps;
   static constexpr int kBandRows = kGroupWarps * kTile;
-  static constexpr int kWidestProduct = 4;  ///< In tiles.
-  static constexpr int kMostSteps = 256;    ///< In one launch.
+  static constexpr int kMostSteps = 256;  ///< In one launch.
 
   Network network;
   int bands;
@@ -67,18 +65,11 @@ struct ResidentPlan {
   }
   /// In tiles. Narrow patches keep more groups busy, but each turn has a cost of its own.
   [[nodiscard]] HL_FUNCTION constexpr int patch_width(int layer) const {
-    int best = kWidestProduct;
+    int best = kStretchTiles;
     for (int width = best / 2; width > 0; width /= 2) {
       if (turns(layer, width) * (width + 1) < turns(layer, best) * (best + 1)) best = width;
     }
     return best;
-  }
-
-  /// The tiles of weights in the layers below.
-  [[nodiscard]] HL_FUNCTION constexpr int tiles_below(int layer) const {
-    int total = 0;
-    for (int i = 0; i < layer; ++i) total += network.tiles(i) * network.tiles(i + 1);
-    return total;
   }
 
   // Where things lie in a block's shared memory, in bytes.
@@ -88,7 +79,7 @@ struct ResidentPlan {
     return network.saved_input(level) * bands * kGroupWarps * kTileBytes;
   }
   [[nodiscard]] HL_FUNCTION constexpr int weights_at(int layer) const {
-    return values_at(network.layers + 1) + tiles_below(layer) * kTileBytes;
+    return values_at(network.layers + 1) + network.tiles_below(layer) * kTileBytes;
   }
   [[nodiscard]] HL_FUNCTION constexpr int biases_at(int layer) const {
     return weights_at(network.layers) + (network.saved_input(layer + 1) - network.tiles(0)) * kTile * 4;

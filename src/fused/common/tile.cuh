@@ -20,6 +20,12 @@ HL_DEVICE u32 round_pair(float first, float second) {
   asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
   return pair;
 }
+/// Negative numbers become 0.
+HL_DEVICE u32 round_rectified_pair(float first, float second) {
+  u32 pair = 0;
+  asm("cvt.rn.relu.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
 HL_DEVICE float first_of(u32 pair) { return __uint_as_float(pair << 16U); }
 HL_DEVICE float second_of(u32 pair) { return __uint_as_float(pair & 0xFFFF0000U); }
 constexpr u32 kPairOfOnes = 0x3F803F80U;
@@ -51,6 +57,8 @@ struct alignas(16) Tile {
   /// Rows 0 to 7, or 8 to 15.
   [[nodiscard]] HL_DEVICE Strip rows(int half) const { return {{at[half], at[half + 2]}}; }
 };
+
+HL_DEVICE Tile tile_of_ones() { return {{kPairOfOnes, kPairOfOnes, kPairOfOnes, kPairOfOnes}}; }
 
 HL_DEVICE Tile transposed(Tile tile) {
   return {{transposed(tile.at[0]), transposed(tile.at[2]), transposed(tile.at[1]), transposed(tile.at[3])}};
@@ -116,6 +124,9 @@ struct StoredSums {
   HL_DEVICE void store(const TileSums& sums) {
     for (int h = 0; h < 2; ++h) half[h][lane()] = math::bit_cast<float4>(sums.half[h]);
   }
+  [[nodiscard]] HL_DEVICE float& element(int row, int column) {
+    return (&half[column / 8][row % 8 * 4 + column % 8 / 2].x)[row / 8 * 2 + column % 2];
+  }
   [[nodiscard]] HL_DEVICE TileSums load() const {
     return {{math::bit_cast<StripSums>(half[0][lane()]), math::bit_cast<StripSums>(half[1][lane()])}};
   }
@@ -151,55 +162,6 @@ HL_DEVICE void store_quarters(u32 row_address, const Tile& tile) {
                "r"(tile.at[0]), "r"(tile.at[1]), "r"(tile.at[2]), "r"(tile.at[3])
                : "memory");
 }
-
-/// Which side of a product a tile is for. The hardware wants their registers in different orders, and reading
-/// a tile in the right one saves moving them.
-enum class Operand { First, Second };
-
-/// A tile in shared memory as four row-major quarters, from which it can be read either way round.
-class SharedTile {
- public:
-  /// `at` is a byte of the block's shared memory.
-  HL_DEVICE explicit SharedTile(u32 at) : at_(at) {}
-
-  template <class T>
-  [[nodiscard]] HL_DEVICE T* as() const {
-    return reinterpret_cast<T*>(shared_memory() + at_);
-  }
-
-  HL_DEVICE void store(const Tile& tile) const {
-    if constexpr (kHopper) {
-      store_quarters(row_address(false), tile);
-    } else {
-      for (int i = 0; i < 4; ++i) as<u32>()[i * kWarp + lane()] = tile.at[i];
-    }
-  }
-
-  template <Operand kUse>
-  [[nodiscard]] HL_DEVICE Tile load() const {
-    const Tile tile = load_quarters</*kTransposed=*/false>(row_address(kUse == Operand::Second));
-    return kUse == Operand::Second ? crossed(tile) : tile;
-  }
-
-  template <Operand kUse>
-  [[nodiscard]] HL_DEVICE Tile load_transposed() const {
-    const Tile tile = load_quarters</*kTransposed=*/true>(row_address(kUse == Operand::First));
-    return kUse == Operand::Second ? crossed(tile) : tile;
-  }
-
- private:
-  HL_DEVICE static Tile crossed(const Tile& tile) {
-    return {{tile.at[0], tile.at[2], tile.at[1], tile.at[3]}};
-  }
-
-  /// Each lane names one of the 32 rows of 16 bytes. `cross` exchanges the second and third quarters.
-  [[nodiscard]] HL_DEVICE u32 row_address(bool cross) const {
-    const u32 row = cross ? (lane() & 7) | (lane() & 8) << 1 | (lane() & 16) >> 1 : lane();
-    return shared_address(shared_memory()) + 16 * row + at_;
-  }
-
-  u32 at_;
-};
 
 static_assert(sizeof(Tile) * kWarp == kTileBytes);
 static_assert(sizeof(Strip) * kWarp == kStripBytes && sizeof(StoredSums) == 2 * kTileBytes);

@@ -114,16 +114,8 @@ class TileGradient {
   TileSums sums_{};
 };
 
-template <bool kKeeps>
-struct TileSinkOf {
-  using Type = TileUpdate;
-};
-template <>
-struct TileSinkOf<true> {
-  using Type = TileGradient;
-};
 /// One of the two, for the kernel that follows the pass.
 template <bool kKeeps>
-using TileSink = typename TileSinkOf<kKeeps>::Type;
+using TileSink = Either<kKeeps, TileGradient, TileUpdate>;
 
 }  // namespace hl::fused

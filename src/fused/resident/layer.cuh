@@ -6,17 +6,12 @@
 #pragma once
 
 #include "fused/common/update.cuh"
-#include "fused/resident/warp_group.cuh"
+#include "fused/common/warp_group.cuh"
 
 namespace hl::fused {
 
 template <int kLevel>
-using LevelValues = SharedMatrix<kResident.values_at(kLevel), kNetwork.tiles(kLevel)>;
-
-template <class T, int kAt>
-HL_DEVICE T* shared_array() {
-  return reinterpret_cast<T*>(shared_memory() + kAt);
-}
+using LevelValues = RowMajorMatrix<kResident.values_at(kLevel), kNetwork.tiles(kLevel)>;
 
 /// What a step's updates have in common.
 struct StepUpdate {
@@ -33,7 +28,7 @@ class ResidentLayer {
   static constexpr int kTurns = kResident.turns(kLayer, kWidth);
 
  public:
-  using Weights = SharedMatrix<kResident.weights_at(kLayer), kAcross>;
+  using Weights = RowMajorMatrix<kResident.weights_at(kLayer), kAcross>;
   /// A warp's new weights, on their way to shared memory.
   using NewWeights = Tile[kTurns][kWidth];
 
@@ -97,7 +92,7 @@ class ResidentLayer {
     return number == 0 ? arguments_.weights : arguments_.slots + (number - 1) * arguments_.parameter_count;
   }
   [[nodiscard]] HL_DEVICE StoredSums* home(int row, int column) const {
-    constexpr int kFirst = kResident.tiles_below(kLayer);
+    constexpr int kFirst = kNetwork.tiles_below(kLayer);
     auto* first = static_cast<StoredSums*>(arguments_.workspace);
     __builtin_assume(__isGlobal(first));
     return first + (kFirst + row * kAcross + column) * kNumbers;

@@ -5,7 +5,7 @@
 // which the weights phase wants it.
 #pragma once
 
-#include "fused/rows/weight_ring.cuh"
+#include "fused/rows/weight_supply.cuh"
 
 namespace hl::fused {
 
@@ -24,7 +24,7 @@ class LaneArray {
 
 class Chain {
  public:
-  HL_DEVICE explicit Chain(const Arguments& arguments) : arguments_(arguments), ring_(arguments.packed) {
+  HL_DEVICE explicit Chain(const Arguments& arguments) : arguments_(arguments), supply_(arguments.packed) {
     if constexpr (kRows.cluster > 1) {
       static_for<0, kRows.products() - 1>([]<int kProduct>(Index<kProduct>) {
         if (TileMap<kRows.made(kProduct)>::kSplit && threadIdx.x == 0) mailbox(kProduct).create();
@@ -49,7 +49,7 @@ class Chain {
     if constexpr (kRows.cluster > 1) Mailbox::wait_for_cluster();
     wait_for_previous_kernel();
   }
-  HL_DEVICE void start() { ring_.start(); }
+  HL_DEVICE void start() { supply_.start(); }
 
   /// Writes a strip, [features, rows], as half of a tile for the weights phase.
   HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
@@ -88,7 +88,7 @@ class Chain {
     const LaneArray<Strip> values = operand<kProduct>();
 
     Tile weights[kChunk + 1];
-    if (Tiles::first() < Tiles::kTiles) ring_.take<kBias + kFirst>(weights);
+    if (Tiles::first() < Tiles::kTiles) supply_.take<kBias + kFirst>(weights);
     wait_for_operand<kProduct>();
 #pragma unroll 1
     for (int tile = Tiles::first(); tile < Tiles::kTiles; tile += Tiles::kStride) {
@@ -101,13 +101,13 @@ class Chain {
       accumulate<kFirst>(sums, weights + kBias, values, 0);
 #pragma unroll 1
       for (int done = kChunk; done + kChunk <= kDepth; done += kChunk) {
-        ring_.refill<kProduct>();
-        ring_.take<kChunk>(weights);
+        supply_.refill<kProduct>();
+        supply_.take<kChunk>(weights);
         accumulate<kChunk>(sums, weights, values, done);
       }
       if constexpr (kLast > 0) {
-        ring_.refill<kProduct>();
-        ring_.take<kLast>(weights);
+        supply_.refill<kProduct>();
+        supply_.take<kLast>(weights);
         accumulate<kLast>(sums, weights, values, kDepth - kLast);
       }
 #pragma unroll
@@ -116,9 +116,9 @@ class Chain {
           sums[0][strip].add(sums[chain][strip]);
         epilogue(tile, strip, sums[0][strip]);
       }
-      ring_.refill<kProduct>();
+      supply_.refill<kProduct>();
       if (Tiles::kTiles <= Tiles::kStride || tile + Tiles::kStride >= Tiles::kTiles) break;
-      ring_.take<kBias + kFirst>(weights);
+      supply_.take<kBias + kFirst>(weights);
     }
   }
 
@@ -139,7 +139,7 @@ class Chain {
   }
 
  private:
-  static constexpr int kChunk = WeightRing::kChunk;
+  static constexpr int kChunk = kChunkTiles;
   /// Each sum waits for the one before it, so a tile with few strips is summed in several independent parts.
   static constexpr int kChains = ceil_div(4, kStrips);
   using Sums = StripSums[kChains][kStrips];
@@ -171,7 +171,7 @@ class Chain {
   }
 
   const Arguments& arguments_;
-  WeightRing ring_;
+  WeightSupply supply_;
   i64 saved_at_ = 0;  ///< The byte of this lane's first strip, among the saved tiles of feature tile 0.
 };
 

@@ -53,7 +53,7 @@ class Ops {
   HL_DEVICE Ops(const Arguments& arguments, const Chain& chain, i64 first_row, i64 rows, i64 step)
       : arguments_(arguments), chain_(chain), first_row_(first_row), rows_(rows), step_(step) {}
 
-  /// Sends for the norms' vectors. Call it once the weights are final, and before the chain's ring starts.
+  /// Sends for the norms' vectors. Call it once the weights are final.
   HL_DEVICE void request_vectors() const {
     if (kNetwork.vectors == 0 || warp() != 0) return;
     static_for<kLayers, kNetwork.matrices()>([&]<int kMatrix>(Index<kMatrix>) {
@@ -98,8 +98,7 @@ class Ops {
         }
         stash()(tile, strip) = values;
       });
-      // Without Hopper's copy engine, the ring's own waits have already covered the vectors.
-      if constexpr (kHopper) wait_for_copies<0>();
+      wait_for_copies<0>();
       __syncwarp();
       combine<kLevel>(tallies);
       for (int i = 0; i < 2 * kStrips; ++i)
@@ -161,7 +160,6 @@ class Ops {
   template <int kLevel, class Tally>
   HL_DEVICE void combine(PerRow<Tally>& tallies) {
     constexpr int kWarpsUsed = math::smaller(TileMap<kLevel>::kTiles, kRows.warps);
-    static_assert(kWarpsUsed <= 8, "each of a column's eight lanes reads one warp's part");
     // Two tables take turns, so that one barrier guards both the writing and the last reading.
     auto* of_warp = reinterpret_cast<Tally(*)[kStrips * kStripRows]>(shared_memory() + RowsPlan::kTalliesAt) +
                     turn_ * kRows.warps;
@@ -176,8 +174,12 @@ class Ops {
       __syncthreads();
 #pragma unroll
       for (int i = 0; i < 2 * kStrips; ++i) {
-        tallies(i / 2, i) = tally_across_lanes<4, kWarp>(
-            lane_row() < kWarpsUsed ? of_warp[lane_row()][row_of(i / 2, i % 2)] : Tally::none());
+        const auto part = [&](int own) {
+          return own < kWarpsUsed ? of_warp[own][row_of(i / 2, i % 2)] : Tally::none();
+        };
+        Tally own = part(lane_row());
+        if constexpr (kWarpsUsed > 8) own = Tally::combine(own, part(lane_row() + 8));
+        tallies(i / 2, i) = tally_across_lanes<4, kWarp>(own);
       }
       turn_ = 1 - turn_;
     }

@@ -29,10 +29,10 @@ class RowsPhase {
   HL_DEVICE void run() {
     // The last step may still be using that memory, and the stage making the inputs.
     if constexpr (kRows.spills || kIsStaged) wait_for_previous_kernel();
+    if constexpr (!kHopper) request_parameters();  // That step has ended, so they can travel meanwhile.
     gather();
     Chain::wait_to_start();
-    ops_.request_vectors();
-    chain_.start();
+    if constexpr (kHopper) request_parameters();
     let_next_kernel_start();
 
     if constexpr (kRows.trains) save_inputs();
@@ -76,6 +76,11 @@ class RowsPhase {
   template <int kProduct>
   HL_DEVICE Product<kProduct> product() {
     return {chain_};
+  }
+
+  HL_DEVICE void request_parameters() {
+    ops_.request_vectors();
+    chain_.start();
   }
 
   HL_DEVICE void gather() {
@@ -235,7 +240,10 @@ class RowsPhase {
   float total_weight_ = 0.0F;
 };
 
-extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, 1)
+/// A population's blocks share a multiprocessor, so they must go easy on its registers.
+constexpr int kBlocksTogether = sizeof(Launch) != sizeof(Arguments) && !kHopper ? 16 / kRows.warps : 1;
+
+extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, kBlocksTogether)
     fused_rows(const __grid_constant__ Launch launch) {
   __builtin_assume(threadIdx.x < kRows.warps * kWarp);
   const auto [arguments, sits_out] = assignment_of(launch);

@@ -38,7 +38,6 @@ struct Patch {
   /// This warp's part of the gradient. Tiles past the matrix's edge repeat its last, and are never used.
   HL_DEVICE void multiply(const Arguments& arguments, TileSums (&sums)[kHeight][kWidth]) const {
     constexpr int kInFlight = kHeight + kWidth <= 4 ? 4 : 2;
-    constexpr Tile kOnes{{kPairOfOnes, kPairOfOnes, kPairOfOnes, kPairOfOnes}};
     const auto saved = [&](int tile, int part) {
       return load_fresh(static_cast<const Tile*>(arguments.workspace) +
                         (i64{tile} * arguments.parts + part) * kWarp + lane());
@@ -55,7 +54,7 @@ struct Patch {
           deltas[i][r] = saved(saved_delta + math::smaller(row + r, layer.output_tiles - 1), part);
         for (int c = 0; c < kWidth; ++c) {
           inputs[i][c] = column + c == 0
-                             ? kOnes
+                             ? tile_of_ones()
                              : saved(saved_input + math::smaller(column + c, layer.columns - 1) - 1, part);
         }
       }

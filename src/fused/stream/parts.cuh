@@ -1,11 +1,14 @@
-// What the stream kernel holds: rows and weights in shared memory, and gradients in registers.
+// What the stream kernel holds: weights and a block's rows in shared memory, and a warp's rows in registers.
 #pragma once
 
-#include "fused/common/inputs.cuh"
+#include "fused/common/batch.cuh"
+#include "fused/common/shared_matrix.cuh"
 
 namespace hl::fused {
 
 constexpr int kStack = kStream.stack;
+constexpr int kBlockWarps = kStream.all_warps();
+constexpr int kRowTiles = kStream.warps * kStack;
 
 /// A warp's rows of one level.
 template <int kLevel>
@@ -14,145 +17,102 @@ struct Values {
   Tile at[kTiles][kStack];
 };
 
-/// The block's rows in shared memory, laid out [feature tile][row tile].
-template <int kBuffer>
-HL_DEVICE SharedTile block_rows(int tile, int row_tile) {
-  constexpr int kAt = kStream.buffer_at(kBuffer);
-  return SharedTile(kAt + (tile * kStream.warps * kStack + row_tile) * kTileBytes);
-}
+/// The block takes the batch's rows from `first` on, then those a `stride` further, and so on.
+struct Turns {
+  i64 first, stride, rows;
 
-/// The weights in shared memory. Column 0 holds the biases in fp32, as the sums that a lane starts from.
-template <int kLayer>
-HL_DEVICE SharedTile weight_tile(int row, int column) {
-  constexpr int kStart = kNetwork.packed_start(kLayer);
-  constexpr int kColumns = kNetwork.columns(kLayer);
-  return SharedTile((kStart + row * kColumns + column) * kTileBytes);
-}
+  [[nodiscard]] HL_DEVICE bool exists(i64 first_row) const { return first_row < rows; }
+};
 
-template <int kLevel>
-HL_DEVICE Tile& own_slopes(int tile, int level_in_stack) {
-  constexpr int kAt = kStream.slopes_at(kLevel);
-  return reinterpret_cast<Tile*>(
-      shared_memory() + kAt)[((tile * kStream.warps + warp()) * kStack + level_in_stack) * kWarp + lane()];
-}
+/// One for each layer from kLayer on.
+template <template <int> class Item, int kLayer>
+struct PerLayer {
+  Item<kLayer> own;
+  PerLayer<Item, kLayer + 1> later;
 
-template <int kLevel>
-HL_DEVICE Tile own_values(int tile, int level_in_stack) {
-  return block_rows<kLevel>(tile, warp() * kStack + level_in_stack).template load<Operand::First>();
-}
-
-/// The delta before a level's activation, from that after it.
-template <int kLevel, class Activation>
-HL_DEVICE Tile back_through(const Activation& activation, int tile, int level_in_stack, TileSums delta) {
-  if constexpr (Activation::kDerivativeFromOutput) {
-    const TileSums values = TileSums::widened(own_values<kLevel>(tile, level_in_stack));
-    for (int i = 0; i < 8; ++i) delta[i] *= activation.derivative(values[i], values[i]);
-  } else {
-    const TileSums slopes = TileSums::widened(own_slopes<kLevel>(tile, level_in_stack));
-    for (int i = 0; i < 8; ++i) delta[i] *= slopes[i];
-  }
-  return delta.rounded();
-}
-
-/// The same for a derivative that is 0 or 1, two elements an instruction.
-template <int kLevel>
-HL_DEVICE Tile back_through(math::ReLU /*activation*/, int tile, int level_in_stack, const TileSums& delta) {
-  const Tile values = own_values<kLevel>(tile, level_in_stack);
-  Tile result = delta.rounded();
-  for (int i = 0; i < 4; ++i) result.at[i] &= positive_mask(values.at[i]);
-  return result;
-}
-
-/// A warp's share of the gradients of layer kLayer and those after it.
-template <int kLayer>
-struct Gradients {
-  static constexpr int kHeight = kStream.own_outputs(kLayer);
-  static constexpr int kWidth = kStream.own_inputs(kLayer);
-  static constexpr int kWarpsDown = kStream.warps_down(kLayer);
-  static constexpr int kOutputTiles = kNetwork.tiles(kLayer + 1);
-  static constexpr int kInputTiles = kNetwork.tiles(kLayer);
-
-  TileSums weights[kHeight][kWidth];
-  StripSums biases[kHeight];  ///< Stored only by the warps of column 0.
-  Gradients<kLayer + 1> later;
-
-  HL_DEVICE static int row() { return warp() % kWarpsDown * kHeight; }
-  HL_DEVICE static int column() { return warp() / kWarpsDown * kWidth; }
-
-  /// Adds the block's rows. Tiles past the matrix's edge repeat its last, and are never stored.
-  HL_DEVICE void accumulate() {
-    if (row() >= kOutputTiles || column() >= kInputTiles) return;
-#pragma unroll 4
-    for (int part = 0; part < kStream.warps * kStack; ++part) {
-      Tile inputs[kWidth];
-      for (int c = 0; c < kWidth; ++c)
-        inputs[c] = block_rows<kLayer>(math::smaller(column() + c, kInputTiles - 1), part)
-                        .template load_transposed<Operand::Second>();
-#pragma unroll
-      for (int r = 0; r < kHeight; ++r) {
-        const Tile delta = block_rows<kLayer + 2>(math::smaller(row() + r, kOutputTiles - 1), part)
-                               .template load_transposed<Operand::First>();
-        for (int c = 0; c < kWidth; ++c) weights[r][c].add_product(delta, inputs[c]);
-        biases[r].add_product(delta, {{kPairOfOnes, kPairOfOnes}});
-      }
+  template <int kWanted>
+  HL_DEVICE Item<kWanted>& at() {
+    if constexpr (kWanted == kLayer) {
+      return own;
+    } else {
+      return later.template at<kWanted>();
     }
   }
+  template <class Body>
+  HL_DEVICE void for_each(Body body) {
+    static_for<kLayer, kLayers>([&]<int kOwn>(Index<kOwn>) { body(at<kOwn>()); });
+  }
+};
 
-  /// Writes the block's sums in the order of the packed matrices.
-  HL_DEVICE void store(StoredSums* block) const {
+template <template <int> class Item>
+struct PerLayer<Item, kLayers> {};
+
+// The block's rows of a level, of its delta, and of the slopes of its activation.
+
+template <int kLevel>
+using LevelRows = ColumnMajorMatrix<kStream.values_at(kLevel), kRowTiles>;
+template <int kLevel>
+using DeltaRows = ColumnMajorMatrix<kStream.delta_at(kLevel), kRowTiles>;
+template <int kLevel>
+using SlopeRows = ColumnMajorMatrix<kStream.slopes_at(kLevel), kRowTiles>;
+
+HL_DEVICE int own_row_tile(int level_in_stack) { return warp() * kStack + level_in_stack; }
+
+template <class Rows, int kLevel>
+HL_DEVICE void share(const Values<kLevel>& values) {
+#pragma unroll
+  for (int tile = 0; tile < Values<kLevel>::kTiles; ++tile) {
+    for (int s = 0; s < kStack; ++s) Rows::store(own_row_tile(s), tile, values.at[tile][s]);
+  }
+}
+
+/// A layer's packed matrix. Column 0 has the biases.
+template <int kLayer>
+using Parameters = RowMajorMatrix<kNetwork.packed_start(kLayer) * kTileBytes, kNetwork.columns(kLayer)>;
+
+/// Calls `body(matrix, row, column, number among the packed tiles)` on this warp's share of the parameters.
+template <class Body>
+HL_DEVICE void for_own_parameters(Body body) {
+  static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
+    constexpr int kColumns = kNetwork.columns(kLayer);
     constexpr int kStart = kNetwork.packed_start(kLayer);
-#pragma unroll
-    for (int r = 0; r < kHeight; ++r) {
-      if (row() + r >= kOutputTiles) break;
-      StoredSums* tiles = block + kStart + (row() + r) * (1 + kInputTiles);
-      if (column() == 0) tiles[0].store({{biases[r], biases[r]}});
-#pragma unroll
-      for (int c = 0; c < kWidth; ++c) {
-        if (column() + c < kInputTiles) tiles[1 + column() + c].store(weights[r][c]);
-      }
-    }
-    if constexpr (kLayer + 1 < kLayers) later.store(block);
+    constexpr int kCount = kNetwork.packed_start(kLayer + 1) - kStart;
+#pragma unroll 1
+    for (int tile = warp(); tile < kCount; tile += kBlockWarps)
+      body(Parameters<kLayer>{}, tile / kColumns, tile % kColumns, kStart + tile);
+  });
+}
+
+/// A tile whose rows each add up to their fp32 bias, in three terms. A product with ones then adds the
+/// biases.
+HL_DEVICE Tile terms_of_biases(const Tile& packed) {
+  Tile terms{};
+  for (int half = 0; half < 2; ++half) {
+    const float bias = __uint_as_float(packed.at[half]);
+    const float high = second_of(packed.at[half]);
+    const float rest = math::is_finite(bias) ? bias - high : 0.0F;
+    const float middle = second_of(__float_as_uint(rest));
+    terms.at[half] = lane() % 4 == 0   ? round_pair(high, middle)
+                     : lane() % 4 == 1 ? round_pair(rest - middle, 0.0F)
+                                       : 0;
   }
-};
+  return terms;
+}
 
-template <>
-struct Gradients<kLayers> {};
-
-/// A warp's next rows, on their way from the data set while it works on those before.
-struct Incoming {
-  static constexpr int kInputTiles = kNetwork.tiles(0);
-  static_assert(kStack * kTile <= kWarp, "a lane looks up one row");
-
-  i64 own_row;
-  RawInputs raw[kInputTiles][kStack][2];
-
-  HL_DEVICE void request(const Arguments& arguments, const Batch& batch, i64 first_row) {
-    own_row = batch.source_row(first_row + lane() % (kStack * kTile));
-#pragma unroll
-    for (int i = 0; i < 2 * kStack; ++i) {
-      const InputRows rows{source_row(i / 2, i % 2), first_row + kStripRows * i, batch.rows()};
-      for (int tile = 0; tile < kInputTiles; ++tile) raw[tile][i / 2][i % 2].load(arguments, rows, tile);
-    }
-  }
-
-  /// Of this lane's row in the top or bottom half of a tile.
-  [[nodiscard]] HL_DEVICE i64 source_row(int level_in_stack, int half) const {
-    return __shfl_sync(kAllLanes, own_row, level_in_stack * kTile + 8 * half + lane_row());
-  }
-
-  [[nodiscard]] HL_DEVICE Values<0> values(const Arguments& arguments) const {
-    const auto as_it_is = [](float value, int /*i*/) { return value; };
-    Values<0> result;
-#pragma unroll
-    for (int tile = 0; tile < kInputTiles; ++tile) {
-      for (int s = 0; s < kStack; ++s) {
-        const Strip top = rounded_quad(arguments, raw[tile][s][0], as_it_is);
-        const Strip bottom = rounded_quad(arguments, raw[tile][s][1], as_it_is);
-        result.at[tile][s] = {{top.at[0], bottom.at[0], top.at[1], bottom.at[1]}};
-      }
-    }
-    return result;
-  }
-};
+/// The whole block calls this, and a barrier must follow. Without groups, the biases stay as they were
+/// packed.
+HL_DEVICE void load_parameters(const Tile* packed) {
+  for_own_parameters([&](auto matrix, int row, int column, int number) {
+    start_copy(&matrix.lane_room(row, column), packed + number * kWarp + lane());
+  });
+  close_copy_group();
+  wait_for_copies<0>();
+  for_own_parameters([](auto matrix, int row, int column, int /*number*/) {
+    const Tile words = matrix.lane_room(row, column);
+    __syncwarp();
+    if (column > 0 || kStream.by_groups)
+      matrix.store(row, column, column > 0 ? words : terms_of_biases(words));
+  });
+}
 
 }  // namespace hl::fused

@@ -59,8 +59,7 @@ struct Footprint {
     std::int64_t spilled =
         blueprint.validation ? blueprint.validation->spill_bytes(validation.rows, hardware) : 0;
     if (layout.resident) {
-      workspace =
-          take((1 + slot_count) * layout.resident->tiles_below(network.layers) * 2 * fused::kTileBytes);
+      workspace = take((1 + slot_count) * network.tiles_below(network.layers) * 2 * fused::kTileBytes);
     } else {
       workspace = take(layout.workspace_bytes(rows, hardware));
       losses = take(layout.blocks(rows, hardware) * layout.warps() * 2 * 4);

@@ -30,9 +30,10 @@ using Input = float;
 using Target = float;
 constexpr bool kAlignedInputs{true};
 constexpr bool kExpandsInputs{false};
-constexpr StreamPlan kStream{kNetwork, true, 4, 2, 2};
+constexpr StreamPlan kStream{kNetwork, true, 12, 1, 1, true, 4, true};
 }  // namespace hl::fused
 
 #include "fused/common/apply_kernel.cuh"
+#include "fused/stream/by_groups.cuh"
 #include "fused/stream/stream_kernel.cuh"
 #include "fused/stream/update_kernel.cuh"

@@ -1,0 +1,168 @@
+// A warp's supply of weights in the rows phase.
+//
+// Which tiles a warp needs, and in what order, is known from the start. So it keeps the next few chunks on
+// their way, across the ends of layers, and the memory's latency is paid
+// once a step.
+#pragma once
+
+#include "fused/common/tile.cuh"
+
+namespace hl::fused {
+
+HL_DEVICE int cluster_rank() { return static_cast<int>(blockIdx.x % kRows.cluster); }
+
+/// How the tiles of a level are dealt to warps: across the cluster if the level is split, else in each block.
+template <int kLevel>
+struct TileMap {
+  static constexpr bool kSplit = kRows.is_split(kLevel);
+  static constexpr int kTiles = kNetwork.tiles(kLevel);
+  static constexpr int kBlocks = kSplit ? kRows.cluster : 1;
+  static constexpr int kStride = kBlocks * kRows.warps;
+
+  HL_DEVICE static int first() { return warp() * kBlocks + (kSplit ? cluster_rank() : 0); }
+  HL_DEVICE static int count() { return (kTiles - first() + kStride - 1) / kStride; }
+  /// Its number among this block's tiles.
+  HL_DEVICE static int local(int tile) { return tile / kBlocks; }
+  /// Whether this block speaks for a tile that it computed, when all do.
+  HL_DEVICE static bool owns(int tile) { return kSplit || tile % kRows.cluster == cluster_rank(); }
+};
+
+constexpr int kChunkTiles = RowsPlan::kChunkTiles;
+
+/// The chunks of weights that this warp needs, which it asks for in order and kAhead before their use.
+template <int kAhead>
+class ChunkList {
+ public:
+  struct Chunk {
+    const Tile* first;
+    u32 tiles;  ///< 0 past the end.
+  };
+
+  HL_DEVICE explicit ChunkList(const void* packed)
+      : packed_(static_cast<const Tile*>(packed)), own_(describe(lane())) {}
+
+  HL_DEVICE Chunk at(u32 number) {
+    constexpr bool kRunsOut = kRows.warp_chunks(0) + kAhead > kWarp;
+    if (kRunsOut && number > 0 && number % kWarp == 0) own_ = describe(static_cast<int>(number) + lane());
+    const u32 word = __shfl_sync(kAllLanes, own_, static_cast<int>(number));
+    return {packed_ + i64{word >> kCountBits} * kWarp, word % (1U << kCountBits)};
+  }
+
+ private:
+  static constexpr u32 kCountBits = 4;
+
+  /// A chunk's first packed tile, then its count in the low bits. A tile's bias travels with its first chunk.
+  __device__ __noinline__ static u32 describe(int number) {
+    u32 chunk = 0;
+    static_for<0, kRows.products()>([&]<int kProduct>(Index<kProduct>) {
+      constexpr int kLevel = kRows.made(kProduct);
+      constexpr int kDepth = kRows.depth(kProduct);
+      constexpr int kBias = kRows.is_forward(kProduct) ? 1 : 0;
+      constexpr int kStart =
+          kBias == 1 ? kNetwork.packed_start(kLevel - 1) : kNetwork.transposed_start(kLevel);
+      constexpr int kPerTile = ceil_div(kDepth, kChunkTiles);
+      const int chunks = TileMap<kLevel>::count() * kPerTile;
+      if (number >= 0 && number < chunks) {
+        const int tile = TileMap<kLevel>::first() + number / kPerTile * TileMap<kLevel>::kStride;
+        const int done = number % kPerTile * kChunkTiles;
+        const int begin = done == 0 ? 0 : kBias + done;
+        const int end = kBias + math::smaller(done + kChunkTiles, kDepth);
+        chunk = static_cast<u32>(kStart + tile * (kBias + kDepth) + begin) << kCountBits |
+                static_cast<u32>(end - begin);
+      }
+      number -= chunks;
+    });
+    return chunk;
+  }
+
+  const Tile* packed_;
+  u32 own_;  ///< Lane i holds chunk i of the 32 now being requested.
+};
+
+/// On Hopper the copy engine brings them to a ring in shared memory.
+class WeightRing {
+ public:
+  HL_DEVICE explicit WeightRing(const void* packed) : list_(packed) {
+    if (kHopper && lane() < kRows.ring) mailbox(lane()).create();
+  }
+
+  /// Call once the packed weights are final.
+  HL_DEVICE void start() {
+#pragma unroll
+    for (int number = 0; number < kRows.ring; ++number) request(number, number);
+  }
+
+  /// Waits for the next chunk, and reads its tiles. `refill` must follow before the next `take`.
+  template <int kCount>
+  HL_DEVICE void take(Tile (&tiles)[kChunkTiles + 1]) const {
+    mailbox(taken_ % kSlots).wait(taken_ / kSlots);
+    const Tile* own = slot(taken_ % kSlots) + lane();
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) tiles[i] = own[i * kWarp];
+  }
+
+  /// Sends for another chunk, into the slot last taken. Call it once that slot's tiles have been used.
+  template <int kProduct>
+  HL_DEVICE void refill() {
+    if constexpr (kRows.warp_chunks(kProduct) > kSlots) {
+      __syncwarp();  // Every lane has read the slot.
+      request(taken_ + kSlots, taken_ % kSlots);
+    }
+    ++taken_;
+  }
+
+ private:
+  static constexpr u32 kSlots = math::larger(kRows.ring, 1);
+
+  HL_DEVICE void request(u32 number, u32 to) {
+    const auto chunk = list_.at(number);
+    if (chunk.tiles > 0) mailbox(to).fetch(slot(to), chunk.first, chunk.tiles * kTileBytes);
+  }
+
+  HL_DEVICE static Tile* slot(u32 number) {
+    constexpr int kAt = kRows.ring_at();
+    return reinterpret_cast<Tile*>(shared_memory() + kAt +
+                                   (warp() * kRows.ring + number) * RowsPlan::kChunkBytes);
+  }
+  HL_DEVICE static Mailbox mailbox(u32 number) {
+    return Mailbox(shared_memory() + RowsPlan::kRingMailboxesAt + 8 * (warp() * kRows.ring + number));
+  }
+
+  ChunkList<kSlots> list_;
+  u32 taken_ = 0;
+};
+
+/// Elsewhere the next chunk waits in registers, and more warps make up for the short look ahead.
+class WeightLoads {
+ public:
+  HL_DEVICE explicit WeightLoads(const void* packed) : list_(packed) {}
+
+  HL_DEVICE void start() { request(); }
+
+  template <int kCount>
+  HL_DEVICE void take(Tile (&tiles)[kChunkTiles + 1]) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) tiles[i] = next_[i];
+    request();
+  }
+
+  template <int kProduct>
+  HL_DEVICE void refill() {}
+
+ private:
+  HL_DEVICE void request() {
+    const auto chunk = list_.at(requested_++);
+#pragma unroll
+    for (u32 i = 0; i <= kChunkTiles; ++i) {
+      if (i < chunk.tiles) next_[i] = load_fresh(chunk.first + i * kWarp + lane());
+    }
+  }
+
+  ChunkList<1> list_;
+  u32 requested_ = 0;
+  Tile next_[kChunkTiles + 1]{};
+};
+
+using WeightSupply = Either<kHopper, WeightRing, WeightLoads>;
+
+}  // namespace hl::fused
