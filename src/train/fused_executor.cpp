@@ -174,8 +174,10 @@ void FusedExecutor::predict(const Dataset& data, const Tensor& outputs) {
   const std::int64_t piece =
       plan.features > 0 ? std::min(data.rows(), kMostStagedFeatures / plan.features) : data.rows();
   const Tensor spill = Tensor::empty({variant.layout.spill_bytes(piece, hardware_)}, DType::U8, device_);
+  // The pass reads rows in pairs, so an odd one has a neighbour that nothing writes.
+  const auto make = piece % 2 == 1 ? Tensor::zeros : Tensor::empty;
   const Tensor stage =
-      plan.bytes(piece) <= stage_.numel() ? stage_ : Tensor::empty({plan.bytes(piece)}, DType::U8, device_);
+      plan.bytes(piece) <= stage_.numel() ? stage_ : make({plan.bytes(piece)}, DType::U8, device_);
   const auto predict_from = [&](std::int64_t begin, const Dataset& own) {
     fused::Arguments arguments = arguments_for(own, ops::lone_batch(own.rows()));
     arguments.spill = spill.raw_data();
