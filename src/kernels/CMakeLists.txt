@@ -13,7 +13,8 @@ add_custom_command(OUTPUT ${embedded}
 hotloop_level(kernels BELOW tensor
   SOURCES
     ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
-    cpu/elementwise.cpp cpu/formula.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
+    cpu/elementwise.cpp cpu/formula.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp
+    cpu/rows.cpp cpu/training.cpp
     custom/custom.cpp formula/generated.cpp formula/run.cpp rows/work.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
@@ -21,6 +22,10 @@ hotloop_level(kernels BELOW tensor
     images/kernels.cpp jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
+# A loop then rounds alike in its vectors and its remainder, and with every instruction set.
+target_compile_options(hotloop_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+# A loop that asks whether its elements are bf16 is vectorized only if the question is moved out of it.
+target_compile_options(hotloop_kernels PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=max-unswitch-insns=400>)
 if(HOTLOOP_CUDA)
   # These stand alone: the first takes long, and the second would get other machine code beside the rest.
   target_sources(hotloop_kernels PRIVATE cuda/elementwise.cu cuda/rows.cu)

@@ -40,7 +40,7 @@ struct CrossEntropy {
   static constexpr bool kTakesLabels = true;
 
   HL_FUNCTION static float value(SoftmaxSum row, float label_logit) {
-    return (row.max - label_logit) + logf(row.sum);
+    return (row.max - label_logit) + elementary::logf(row.sum);
   }
   HL_FUNCTION static float derivative(SoftmaxSum row, float logit, bool is_label) {
     return row.probability(logit) - (is_label ? 1.0F : 0.0F);

@@ -6,6 +6,8 @@
 #include <cstring>
 #endif
 
+#include "math/elementary.hpp"
+
 #ifdef __CUDACC__
 #define HL_FUNCTION __host__ __device__ __forceinline__
 #else
@@ -44,7 +46,7 @@ HL_FUNCTION float exponential(float x) {
 #ifdef __CUDA_ARCH__
   return __expf(x);
 #else
-  return expf(x);
+  return elementary::expf(x);
 #endif
 }
 HL_FUNCTION float reciprocal(float x) {
@@ -66,10 +68,10 @@ HL_FUNCTION float rectified(float x) {
 #endif
 }
 HL_FUNCTION float logistic(float x) { return reciprocal(1.0F + exponential(-x)); }
-HL_FUNCTION float hyperbolic_tangent(float x) { return tanhf(x); }
-HL_FUNCTION float error_function(float x) { return erff(x); }
-HL_FUNCTION float exponential_minus_one(float x) { return expm1f(x); }
-HL_FUNCTION float log_of_one_plus(float x) { return log1pf(x); }
+HL_FUNCTION float hyperbolic_tangent(float x) { return elementary::tanhf(x); }
+HL_FUNCTION float error_function(float x) { return elementary::erff(x); }
+HL_FUNCTION float exponential_minus_one(float x) { return elementary::expm1f(x); }
+HL_FUNCTION float log_of_one_plus(float x) { return elementary::log1pf(x); }
 HL_FUNCTION float magnitude(float x) { return fabsf(x); }
 HL_FUNCTION float at_most(float x, float limit) { return limit < x ? limit : x; }
 HL_FUNCTION float if_positive(float x, float then, float otherwise) { return x > 0.0F ? then : otherwise; }
@@ -80,7 +82,9 @@ constexpr float kTurn = 6.28318531F;
 HL_FUNCTION float sine_of_turns(float turns, bool cosine = false) {
   const float part = turns - rintf(turns);
   const float folded = cosine ? 0.25F - fabsf(part) : part;
-#if defined(__CUDACC_RTC__) || !defined(__CUDA_ARCH__)
+#ifndef __CUDACC__
+  return elementary::sine_of_part(folded);
+#elif defined(__CUDACC_RTC__) || !defined(__CUDA_ARCH__)
   return sinf(kTurn * folded);
 #else
   return sinpif(2.0F * folded);

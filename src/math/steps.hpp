@@ -41,16 +41,16 @@ HL_FUNCTION float evaluate(Step step, float a, float b, float c) {
   // clang-format off
   switch (step) {
     case Step::Copy:                return a;
-    case Step::Exponential:         return expf(a);
-    case Step::ExponentialMinusOne: return expm1f(a);
-    case Step::Logarithm:           return logf(a);
-    case Step::LogOfOnePlus:        return log1pf(a);
+    case Step::Exponential:         return elementary::expf(a);
+    case Step::ExponentialMinusOne: return elementary::expm1f(a);
+    case Step::Logarithm:           return elementary::logf(a);
+    case Step::LogOfOnePlus:        return elementary::log1pf(a);
     case Step::SquareRoot:          return sqrtf(a);
     case Step::Sine:                return sinf(a);
     case Step::Cosine:              return cosf(a);
-    case Step::HyperbolicTangent:   return tanhf(a);
+    case Step::HyperbolicTangent:   return elementary::tanhf(a);
     case Step::Logistic:            return logistic(a);
-    case Step::ErrorFunction:       return erff(a);
+    case Step::ErrorFunction:       return elementary::erff(a);
     case Step::Rectified:           return rectified(a);
     case Step::Magnitude:           return fabsf(a);
     case Step::Floor:               return floorf(a);

@@ -34,7 +34,7 @@ struct Map {
 
   template <class Out, class In, int kInputs, class Function>
   void run(const Walk& walk, Function function) const {
-    parallel_for(walk.count, kGrain, [&](i64 begin, i64 end) {
+    vectorized_for(walk.count, kGrain, [&walk, function](i64 begin, i64 end) {
       math::Wide<In> values[kInputs][kRun];
       const i64 stride = walk.output.strides[0];
       while (begin < end) {
@@ -62,7 +62,7 @@ void activation_backward(const ActivationBackwardJob& job, Activation activation
   const T* y = static_cast<const T*>(job.output);
   const T* dy = static_cast<const T*>(job.output_gradient);
   T* dx = static_cast<T*>(job.input_gradient);
-  parallel_for(job.rows * job.width, kGrain, [&](i64 begin, i64 end) {
+  vectorized_for(job.rows * job.width, kGrain, [=](i64 begin, i64 end) {
 #pragma omp simd
     for (i64 i = begin; i < end; ++i) {
       math::assign(dx[i], math::widen(dy[i]) * activation.derivative(math::widen(x[i]), math::widen(y[i])));
@@ -90,7 +90,7 @@ void run(const ActivationBackwardJob& job) {
 void run(const RandomJob& job) {
   std::visit(
       [&](const auto& distribution) {
-        parallel_for(job.count, kGrain, [&](i64 begin, i64 end) {
+        vectorized_for(job.count, kGrain, [&](i64 begin, i64 end) {
           static_assert(kGrain % 4 == 0, "a draw of four values must not straddle two pieces");
           for (i64 i = begin; i < end; i += 4) {
             float values[4];

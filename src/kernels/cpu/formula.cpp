@@ -12,15 +12,33 @@ namespace {
 constexpr i64 kRun = 128;
 using Run = std::array<float, kRun>;
 
-template <int kStep>
-void compute(const Run& a, const Run& b, const Run& c, Run& result, i64 count) {
-#pragma omp simd
+bool are_moderate(const Run& angles, i64 count) {
+  int large = 0;
   for (i64 i = 0; i < count; ++i)
-    result[i] = math::evaluate(static_cast<math::Step>(kStep), a[i], b[i], c[i]);
+    large |= static_cast<int>(std::fabs(angles[i]) > math::elementary::kLargestAngle);
+  return large == 0;
+}
+
+template <math::Step kStep>
+void compute(const Run& a, const Run& b, const Run& c, Run& result, i64 count) {
+  cpu::vectorized([&a, &b, &c, &result, count] {
+    constexpr bool kTakesAngles = kStep == math::Step::Sine || kStep == math::Step::Cosine;
+#pragma omp simd
+    for (i64 i = 0; i < count; ++i) {
+      result[i] = kTakesAngles ? math::elementary::sine(a[i], kStep == math::Step::Cosine)
+                               : math::evaluate(kStep, a[i], b[i], c[i]);
+    }
+    // The C library takes the rare angles that are too large for that.
+    if (!kTakesAngles || are_moderate(a, count)) return;
+    for (i64 i = 0; i < count; ++i) {
+      if (std::fabs(a[i]) > math::elementary::kLargestAngle)
+        result[i] = math::evaluate(kStep, a[i], b[i], c[i]);
+    }
+  });
 }
 
 constexpr auto kLoops = []<int... kStep>(std::integer_sequence<int, kStep...>) {
-  return std::array{compute<kStep>...};
+  return std::array{compute<static_cast<math::Step>(kStep)>...};
 }(std::make_integer_sequence<int, math::kSteps>());
 
 void load_run(const Operands& operands, int operand, i64 first, i64 count, Run& values) {
@@ -31,7 +49,11 @@ void load_run(const Operands& operands, int operand, i64 first, i64 count, Run& 
         std::min(count - done, input.is_packed ? count : operands.extents[0] - element % operands.extents[0]);
     const i64 start = input.is_packed ? element : operands.offset(operand, element, operands.rank);
     if (input.type == Element::F32 && input.strides[0] == 1) {
-      std::copy_n(static_cast<const float*>(input.data) + start, length, &values[done]);
+      // The processor does not foresee reads that take turns among so many operands.
+      constexpr i64 kFloatsInCacheLine = 16;
+      const float* from = static_cast<const float*>(input.data) + start;
+      for (i64 i = 0; i < length; i += kFloatsInCacheLine) __builtin_prefetch(from + 2 * kRun + i);
+      std::copy_n(from, length, &values[done]);
     } else {
       for (i64 i = 0; i < length; ++i)
         values[done + i] = load(input.type, input.data, start + i * input.strides[0]);
@@ -43,7 +65,7 @@ void load_run(const Operands& operands, int operand, i64 first, i64 count, Run& 
 }  // namespace
 
 void run_on_cpu(const Formula& formula, const Operands& operands) {
-  cpu::parallel_for(operands.count, cpu::kGrain, [&](i64 begin, i64 end) {
+  cpu::vectorized_for(operands.count, cpu::kGrain, [&](i64 begin, i64 end) {
     std::array<Run, kMaxLines> values;
     for (i64 first = begin; first < end; first += kRun) {
       const i64 count = std::min(kRun, end - first);

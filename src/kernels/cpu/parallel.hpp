@@ -1,6 +1,7 @@
 // Threads. Work is cut into pieces by its size alone, so results do not depend on the number of threads.
 #pragma once
 
+#include "kernels/cpu/instruction_set.hpp"
 #include "math/scalar.hpp"
 
 namespace hl::cpu {
@@ -28,10 +29,17 @@ void parallel_for(i64 count, i64 piece, Body body) {
              {&one, [](const void* call, i64 i) { (*static_cast<decltype(&one)>(call))(i); }});
 }
 
-/// Calls `body(row)` for each row.
+/// The same for a body of simple loops, which is compiled for each instruction set.
+template <class Body>
+void vectorized_for(i64 count, i64 piece, Body body) {
+  parallel_for(count, piece,
+               [&](i64 begin, i64 end) { vectorized([body, begin, end] { body(begin, end); }); });
+}
+
+/// Calls `body(row)` for each row, likewise.
 template <class Body>
 void parallel_rows(i64 rows, i64 work_per_row, Body body) {
-  parallel_for(rows, math::ceil_div(kGrain, work_per_row), [&](i64 begin, i64 end) {
+  vectorized_for(rows, math::ceil_div(kGrain, work_per_row), [body](i64 begin, i64 end) {
     for (i64 row = begin; row < end; ++row) body(row);
   });
 }

@@ -40,7 +40,7 @@ void reduce_rows(const ReduceJob& job) {
   }
   std::vector<State> pieces(static_cast<std::size_t>(math::ceil_div(job.length, kPiece)));
   for (i64 row = 0; row < job.outer; ++row) {
-    parallel_for(job.length, kPiece, [&](i64 begin, i64 end) {
+    vectorized_for(job.length, kPiece, [&](i64 begin, i64 end) {
       pieces[static_cast<std::size_t>(begin / kPiece)] =
           reduce_range<State>(input + row * job.length, begin, end);
     });

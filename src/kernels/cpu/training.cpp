@@ -9,23 +9,42 @@
 namespace hl::cpu {
 namespace {
 
+/// Calls `copy(from, to)` for each row of the batch. Shuffled rows come from anywhere in memory, so several
+/// are asked for before the first is used.
+template <class Out, class In, class Copy>
+void for_batch_rows(const GatherJob& job, const GatherJob::Part part, Copy copy) {
+  constexpr i64 kAhead = 16;
+  constexpr i64 kFindingCost = 64;  // The shuffle and the wait, in elements copied.
+  constexpr i64 kLineBytes = 64;
+  const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
+  const i64 rows = std::min(job.rows, job.batching.rows_in_batch(at));
+  const i64 bytes_ahead = std::min<i64>(part.row_stride * sizeof(In), 8 * kLineBytes);
+  vectorized_for(rows, math::ceil_div(kGrain, part.width + kFindingCost), [=, &job](i64 begin, i64 end) {
+    for (; begin < end; begin += kAhead) {
+      const i64 count = std::min(kAhead, end - begin);
+      const In* sources[kAhead];
+      for (i64 i = 0; i < count; ++i) {
+        sources[i] =
+            static_cast<const In*>(part.source) + job.batching.source_row(at, begin + i) * part.row_stride;
+        for (i64 byte = 0; byte < bytes_ahead; byte += kLineBytes)
+          __builtin_prefetch(reinterpret_cast<const char*>(sources[i]) + byte);
+      }
+      for (i64 i = 0; i < count; ++i)
+        copy(sources[i], static_cast<Out*>(part.batch) + (begin + i) * part.width);
+    }
+  });
+}
+
 template <class Out, class In>
 void gather_part(const GatherJob& job, const GatherJob::Part part) {
-  const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
-  parallel_rows(std::min(job.rows, job.batching.rows_in_batch(at)), part.width, [&job, at, part](i64 row) {
-    const In* from = static_cast<const In*>(part.source) + job.batching.source_row(at, row) * part.row_stride;
-    Out* to = static_cast<Out*>(part.batch) + row * part.width;
+  for_batch_rows<Out, In>(job, part, [part](const In* from, Out* to) {
     for (i64 i = 0; i < part.width; ++i) store_gathered(to[i], from[i * part.column_stride], part.scale);
   });
 }
 
 template <class Out>
 void expand_part(const GatherJob& job, const GatherJob::Part part) {
-  const math::Position at = job.state == nullptr ? math::Position{} : job.state->position;
-  parallel_rows(std::min(job.rows, job.batching.rows_in_batch(at)), part.width, [&job, at, part](i64 row) {
-    const float* from =
-        static_cast<const float*>(part.source) + job.batching.source_row(at, row) * part.row_stride;
-    Out* to = static_cast<Out*>(part.batch) + row * part.width;
+  for_batch_rows<Out, float>(job, part, [part](const float* from, Out* to) {
     for (i64 i = 0; i < part.width; ++i) {
       const math::ExpandedFeature& own = part.expansion.features[i];
       store_gathered(to[i], own.of(from[own.column * part.column_stride], part.expansion.table), part.scale);
@@ -54,22 +73,17 @@ void follow(const Custom& rule, math::Rates rates, float scale, const rows::Flat
 }
 
 /// Elements [begin, end) have one treatment.
-void treat(const UpdateJob& job, math::Treatment treatment, i64 begin, i64 end) {
-  const rows::FlatParameters flat = job.flat;
+template <class Rule>
+void treat(const Rule& rule, const rows::FlatParameters flat, math::Treatment treatment, i64 begin, i64 end) {
   const bool commits = treatment.kind == math::Treatment::Tracked && !flat.collected;
   if (commits) std::copy(flat.gradients + begin, flat.gradients + end, flat.weights + begin);
   if (treatment.kind == math::Treatment::Elementwise) {
     const math::Rates rates = flat.state->rates[treatment.group];
-    std::visit(
-        [&](const auto& rule) {
-          const float scale = flat.state->gradient_scale;
-          if (!treatment.is_sparse) return follow(rule, rates, scale, flat, begin, end);
-          for (i64 first = begin, last = begin; first < end; first = ++last) {
-            while (last < end && flat.gradients[last] != 0.0F) ++last;
-            if (last > first) follow(rule, rates, scale, flat, first, last);
-          }
-        },
-        job.rule);
+    const float scale = flat.state->gradient_scale;
+    for (i64 first = begin, last = treatment.is_sparse ? begin : end; first < end; first = ++last) {
+      while (last < end && flat.gradients[last] != 0.0F) ++last;
+      if (last > first) follow(rule, rates, scale, flat, first, last);
+    }
     for (i64 i = begin; flat.average != nullptr && i < end; ++i)
       flat.average[i] = math::moved_average(rates, flat.average[i], flat.weights[i]);
   }
@@ -110,7 +124,8 @@ void run(const UpdateJob& job) {
       const math::Treatment own = job.flat.treatment(begin / kBlock);
       while (next < end && job.flat.treatment(next / kBlock) == own)
         next = std::min(end, (next / kBlock + 1) * kBlock);
-      treat(job, own, begin, next);
+      std::visit([&](const auto& rule) { vectorized([&] { treat(rule, job.flat, own, begin, next); }); },
+                 job.rule);
     }
   });
 }

@@ -34,7 +34,7 @@ struct NormalNoise {
   HL_FUNCTION void operator()(i64 row, const Group& group) const {
     const math::StepNoise noise = source.now();
     group.for_columns(row, [&](i64 column, i64 at) {
-      values[at] = sqrtf(-2.0F * logf(1.0F - noise.at(row, 2 * column))) *
+      values[at] = sqrtf(-2.0F * math::elementary::logf(1.0F - noise.at(row, 2 * column))) *
                    math::sine_of_turns(noise.at(row, 2 * column + 1));
     });
   }
