@@ -18,6 +18,12 @@ list(TRANSFORM core_tests APPEND /*_test.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS ${core_tests})
 hotloop_test_program(hotloop-tests ${test_sources})
 target_link_libraries(hotloop-tests PRIVATE hotloop_graph_headers)  # For graph/ alone.
+# The CPU's kernels again, as older processors run them.
+foreach(instructions IN ITEMS avx2 baseline)
+  add_test(NAME cpu.${instructions}
+    COMMAND hotloop-tests --gtest_filter=Elementary*:Matmul*cpu:Function*cpu:Gradient*cpu*:Optimizer*cpu*)
+  set_tests_properties(cpu.${instructions} PROPERTIES ENVIRONMENT HOTLOOP_CPU=${instructions})
+endforeach()
 
 # A program of its own, since the other tests include symbolic.hpp.
 hotloop_test_program(hotloop-released-names released/names_test.cpp)

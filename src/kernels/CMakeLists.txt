@@ -32,19 +32,19 @@ if(HOTLOOP_CUDA)
   target_compile_definitions(hotloop_kernels PRIVATE HOTLOOP_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 endif()
 
-# Eigen's product is compiled once for each instruction set, and chosen when the program runs. Renaming its
+# The product is compiled once for each instruction set, and chosen when the program runs. Renaming Eigen's
 # namespace keeps the linker from mixing the copies.
-function(hotloop_eigen_product name)
+function(hotloop_product name)
   set(target hotloop_product_${name})
-  hotloop_objects(${target} cpu/eigen_product.cpp)
+  hotloop_objects(${target} cpu/product.cpp)
   target_link_libraries(${target} PRIVATE hotloop_kernels_headers Eigen3::Eigen)
-  target_compile_definitions(${target} PRIVATE HOTLOOP_PRODUCT=product_${name} Eigen=Eigen_${name})
-  target_compile_options(${target} PRIVATE ${ARGN})
+  target_compile_definitions(${target} PRIVATE HOTLOOP_MULTIPLY=multiply_${name} Eigen=Eigen_${name})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
 endfunction()
 
-hotloop_eigen_product(baseline)
+hotloop_product(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  hotloop_eigen_product(avx2 -mavx2 -mfma)
+  hotloop_product(avx2 -mavx2 -mfma)
   # GCC 12 warns of its own AVX-512 headers.
-  hotloop_eigen_product(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  hotloop_product(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()

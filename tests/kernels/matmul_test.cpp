@@ -52,6 +52,15 @@ TEST_P(MatmulTest, ServesTransposedSlicedAndUnalignedOperands) {
   }
 }
 
+TEST_P(MatmulTest, ServesEveryRemainderOfRowsAndColumns) {
+  for (std::int64_t m = 1; m <= 13; ++m) {
+    for (std::int64_t n = 1; n <= 66; ++n) {
+      for (const Layout right : {Layout::Packed, Layout::Transposed})
+        expect_product(random_, {m, 1 + (m + n) % 19, n}, DType::F32, Layout::Packed, right);
+    }
+  }
+}
+
 TEST_P(MatmulTest, AnEmptySumIsZero) {
   for (const DType dtype : kFloatTypes) {
     (void)Tensor::full({3, 4}, kNaN, dtype, device());

@@ -72,6 +72,17 @@ TEST_P(PopulationTest, AMemberDoesNotDependOnTheOthers) {
   }
 }
 
+// On the CPU a lone member has all the threads, and one of several has one.
+TEST_P(PopulationTest, AMemberThatIsLargeEnoughToShareOutDoesNotDependOnTheOthers) {
+  const Problem problem = make_problem(chain({70, 200, 130, 11}, Kind::Tanh), CrossEntropy(), 600);
+  const auto trained = [&](const std::vector<Member>& members) {
+    Population population(make_model(problem.start.layers), problem.loss, Adam(), members, options(300));
+    population.fit(problem.dataset(device()), {.epochs = 2});
+    return population;
+  };
+  expect_same_member(trained({{.seed = 1}, {.seed = 2}, {.seed = 3}}), 1, trained({{.seed = 2}}), 0);
+}
+
 TEST_P(PopulationTest, OneThatDivergesIsMarkedAndDisturbsNoOther) {
   for (const bool with_norm : {false, true}) {
     Problem problem = population_problem(with_norm, MSE());

@@ -1,69 +1,75 @@
-// Matrix products. The output is cut into tiles; a thread has Eigen compute one, then applies the bias and
-// the ReLU while the tile is still in its cache.
+// Matrix products. The output is cut into tiles, and a thread computes one at a time.
 #include <algorithm>
 #include <utility>
 
 #include "hotloop/tensor.hpp"
-#include "kernels/cpu/eigen_product.hpp"
 #include "kernels/cpu/flush_denormals.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/product.hpp"
+#include "kernels/jobs.hpp"
 
 namespace hl::cpu {
 namespace {
 
-auto* best_product() {
+void multiply(const Product& product) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) return product_avx512;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return product_avx2;
+  if (instruction_set() == InstructionSet::Avx512) return multiply_avx512(product);
+  if (instruction_set() == InstructionSet::Avx2) return multiply_avx2(product);
 #endif
-  return product_baseline;
+  multiply_baseline(product);
 }
 
-/// Rows and columns of a tile: large ones repack their operands less often, small ones feed more threads.
+/// Rows and columns of a tile. Tall ones copy b less often, and small ones feed more threads.
 std::pair<i64, i64> tile_shape(const MatmulJob& job) {
-  constexpr i64 kTilesWanted = 16;
-  constexpr i64 kLeastWork = i64{1} << 17U;
-  i64 rows = std::min<i64>(job.m, 256);
-  i64 columns = std::min<i64>(job.n, 256);
-  while (math::ceil_div(job.m, rows) * math::ceil_div(job.n, columns) < kTilesWanted &&
-         rows * columns * job.k >= 2 * kLeastWork && std::max(rows, columns) >= 32) {
-    i64& longer = rows >= columns ? rows : columns;
-    longer = math::round_up<i64>(longer / 2, 16);
+  constexpr i64 kLongestSide = 384;
+  constexpr i64 kLeastRows = 12;
+  constexpr i64 kLeastWork = i64{1} << 18U;
+  // More tiles are wanted of a product that can bear their cost.
+  const i64 wanted = job.m * job.n * job.k >= 64 * kLeastWork ? 16 : 8;
+  i64 down = math::ceil_div(job.m, kLongestSide);
+  i64 across = math::ceil_div(job.n, kLongestSide);
+  const auto rows = [&] {
+    return std::min(job.m, math::round_up<i64>(math::ceil_div(job.m, down), Product::kRowStep));
+  };
+  const auto columns = [&] {
+    return std::min(job.n, math::round_up<i64>(math::ceil_div(job.n, across), Product::kColumnStep));
+  };
+  while (down * across < wanted && rows() * math::round_up<i64>(columns(), 16) * job.k >= 2 * kLeastWork) {
+    if (columns() > Product::kColumnStep) {
+      across *= 2;
+    } else if (rows() > kLeastRows) {
+      down *= 2;
+    } else {
+      break;
+    }
   }
-  return {rows, columns};
+  return {rows(), columns()};
 }
 
-/// The matrix from a row and column on.
-MatmulJob::Matrix from_corner(MatmulJob::Matrix matrix, i64 row, i64 column) {
-  if (matrix.transposed) std::swap(row, column);
-  matrix.data = static_cast<const float*>(matrix.data) + row * matrix.leading + column;
-  return matrix;
+/// The factor from one of its lines on.
+Product::Factor factor(MatmulJob::Matrix matrix, bool has_contiguous_lines, i64 first_line) {
+  const i64 line_stride = has_contiguous_lines ? matrix.leading : 1;
+  return {static_cast<const float*>(matrix.data) + first_line * line_stride, line_stride,
+          has_contiguous_lines ? 1 : matrix.leading};
 }
 
 void run_fp32(const MatmulJob& job) {
-  static auto* const multiply = best_product();
   const std::pair<i64, i64> tile = tile_shape(job);
   const i64 across = math::ceil_div(job.n, tile.second);
   parallel_for(math::ceil_div(job.m, tile.first) * across, 1, [&](i64 index, i64 /*end*/) {
     const FlushDenormals flush;
     const i64 row = index / across * tile.first;
     const i64 column = index % across * tile.second;
-    const Product part{std::min(tile.first, job.m - row),
-                       std::min(tile.second, job.n - column),
-                       job.k,
-                       from_corner(job.a, row, 0),
-                       from_corner(job.b, 0, column),
-                       static_cast<float*>(job.c) + row * job.n + column,
-                       job.n};
-    multiply(part);
-    for (i64 i = 0; i < part.m; ++i) {
-      float* c = part.c + i * job.n;
-      if (job.bias != nullptr) {
-        const float* bias = static_cast<const float*>(job.bias) + column;
-        for (i64 j = 0; j < part.n; ++j) c[j] += bias[j];
-      }
-      if (job.relu) std::transform(c, c + part.n, c, math::rectified);
-    }
+    multiply({.m = std::min(tile.first, job.m - row),
+              .n = std::min(tile.second, job.n - column),
+              .k = job.k,
+              .a = factor(job.a, !job.a.transposed, row),
+              .b = factor(job.b, job.b.transposed, column),
+              .bias = job.bias == nullptr ? nullptr : static_cast<const float*>(job.bias) + column,
+              .relu = job.relu,
+              .c = static_cast<float*>(job.c) + row * job.n + column,
+              .c_leading = job.n});
   });
 }
 
