@@ -13,7 +13,8 @@ add_custom_command(OUTPUT ${embedded}
 hotloop_level(kernels BELOW tensor
   SOURCES
     ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
-    cpu/elementwise.cpp cpu/formula.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
+    cpu/elementwise.cpp cpu/formula.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp
+    cpu/rows.cpp cpu/training.cpp
     custom/custom.cpp formula/generated.cpp formula/run.cpp rows/work.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp
@@ -21,25 +22,29 @@ hotloop_level(kernels BELOW tensor
     images/kernels.cpp jit/compiler.cpp jit/disk_cache.cpp jit/module.cpp ${embedded})
 # Without these the compiler may not vectorize a square root or a comparison. None changes a result.
 target_compile_options(hotloop_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-fopenmp-simd>")
+# A loop then rounds alike in its vectors and its remainder, and with every instruction set.
+target_compile_options(hotloop_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+# A loop that asks whether its elements are bf16 is vectorized only if the question is moved out of it.
+target_compile_options(hotloop_kernels PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=max-unswitch-insns=400>)
 if(HOTLOOP_CUDA)
   # These stand alone: the first takes long, and the second would get other machine code beside the rest.
   target_sources(hotloop_kernels PRIVATE cuda/elementwise.cu cuda/rows.cu)
   target_compile_definitions(hotloop_kernels PRIVATE HOTLOOP_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 endif()
 
-# Eigen's product is compiled once for each instruction set, and chosen when the program runs. Renaming its
+# The product is compiled once for each instruction set, and chosen when the program runs. Renaming Eigen's
 # namespace keeps the linker from mixing the copies.
-function(hotloop_eigen_product name)
+function(hotloop_product name)
   set(target hotloop_product_${name})
-  hotloop_objects(${target} cpu/eigen_product.cpp)
+  hotloop_objects(${target} cpu/product.cpp)
   target_link_libraries(${target} PRIVATE hotloop_kernels_headers Eigen3::Eigen)
-  target_compile_definitions(${target} PRIVATE HOTLOOP_PRODUCT=product_${name} Eigen=Eigen_${name})
-  target_compile_options(${target} PRIVATE ${ARGN})
+  target_compile_definitions(${target} PRIVATE HOTLOOP_MULTIPLY=multiply_${name} Eigen=Eigen_${name})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
 endfunction()
 
-hotloop_eigen_product(baseline)
+hotloop_product(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  hotloop_eigen_product(avx2 -mavx2 -mfma)
+  hotloop_product(avx2 -mavx2 -mfma)
   # GCC 12 warns of its own AVX-512 headers.
-  hotloop_eigen_product(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  hotloop_product(avx512 -mavx512f -mavx512dq -mfma $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
