@@ -186,6 +186,10 @@ Tensor outputs_for(const TrainingState& state, AnyExecutor& executor, const Data
       rows_between_polls(is_here ? rows.rows() : math::ceil_div(kUploadedElements, rows.inputs.size(1)),
                          state.model(), outputs.device()),
       unit);
+  if (is_here && piece >= rows.rows() && !state.model().is_objective) {
+    executor.predict(read, outputs);  // A small model takes less time than cutting the tensors would.
+    return outputs;
+  }
   for (std::int64_t begin = 0; begin < rows.rows(); begin += piece) {
     if (begin > 0 && PollScope::is_heard()) {
       Stream::current(outputs.device()).synchronize();
