@@ -3,8 +3,8 @@ find_package(nlohmann_json REQUIRED)
 
 hotloop_program(mnist mnist.cpp mnist_arguments.cpp mnist_display.cpp)
 target_link_libraries(mnist PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
-# No time is spent in these, and CLI11 is slow to optimize.
-set_source_files_properties(mnist_arguments.cpp mnist_display.cpp burgers.cpp fit_image.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 and stb are slow to optimize. Under -O0 the linker would give the library unoptimized copies of std::vector too.
+set_source_files_properties(mnist_arguments.cpp mnist_display.cpp burgers.cpp fit_image.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 if(NOT HOTLOOP_CUDA)
   set_source_files_properties(glu.cu tensor_tour.cu PROPERTIES LANGUAGE CXX)
