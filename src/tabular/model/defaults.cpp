@@ -108,9 +108,11 @@ void choose_training_defaults(TableSettings& settings, const Encoder& encoder, s
   const std::int64_t batch = fall_back(settings.batch, rows < 500'000 ? usual_batch : 1024);
   const std::int64_t steps_an_epoch = (rows - 1) / std::max<std::int64_t>(batch, 1) + 1;
   const std::int64_t epochs = fall_back(settings.epochs, std::clamp<std::int64_t>(8'000'000 / rows, 10, 100));
-  // The rate falls late, so a long wait is needed to see what that brings.
+  // The rate falls late, so a long wait is needed to see what that brings. A regression on few rows usually
+  // keeps its last weights, so it sees the fall out.
   const bool validates = chosen(settings.validation) > 0.0;
-  fall_back(settings.patience, validates ? std::max<std::int64_t>(epochs / (small ? 2 : 4), 10) : 0);
+  const std::int64_t wait = rows < 2000 && !classifies ? epochs : epochs / (small ? 2 : 4);
+  fall_back(settings.patience, validates ? std::max<std::int64_t>(wait, 10) : 0);
 
   const double steps = static_cast<double>(epochs) * static_cast<double>(steps_an_epoch);
   fall_back(settings.warmup, static_cast<std::int64_t>(std::clamp(steps / 50, 0.0, 200.0)));
