@@ -28,7 +28,7 @@ enum class Executor : std::uint8_t {
   Auto,   ///< Chosen from the model, the batch and the device alone.
   Eager,  ///< Layer by layer. The only one on the CPU.
   Graph,  ///< The same operations, replayed as a CUDA graph.
-  Fused,  ///< Two or three kernels a step, for most models in bf16 with 1 to 8 hidden layers up to 512 wide.
+  Fused,  ///< A few kernels a step, for most models in bf16 with 1 to 8 hidden layers up to 1,024 wide.
 };
 
 /// "auto", "eager", "graph" or "fused".

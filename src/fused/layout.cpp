@@ -109,6 +109,10 @@ WeightsPlan choose_weights(const Network& network, i64 batch, const Hardware& ha
   return {2, 2, 4};
 }
 
+i64 reports_of(const Layout& layout, i64 batch, const Hardware& hardware) {
+  return ceil_div(batch, layout.slab_rows(batch, hardware)) * layout.blocks(batch, hardware) * layout.warps();
+}
+
 }  // namespace
 
 Hardware Hardware::of(Device device) {
@@ -129,14 +133,34 @@ i64 Layout::blocks(i64 batch, const Hardware& hardware) const {
                   ceil_div<i64>(turns, i64{hardware.multiprocessors} * stream->blocks_per_multiprocessor));
 }
 
+std::optional<GradientPlan> Layout::gradient_plan() const {
+  if (!stream || !stream->trains || stream->holds_weights) return std::nullopt;
+  return GradientPlan{stream->network};
+}
+
+i64 Layout::slab_rows(i64 batch, const Hardware& hardware) const {
+  if (!stream || !gradient_plan()) return std::max<i64>(batch, 1);
+  // A slab saves a delta beside each level, so half the batch takes the memory that its levels would.
+  constexpr i64 kMostTurns = 4;
+  const i64 turn = blocks(batch, hardware) * stream->rows();
+  return turn * std::clamp<i64>(ceil_div(batch, turn) / 2, 1, kMostTurns);
+}
+
 i64 Layout::parts(i64 batch, const Hardware& hardware) const {
+  if (const std::optional<GradientPlan> plan = gradient_plan())
+    return std::clamp<i64>(hardware.multiprocessors / plan->patches(), 1,
+                           ceil_div<i64>(batch, GradientPlan::kBandRows));
   return stream ? blocks(batch, hardware) : blocks(batch, hardware) / rows.cluster * rows.rows() / kTile;
 }
 
 void Layout::count_parts(Arguments& arguments, const Hardware& hardware) const {
   const i64 batch = arguments.batching.most_rows();
   arguments.parts = static_cast<int>(parts(batch, hardware));
-  arguments.loss_count = static_cast<int>(blocks(batch, hardware) * warps());
+  arguments.loss_count = static_cast<int>(reports_of(*this, batch, hardware));
+}
+
+i64 Layout::losses_bytes(i64 batch, const Hardware& hardware) const {
+  return 2 * reports_of(*this, batch, hardware) * i64{sizeof(float)};
 }
 
 i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
@@ -145,6 +169,8 @@ i64 Layout::workspace_bytes(i64 batch, const Hardware& hardware) const {
 }
 
 i64 Layout::spill_bytes(i64 batch, const Hardware& hardware) const {
+  if (const std::optional<GradientPlan> plan = gradient_plan())
+    return slab_rows(batch, hardware) / GradientPlan::kBandRows * plan->band_bytes();
   return !stream && rows.spills ? blocks(batch, hardware) * rows.ends_bytes() : 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include "fused/common/population_plan.hpp"
 #include "fused/model.hpp"
+#include "fused/stream/plan.hpp"
 #include "hotloop/device.hpp"
 
 namespace hl::fused {
@@ -35,10 +36,15 @@ struct Layout {
   /// Of the kernel that takes the rows.
   [[nodiscard]] i64 blocks(i64 batch, const Hardware& hardware) const;
   [[nodiscard]] int warps() const { return stream ? stream->all_warps() : rows.warps; }
+  /// Set if a kernel of its own makes the stream's gradient.
+  [[nodiscard]] std::optional<GradientPlan> gradient_plan() const;
+  /// The rows that one launch of the pass takes. Only a GradientPlan divides a batch.
+  [[nodiscard]] i64 slab_rows(i64 batch, const Hardware& hardware) const;
   /// See Arguments::parts.
   [[nodiscard]] i64 parts(i64 batch, const Hardware& hardware) const;
   /// Sets `parts` and `loss_count` for the arguments' batching.
   void count_parts(Arguments& arguments, const Hardware& hardware) const;
+  [[nodiscard]] i64 losses_bytes(i64 batch, const Hardware& hardware) const;
   [[nodiscard]] i64 workspace_bytes(i64 batch, const Hardware& hardware) const;
   [[nodiscard]] i64 spill_bytes(i64 batch, const Hardware& hardware) const;
 };

@@ -19,13 +19,10 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
   const auto load_pass = [&](const Layout& layout) {
     const std::string source = program_sources(model, layout, format, hardware).pass;
     if (const std::optional<ResidentPlan>& plan = layout.resident)
-      return Pass{layout,
-                  {},
-                  load_kernel(source, "fused_resident", {ResidentPlan::kWarps * kWarp, plan->shared_bytes()},
-                              device)};
-    return Pass{
-        layout, load_kernel(source, "fused_pack", {kTileWarps * kWarp}, device),
-        load_kernel(source, "fused_rows", {layout.rows.warps * kWarp, layout.rows.shared_bytes()}, device)};
+      return Pass{layout, load_kernel(source, "fused_resident",
+                                      {ResidentPlan::kWarps * kWarp, plan->shared_bytes()}, device)};
+    return Pass{layout, load_kernel(source, "fused_rows",
+                                    {layout.rows.warps * kWarp, layout.rows.shared_bytes()}, device)};
   };
   std::future<Pass> trains = std::async(std::launch::async, load_pass, training);
   std::future<Pass> validates;
@@ -34,6 +31,7 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
   std::future<StageProgram> stage =
       std::async(std::launch::async, [&] { return StageProgram(model, sources, hardware, device); });
   const std::string& rest = sources.rest;
+  pack_ = load_kernel(rest, "fused_pack", {kTileWarps * kWarp}, device);
   validate_ = load_kernel(rest, "fused_validate", {kValidationWarps * kWarp}, device);
   if (!training.resident)
     weights_ = load_kernel(rest, "fused_weights",
@@ -62,7 +60,7 @@ void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) 
       launch(training_.rows, 1, active);
       continue;
     }
-    launch(training_.pack, pack_blocks(), active);
+    launch(pack_, pack_blocks(), active);
     for (; population.step < population.steps; ++population.step) {
       stage_.forward(for_stage);
       launch(training_.rows, layout.blocks(active.most_rows, hardware_), active);
@@ -78,7 +76,7 @@ void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) 
 void PopulationProgram::end_epoch(ActiveMembers active) const {
   active.population.validates = true;
   if (active.most_validation_rows > 0) {
-    launch(validation_.pack, pack_blocks(), active);
+    launch(pack_, pack_blocks(), active);
     stage_.forward({&active.population, active.most_validation_rows, active.members, /*early=*/false});
     launch(validation_.rows, validation_.layout.blocks(active.most_validation_rows, hardware_), active);
   }

@@ -28,7 +28,6 @@ class PopulationProgram {
  private:
   struct Pass {
     Layout layout;
-    jit::Kernel pack;
     jit::Kernel rows;  ///< The rows phase, or the resident kernel.
   };
 
@@ -42,6 +41,7 @@ class PopulationProgram {
   StageProgram stage_;
   Pass training_;
   Pass validation_;
+  jit::Kernel pack_;
   jit::Kernel weights_;
   jit::Kernel apply_;
   jit::Kernel validate_;

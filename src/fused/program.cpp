@@ -25,24 +25,27 @@ Program::Program(const Model& model, const Layout& layout, DataFormat format, co
   std::future<StageProgram> stage =
       std::async(sources.stage.empty() ? std::launch::deferred : std::launch::async,
                  [&] { return StageProgram(model, sources, hardware, device); });
-  std::future<jit::Kernel> update;
-  if (!sources.rest.empty()) {
-    update = std::async(std::launch::async, [&] {
-      return stream ? load_kernel(sources.rest, "fused_stream_update", {kGatherWarps * kWarp}, device)
-                    : load_kernel(sources.rest, "fused_weights",
-                                  {layout.weights.warps * kWarp, layout.weights.shared_bytes()}, device);
-    });
-  }
-  pack_ = load_kernel(sources.pass, "fused_pack", {kTileWarps * kWarp}, device);
+  std::future<void> rest = std::async(std::launch::async, [&] { load_rest(sources); });
   pass_ = stream ? load_kernel(sources.pass, "fused_stream",
                                {stream->all_warps() * kWarp, stream->shared_bytes()}, device)
                  : load_kernel(sources.pass, "fused_rows",
                                {layout.rows.warps * kWarp, layout.rows.shared_bytes(), layout.rows.cluster},
                                device);
   stage_ = stage.get();
-  if (update.valid()) update_ = update.get();
-  if (!sources.rest.empty() && model.clips)
-    apply_ = load_kernel(sources.rest, "fused_apply", {kTileWarps * kWarp}, device);
+  rest.get();
+}
+
+void Program::load_rest(const Sources& sources) {
+  const auto load = [&](const char* name, int warps, int shared_bytes = 0) {
+    return load_kernel(sources.rest, name, {warps * kWarp, shared_bytes}, device_);
+  };
+  pack_ = load("fused_pack", kTileWarps);
+  if (!sources.trains) return;
+  update_ = layout_.stream ? load("fused_stream_update", layout_.stream->gather_warps())
+                           : load("fused_weights", layout_.weights.warps, layout_.weights.shared_bytes());
+  if (layout_.gradient_plan())
+    gradient_ = load("fused_stream_gradient", GradientPlan::kWarps, GradientPlan::kSharedBytes);
+  if (model_.clips) apply_ = load("fused_apply", kTileWarps);
 }
 
 void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {
@@ -71,8 +74,18 @@ void Program::launch_pass(Arguments& arguments) const {
       layout_.stream ? network.matrix_tiles() : layout_.weights.patches_below(network, network.matrices());
   stage_.forward(for_stage(arguments));
   // A pass finds its batch before it waits, so the first must not overtake the noting of the origin.
-  launch(pass_, layout_.blocks(arguments.batching.most_rows(), hardware_), arguments,
-         arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops()));
+  const bool early = arguments.step > 0 || (arguments.batching.batches_per_epoch == 0 && !network.drops());
+  const i64 rows = arguments.batching.most_rows();
+  const i64 slab = layout_.slab_rows(rows, hardware_);
+  Arguments own = arguments;
+  for (own.slab_first = 0; own.slab_first < rows; own.slab_first += slab) {
+    const i64 blocks = layout_.blocks(rows, hardware_);
+    own.slab_end = own.slab_first + slab;
+    launch(pass_, blocks, own, early || own.slab_first > 0);
+    if (const std::optional<GradientPlan> plan = layout_.gradient_plan())
+      launch(gradient_, i64{plan->patches()} * own.parts, own, /*early=*/true);
+    own.losses += blocks * layout_.warps();
+  }
   launch(update_, updaters + 1, arguments, /*early=*/true);
   stage_.backward(for_stage(arguments));
 }
@@ -92,6 +105,7 @@ void Program::backward(Arguments arguments) const {
 }
 
 void Program::predict(Arguments arguments) const {
+  arguments.slab_end = arguments.batching.batch;
   launch_on_tiles(pack_, arguments);
   stage_.forward(for_stage(arguments));
   launch(pass_, layout_.blocks(arguments.batching.batch, hardware_), arguments, /*early=*/true);

@@ -15,13 +15,14 @@ class Program {
   Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
           Device device, bool keeps_gradients);
 
-  /// `arguments` has all but `step`, `parts` and `loss_count`.
+  /// `arguments` has all but `step`, `parts`, `loss_count` and the slab.
   void train(Arguments arguments, int steps) const;
   /// One pass, which adds to the gradients.
   void backward(Arguments arguments) const;
   void predict(Arguments arguments) const;
 
  private:
+  void load_rest(const Sources& sources);
   void launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const;
   void launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) const;
   [[nodiscard]] StageProgram::Launch for_stage(Arguments& arguments) const;
@@ -35,9 +36,10 @@ class Program {
   Device device_;
   StageProgram stage_;
   jit::Kernel pack_;
-  jit::Kernel pass_;    ///< The rows phase, or the stream kernel.
-  jit::Kernel update_;  ///< What follows it in training.
-  jit::Kernel apply_;   ///< And that, if the model clips.
+  jit::Kernel pass_;      ///< The rows phase, or the stream kernel.
+  jit::Kernel gradient_;  ///< See GradientPlan.
+  jit::Kernel update_;
+  jit::Kernel apply_;  ///< If the model clips.
 };
 
 }  // namespace hl::fused

@@ -21,6 +21,10 @@ bool ends_plainly(const Network& network, bool gives_logits) {
 
 }  // namespace
 
+int widest_hidden(const Network& network) {
+  return *std::max_element(network.widths + 1, network.widths + network.layers);
+}
+
 std::string obstacle_to_any_schedule(const Model& model) {
   const Network& network = model.network;
   if (network.layers < 2) return "the model has no hidden layer";

@@ -11,9 +11,11 @@
 
 namespace hl::fused {
 
-constexpr std::int64_t kWidestHidden = 512;
+constexpr std::int64_t kWidestHidden = 1024;
 /// This keeps the kernels' counts of tiles within 32 bits.
 constexpr std::int64_t kWidestEnd = std::int64_t{1} << 20U;
+
+[[nodiscard]] int widest_hidden(const Network& network);
 
 /// Empty if the rows schedule, which serves all that the others do, serves the model.
 [[nodiscard]] std::string obstacle_to_any_schedule(const Model& model);

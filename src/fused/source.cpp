@@ -131,34 +131,38 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   source += text("using Target = ", type_name(format.targets), ";\n");
   source += constant("bool", "kAlignedInputs", braces(format.aligned));
   source += constant("bool", "kExpandsInputs", braces(format.expands));
+  source += constant("bool", "kPacksForGroups", braces(layout.stream && layout.stream->by_groups));
 
   const auto include = [](const char* name) { return text("#include \"fused/", name, ".cuh\"\n"); };
-  const auto with = [&](const std::string& pass, const char* update) {
+  const auto with = [&](const std::string& pass, const std::string& update) {
     const std::string keeps = constant("bool", "kKeepsGradients", braces(keeps_gradients || model.clips));
-    Sources sources{source + "}\n" + pass, "", ""};
+    Sources sources{source + "}\n" + pass, source + keeps + "}\n" + include("common/pack_kernel"), "",
+                    trains};
     if (model.network.stage.features > 0) {
       sources.stage = text(source, keeps, constants_of(model.stage), "}\n", include("stage/forward_kernels"),
                            trains ? include("stage/update_kernels") : "");
     }
     if (!trains) return sources;
-    sources.rest = source + keeps + "}\n";
-    if (update != nullptr) sources.rest += include(update);
+    sources.rest += update;
     if (model.clips) sources.rest += include("common/apply_kernel");
     if (layout.for_population) sources.rest += include("common/validation_kernel");
     return sources;
   };
   if (layout.resident) {
     source += constant("ResidentPlan", "kResident", braces("kNetwork", layout.resident->bands));
-    return with(include("resident/resident_kernel"), nullptr);
+    return with(include("resident/resident_kernel"), "");
   }
   if (const std::optional<StreamPlan>& stream = layout.stream) {
     source +=
         constant("StreamPlan", "kStream",
                  braces("kNetwork", trains, stream->warps, stream->stack, stream->blocks_per_multiprocessor,
-                        stream->by_groups, stream->learners, stream->keeps_values));
+                        stream->by_groups, stream->learners, stream->keeps_values, stream->holds_weights));
+    const char* products = !stream->holds_weights ? "stream/by_chunks"
+                           : stream->by_groups    ? "stream/by_groups"
+                                                  : "stream/by_warps";
     return with(
-        include(stream->by_groups ? "stream/by_groups" : "stream/by_warps") + include("stream/stream_kernel"),
-        "stream/update_kernel");
+        include(products) + include("stream/stream_kernel"),
+        (stream->holds_weights ? "" : include("stream/gradient_kernel")) + include("stream/update_kernel"));
   }
   const RowsPlan& rows = layout.rows;
   const WeightsPlan& weights = layout.weights;
@@ -168,7 +172,7 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   if (trains)
     source +=
         constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));
-  return with(include("rows/rows_kernel"), "rows/weights_kernel");
+  return with(include("rows/rows_kernel"), include("rows/weights_kernel"));
 }
 
 }  // namespace hl::fused

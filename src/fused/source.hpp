@@ -21,9 +21,10 @@ struct DataFormat {
 
 /// Separate programs, so that they can be compiled side by side.
 struct Sources {
-  std::string pass;   ///< With fused_pack and the kernel that takes the rows.
-  std::string rest;   ///< With the kernels that follow it in training; empty if there are none.
-  std::string stage;  ///< With those of the input stage, likewise.
+  std::string pass;   ///< With the kernel that takes the rows.
+  std::string rest;   ///< With fused_pack, and the kernels that follow the pass in training.
+  std::string stage;  ///< With those of the input stage; empty if there is none.
+  bool trains = false;
 };
 
 /// With `keeps_gradients`, the kernel after the pass adds the gradients to a flat buffer, and updates

@@ -31,7 +31,7 @@ StageProgram::StageProgram(const Model& model, const Sources& sources, const Har
   gather_ = load("stage_gather", kStageThreads);
   if (entries_.empty()) return;
   look_up_ = {load_held("stage_look_up_held"), load("stage_look_up", kStageThreads)};
-  if (sources.rest.empty() || plan_.sums == 0) return;
+  if (!sources.trains || plan_.sums == 0) return;
   measure_ = load("stage_measure", kStageThreads);
   scatter_ = {load_held("stage_scatter_held"), load("stage_scatter", kStageThreads)};
   update_ = load("stage_update", kTileWarps * kWarp);

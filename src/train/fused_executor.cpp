@@ -45,10 +45,11 @@ fused::Arguments arguments_on(const Dataset& data, const fused::Model& model) {
 
 std::int64_t typical_rows(std::int64_t rows) { return rows <= kFewRows ? kFewRows / 8 : kFewRows * 8; }
 
-FusedExecutor::FusedExecutor(const TrainingState& state, fused::Model model)
+FusedExecutor::FusedExecutor(const TrainingState& state, const FusedVerdict& verdict)
     : state_(state),
       device_(state.settings().device),
-      model_(std::move(model)),
+      model_(verdict.model),
+      cublas_predicts_(verdict.cublas_predicts),
       hardware_(fused::Hardware::of(device_)),
       training_(variant_for(/*trains=*/true, state.settings().batch)),
       packed_(lasting_zeros({model_.network.packed_tiles(), fused::kTileBytes}, DType::U8, device_)),
@@ -96,7 +97,7 @@ void FusedExecutor::reserve(std::int64_t rows) {
   };
   const fused::Layout& layout = training_.layout;
   grow(workspace_, layout.workspace_bytes(rows, hardware_));
-  grow(losses_, 2 * layout.blocks(rows, hardware_) * layout.warps() * size_of(DType::F32));
+  grow(losses_, layout.losses_bytes(rows, hardware_));
   grow(spill_, layout.spill_bytes(rows, hardware_));
   grow(stage_, model_.network.stage.bytes(rows));
 }
@@ -126,7 +127,7 @@ void FusedExecutor::prepare(const Dataset& data, const math::Batching& batching)
   recorded_on_ = {};
   // Whoever trains on many rows will soon predict on many, so that program is compiled meanwhile.
   std::future<void> ahead;
-  if (data.rows() > kFewRows && !predicting_many_) {
+  if (data.rows() > kFewRows && !predicting_many_ && !cublas_predicts_) {
     ahead = std::async(std::launch::async, [&] {
       program_for(predicting(data.rows()), {.inputs = data.inputs, .expansion = data.expansion});
     });
@@ -149,12 +150,14 @@ void FusedExecutor::step(const Dataset& batch) {
   enqueue(step_program(batch), batch, ops::lone_batch(batch.rows()), 1);
 }
 
+GraphExecutor& FusedExecutor::by_nodes() {
+  if (!by_nodes_) by_nodes_ = std::make_unique<GraphExecutor>(state_);
+  by_nodes_->load_weights();
+  return *by_nodes_;
+}
+
 Tensor FusedExecutor::backward(const Dataset& batch, bool input_gradient) {
-  if (input_gradient) {
-    if (!by_nodes_) by_nodes_ = std::make_unique<GraphExecutor>(state_);
-    by_nodes_->load_weights();
-    return by_nodes_->backward(batch, input_gradient);
-  }
+  if (input_gradient) return by_nodes().backward(batch, input_gradient);
   reserve(batch.rows());
   if (!gradients_.defined()) gradients_ = state_.gradients();
   program_for(training_, batch, /*keeps_gradients=*/true)
@@ -169,12 +172,13 @@ FusedExecutor::Variant& FusedExecutor::predicting(std::int64_t rows) {
 }
 
 void FusedExecutor::predict(const Dataset& data, const Tensor& outputs) {
+  if (cublas_predicts_) return by_nodes().predict(data, outputs);
   Variant& variant = predicting(data.rows());
   const fused::StagePlan& plan = model_.network.stage;
   const std::int64_t piece =
       plan.features > 0 ? std::min(data.rows(), kMostStagedFeatures / plan.features) : data.rows();
   const Tensor spill = Tensor::empty({variant.layout.spill_bytes(piece, hardware_)}, DType::U8, device_);
-  // The pass reads rows in pairs, so an odd one has a neighbour that nothing writes.
+  // The pass reads rows in pairs, so an odd one has a neighbour that nothing writes. Only initcheck minds.
   const auto make = piece % 2 == 1 ? Tensor::zeros : Tensor::empty;
   const Tensor stage =
       plan.bytes(piece) <= stage_.numel() ? stage_ : make({plan.bytes(piece)}, DType::U8, device_);

@@ -7,6 +7,7 @@
 
 #include "fused/program.hpp"
 #include "train/executor.hpp"
+#include "train/fused_verdict.hpp"
 #include "train/graph_executor.hpp"
 #include "train/update.hpp"
 
@@ -21,7 +22,7 @@ namespace hl {
 
 class FusedExecutor final : public AnyExecutor {
  public:
-  FusedExecutor(const TrainingState& state, fused::Model model);
+  FusedExecutor(const TrainingState& state, const FusedVerdict& verdict);
 
   void load_weights() override {}  // Every run of steps, and every prediction, begins by packing them.
   void prepare(const Dataset& data, const math::Batching& batching) override;
@@ -40,6 +41,8 @@ class FusedExecutor final : public AnyExecutor {
   };
 
   [[nodiscard]] Variant variant_for(bool trains, std::int64_t batch) const;
+  /// With the weights loaded.
+  GraphExecutor& by_nodes();
   Variant& predicting(std::int64_t rows);
   const fused::Program& program_for(Variant& variant, const Dataset& data,
                                     bool keeps_gradients = false) const;
@@ -52,6 +55,7 @@ class FusedExecutor final : public AnyExecutor {
   const TrainingState& state_;
   Device device_;
   fused::Model model_;
+  bool cublas_predicts_;
   fused::Hardware hardware_;
   Variant training_;
   std::optional<Variant> predicting_few_;
@@ -66,7 +70,8 @@ class FusedExecutor final : public AnyExecutor {
   Tensor sums_;
   Tensor gradients_;                ///< The state's, once they are needed.
   std::optional<Updater> updater_;  ///< For a TensorOptimizer.
-  /// The fused kernels stop short of the inputs' gradient, so a pass that wants it runs here.
+  /// The fused kernels stop short of the inputs' gradient, so a pass that wants it runs here. So do the
+  /// predictions, if cuBLAS makes them faster.
   std::unique_ptr<GraphExecutor> by_nodes_;
   DataKey recorded_on_;
   std::optional<StepGraphs> graphs_;

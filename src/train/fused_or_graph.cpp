@@ -27,7 +27,7 @@ ChosenExecutor fused_or_graph(Executor wanted, const TrainingState& state) {
   const FusedVerdict verdict = judge_fused(state.model(), state.settings());
   if (!verdict.obstacle.empty()) return refused(verdict.obstacle);
   if (!is_asked && !verdict.drawback.empty()) return graph(text("fused would serve, but ", verdict.drawback));
-  return fused(std::make_unique<FusedExecutor>(state, verdict.model),
+  return fused(std::make_unique<FusedExecutor>(state, verdict),
                "fused serves this model, and is the fastest at its size");
 }
 

@@ -22,17 +22,16 @@ struct FusedPasses::Launch {
       return std::exchange(bytes, bytes + math::round_up<std::int64_t>(count, fused::kTileBytes));
     };
     take(sizeof(math::StepState));
-    const std::int64_t packed = take(std::int64_t{fused::kTileBytes} * network.packed_tiles());
     const std::int64_t sums = take(goes_back ? size_of(DType::I32) * network.stage.sums : 0);
+    const std::int64_t packed = take(std::int64_t{fused::kTileBytes} * network.packed_tiles());
     const std::int64_t spill = take(layout.spill_bytes(rows, kernels.hardware));
     const std::int64_t stage = take(network.stage.bytes(rows));
     const std::int64_t lengths = take(size_of(DType::F32) * network.lengths());
-    const std::int64_t losses =
-        take(2 * layout.blocks(rows, kernels.hardware) * layout.warps() * size_of(DType::F32));
+    const std::int64_t losses = take(layout.losses_bytes(rows, kernels.hardware));
     const std::int64_t workspace = take(goes_back ? layout.workspace_bytes(rows, kernels.hardware) : 0);
 
     memory = Tensor::empty({bytes}, DType::U8, weights.device());
-    memory.slice(0, 0, spill).fill(0);  // The state, the packed tiles of biases that do not exist, the sums.
+    memory.slice(0, 0, packed).fill(0);  // The state and the sums.
     auto* const start = memory.data<std::uint8_t>();
     arguments.batching = ops::lone_batch(rows);
     arguments.state = reinterpret_cast<math::StepState*>(start);
@@ -62,7 +61,8 @@ const FusedVerdict& FusedPasses::verdict_for(std::int64_t rows) {
 
 std::string FusedPasses::unfused_reason(std::int64_t rows) {
   const FusedVerdict& verdict = verdict_for(rows);
-  return verdict.obstacle.empty() ? verdict.drawback : verdict.obstacle;
+  if (!verdict.obstacle.empty()) return verdict.obstacle;
+  return verdict.cublas_predicts ? "at this width cuBLAS is faster" : verdict.drawback;
 }
 
 const FusedPasses::Kernels& FusedPasses::kernels_for(const Dataset& data) {

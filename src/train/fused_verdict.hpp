@@ -10,8 +10,9 @@ namespace hl {
 
 struct FusedVerdict {
   fused::Model model{};
-  std::string obstacle{};  ///< Why they cannot serve; empty if they can.
-  std::string drawback{};  ///< Why `graph` is likely to be faster; empty if it is not.
+  std::string obstacle{};        ///< Why they cannot serve; empty if they can.
+  std::string drawback{};        ///< Why `graph` is likely to be faster; empty if it is not.
+  bool cublas_predicts = false;  ///< The network is so wide that only its training gains.
 };
 
 // For both, the device must be a GPU.

@@ -95,6 +95,11 @@ TEST_P(FusedTest, WideLayersMatchTheReference) {
   expect_matches(draw(widths, rows, Kind::Tanh), rows);
 }
 
+TEST_P(FusedTest, TheWidestLayersMatchTheReference) {
+  const std::int64_t rows = std::int64_t{11} << seed();
+  expect_matches(draw({size(10, 100), size(513, 1024), 1024, size(1, 100)}, rows, Kind::Tanh), rows);
+}
+
 TEST_P(FusedTest, EndsTooWideForSharedMemoryMatchTheReference) {
   const Shape widths = seed() % 2 == 0 ? Shape{20011, 24, 7} : Shape{11, 24, 9001};
   const Loss loss = seed() < 2 ? Loss(MSE()) : CrossEntropy();
@@ -118,6 +123,16 @@ TEST_P(FusedTest, EveryDivisionOfTheStreamMatchesTheReference) {
   for (const Shape& own : widths.at(seed())) expect_matches(draw(own, 4500, Kind::SiLU), batch);
 }
 
+// On Hopper the weights of these pass through a ring, for one group of carriers or two. The last has three
+// slabs.
+TEST_P(FusedTest, AWideNetworkOnALargeBatchMatchesTheReference) {
+  const std::array<Shape, 4> widths{
+      {{32, 512, 512, 1}, {9, 150, 470, 390, 21}, {130, 300, 129, 40}, {5, 130, 190, 3}}};
+  const std::array<std::int64_t, 4> rows{1500, 1301, 4300, 34001};
+  const std::int64_t batch = std::max<std::int64_t>(rows.at(seed()), seed() == 0 ? 8192 : 25000);
+  expect_matches(draw(widths.at(seed()), rows.at(seed()), seed() % 2 == 0 ? Kind::SiLU : Kind::Tanh), batch);
+}
+
 TEST_P(FusedTest, AHundredSmallStepsTrackEager) {
   const std::int64_t batch = size(20, 300);
   const Shape widths = draw_widths(1 + static_cast<std::int64_t>(seed()), 512, 300);
@@ -127,6 +142,12 @@ TEST_P(FusedTest, AHundredSmallStepsTrackEager) {
 TEST_P(FusedTest, AHundredLargeStepsTrackEager) {
   const std::int64_t batch = size(20000, 40000);
   expect_tracks_eager(draw(draw_widths(2, 64, 40), batch + batch / 3, Kind::Tanh), batch, 50);
+}
+
+TEST_P(FusedTest, LargeStepsOfAWideNetworkTrackEager) {
+  const std::int64_t batch = size(20000, 70000);
+  const Shape widths{size(1, 100), size(150, 512), size(150, 512), size(1, 30)};
+  expect_tracks_eager(draw(widths, batch + batch / 3, seed() % 2 == 0 ? Kind::ReLU : Kind::Tanh), batch, 10);
 }
 
 TEST_P(FusedTest, ANaNInALargeBatchChangesNothing) {
@@ -163,6 +184,41 @@ TEST_P(FusedChoiceTest, AutoLeavesItWhereCublasWins) {
   EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
 }
 
+TEST_P(FusedChoiceTest, AutoLeavesTheWidestLayersSooner) {
+  const Trainer trainer(make_model(chain({32, 1024, 1024, 1024, 1}, Kind::ReLU)), MSE(), SGD(),
+                        {.batch = 512});
+  EXPECT_EQ(trainer.executor(), Executor::Graph);
+  EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
+}
+
+TEST_P(FusedChoiceTest, AVeryWideNetworkPredictsAsUnderGraphWithItsLatestWeights) {
+  const Problem problem = make_problem(chain({20, 600, 3}, Kind::Tanh), MSE(), 40);
+  const Dataset data = problem.dataset(Device::cuda());
+  const Sequential model = problem.model(Device::cuda());
+  Trainer trainer(model, MSE(), SGD(), options(40));
+  for (int i = 0; i < 2; ++i) {
+    trainer.step(data.inputs, data.targets);
+    Trainer twin(model.clone(), MSE(), SGD(), {.executor = Executor::Graph, .precision = Precision::BF16});
+    EXPECT_EQ(trainer.predict(data).to_vector(), twin.predict(data).to_vector());
+  }
+}
+
+TEST_P(FusedChoiceTest, APopulationStopsAtWidth512) {
+  const Population population(make_model(chain({4, 513, 2}, Kind::ReLU)), MSE(), SGD(),
+                              std::vector<Member>(2), {});
+  EXPECT_EQ(population.executor(), Executor::Graph);
+  EXPECT_TRUE(mentions(population.executor_reason(), {"512"}));
+}
+
+TEST_P(FusedChoiceTest, AMissingBiasStaysZeroBetweenSchedules) {
+  const Problem problem = make_problem(chain({20, 40, 3}, Kind::Tanh, /*bias=*/false), MSE(), 5000);
+  const Tensor inputs = problem.dataset(Device::cuda()).inputs;
+  Trainer trainer(problem.model(Device::cuda()), MSE(), SGD(), options(5000));
+  const std::vector<float> few = trainer.predict(inputs.slice(0, 0, 10)).to_vector();
+  static_cast<void>(trainer.predict(inputs));
+  EXPECT_EQ(trainer.predict(inputs.slice(0, 0, 10)).to_vector(), few);
+}
+
 TEST_P(FusedChoiceTest, ServesItsLargestModelInTheLeastSharedMemory) {
   const ScopedVariable portable("HOTLOOP_PORTABLE", "1");
   expect_step_matches(make_problem(chain(Shape(10, 512), Kind::Tanh), MSE(), 19), options(19));
@@ -178,7 +234,7 @@ TEST_P(FusedChoiceTest, SaysWhatItCannotServe) {
     EXPECT_TRUE(mentions(trainer.executor_reason(), {cause}));
   };
   expect_refused(make_model(chain({4, 8, 2}, Kind::ReLU)), Precision::FP32, "fp32");
-  expect_refused(make_model(chain({4, 513, 2}, Kind::ReLU)), Precision::BF16, "512");
+  expect_refused(make_model(chain({4, 1025, 2}, Kind::ReLU)), Precision::BF16, "1024");
   expect_refused(make_model(chain(Shape(11, 4), Kind::ReLU)), Precision::BF16, "8 hidden layers");
   expect_refused({Linear(4, 2)}, Precision::BF16, "no hidden layer");
   expect_refused({Linear(4, 8), Tanh(), BatchNorm(8), Linear(8, 2)}, Precision::BF16, "layer 2");

@@ -50,8 +50,8 @@ class FusedStageTest : public testing::TestWithParam<std::tuple<bool, std::int64
                      scaled(grid.table_gradient(points, delta.array), 2), limit));
   }
 
-  Problem embedded(const Loss& loss, std::int64_t rows) {
-    Architecture layers = chain({23, 33, 20, 3}, Kind::Tanh);
+  Problem embedded(const Loss& loss, std::int64_t rows, const Shape& widths = {23, 33, 20, 3}) {
+    Architecture layers = chain(widths, Kind::Tanh);
     layers.insert(layers.begin(), spec::embedding(14, {{1, 3, 5}, {2, 20'000, 2}, {12, 40, 5}}));
     if (batch() < 100) layers.insert(layers.begin() + 1, spec::of(Kind::Dropout, 0.25));
     return make_problem(layers, loss, rows);
@@ -121,6 +121,10 @@ TEST_P(FusedStageTest, AnEmbeddingMatchesTheReference) {
   TrainerOptions clipped = options();
   clipped.clip_norm = 0.01;
   expect_epochs_match(embedded(MSE(), batch() * 3 / 2), SGD{.lr = 20}, clipped);
+}
+
+TEST_P(FusedStageTest, AnEmbeddingBeforeAWideNetworkMatchesTheReference) {
+  expect_step_matches(embedded(MSE(), batch(), {23, 200, 170, 3}), options());
 }
 
 TEST_P(FusedStageTest, AnEmbeddingTrainsInAPopulation) {

@@ -14,5 +14,5 @@ add_test(NAME cmake.choose_cuda COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/choose_cuda_
 # Never built: these put the fused kernels, which only NVRTC compiles, before clang-tidy and editors.
 add_library(hotloop_sample_programs OBJECT EXCLUDE_FROM_ALL
   programs/derivatives.cu programs/images.cu programs/resident.cu programs/rows.cu programs/stage.cu
-  programs/stream.cu programs/stream_by_warps.cu)
+  programs/stream.cu programs/stream_by_chunks.cu programs/stream_by_warps.cu)
 target_link_libraries(hotloop_sample_programs PRIVATE hotloop_fused_headers)

@@ -72,7 +72,7 @@ class CompileTest : public testing::TestWithParam<fused::Hardware> {
  protected:
   static std::string compiled(const fused::Sources& sources) {
     std::string code = jit::compile(sources.pass, GetParam().architecture, jit::Math::Fast);
-    if (!sources.rest.empty()) code += jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast);
+    code += jit::compile(sources.rest, GetParam().architecture, jit::Math::Fast);
     // For a kernel that calls into the driver, the driver reserves a stack for every thread the GPU can hold.
     EXPECT_EQ(code.find("__cuda_syscall"), std::string::npos);
     return code;
@@ -105,6 +105,17 @@ TEST_P(CompileTest, TheStreamSchedule) {
   expect_compiles(model_of({8, 20, 5}, math::CrossEntropy{}), false, 100000, DType::U8);
 }
 
+TEST(Compile, TheStreamWithARingOfWeights) {
+  const ScratchFolder cache;
+  const ScopedVariable variable("XDG_CACHE_HOME", cache.path().c_str());
+  const fused::Hardware hopper = kGpus[2];
+  const fused::Model model = model_of({7, 400, 370, 2}, math::MSE{});
+  const fused::Sources sources = fused::program_sources(model, layout_of(model, true, 100000, hopper),
+                                                        {DType::F32, false, DType::F32, false}, hopper);
+  EXPECT_NE(jit::compile(sources.pass, 90, jit::Math::Fast).find("fused_stream"), std::string::npos);
+  EXPECT_NE(jit::compile(sources.rest, 90, jit::Math::Fast).find("fused_stream_gradient"), std::string::npos);
+}
+
 TEST_P(CompileTest, ClippingWithAUsersRule) {
   fused::Model model = model_of({7, 33, 20, 2}, math::MSE{});
   model.rule = custom_of(Signum{});
@@ -127,7 +138,7 @@ TEST_P(CompileTest, ExpandedInputs) {
   for (const fused::Layout& layout : {layout_of(model, true, 100000, GetParam()), *in_population}) {
     const fused::Sources sources = fused::program_sources(
         model, layout, {DType::F32, false, DType::F32, false, /*expands=*/true}, GetParam());
-    EXPECT_TRUE(compiled({sources.pass, "", ""}).starts_with("\177ELF"));
+    EXPECT_TRUE(compiled(sources).starts_with("\177ELF"));
   }
 }
 
@@ -186,6 +197,18 @@ TEST(Layout, UsesNoLargerClusterThanTheGpuHasRoomFor) {
   }
 }
 
+TEST(Layout, CountsAReportFromEachWarpInEachSlab) {
+  const auto reports = [](const Shape& widths, std::int64_t batch, std::int64_t rows) {
+    fused::Arguments arguments{};
+    arguments.batching.batch = arguments.batching.rows = rows;
+    layout_of(model_of(widths, math::MSE{}), true, batch, kGpus[2]).count_parts(arguments, kGpus[2]);
+    return arguments.loss_count;
+  };
+  EXPECT_EQ(reports({7, 20, 2}, 64, 0), 0);
+  EXPECT_EQ(reports({32, 256, 256, 1}, 16384, 16384), 128 * 8);
+  EXPECT_EQ(reports({32, 256, 256, 1}, 16384, 3 * 16384), 3 * 128 * 8);
+}
+
 TEST(Layout, DividesTheStreamsWarpsByTheNetworkAndTheBatch) {
   const auto groups_of = [](const Shape& widths, std::int64_t batch) {
     const auto plan = fused::choose_stream(model_of(widths, math::MSE{}).network, true, batch,
@@ -197,7 +220,12 @@ TEST(Layout, DividesTheStreamsWarpsByTheNetworkAndTheBatch) {
   EXPECT_EQ(groups_of({32, 64, 64, 64, 3}, 32768), std::pair(2, 1));
   EXPECT_EQ(groups_of({3, 64, 64, 64, 64, 64, 64, 1}, 25000), std::pair(1, 1));
   EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 33000), std::pair(1, 2));
-  EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 33000), std::pair(0, 0));
+  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 16384), std::pair(2, 0));
+  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 3072), std::pair(0, 0));
+  EXPECT_EQ(groups_of({32, 512, 512, 512, 1}, 3072), std::pair(1, 0));
+  EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 8192), std::pair(1, 0));
+  EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 33000), std::pair(2, 0));
+  EXPECT_EQ(groups_of({32, 600, 600, 600, 1}, 33000), std::pair(0, 0));
 }
 
 HL_SUITE(HardwareTest, gpu_alone());

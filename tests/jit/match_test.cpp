@@ -136,8 +136,8 @@ TEST(Match, SaysWhatIsInTheWay) {
             "layer 1.0, BatchNorm(8), has no fused form");
   EXPECT_EQ(obstacle_to({Residual{Linear(3, 3)}, Linear(3, 2)}),
             "layer 0, Residual(Linear(3, 3)), comes before the first Linear");
-  EXPECT_EQ(obstacle_to({Linear(3, 513), Linear(513, 2)}),
-            "layer 1, Linear(513, 2), has more than 512 inputs");
+  EXPECT_EQ(obstacle_to({Linear(3, 1025), Linear(1025, 2)}),
+            "layer 1, Linear(1025, 2), has more than 1024 inputs");
   EXPECT_EQ(obstacle_to({Linear(3, 8), Residual{Linear(8, 8)}}), "a Residual ends after the last Linear");
   EXPECT_EQ(obstacle_to({Linear(3, 8), ReLU()}), "the model has no hidden layer");
 }

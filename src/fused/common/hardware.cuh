@@ -6,6 +6,8 @@
 namespace hl::fused {
 
 #define HL_DEVICE __device__ __forceinline__
+/// For a long lambda. Unless it is inlined early, the arrays that it works on leave the registers.
+#define HL_INLINE __attribute__((always_inline))
 
 constexpr u32 kAllLanes = 0xFFFFFFFFU;
 
@@ -35,6 +37,11 @@ struct Choice<false, First, Second> {
 };
 template <bool kFirst, class First, class Second>
 using Either = typename Choice<kFirst, First, Second>::Type;
+
+template <class First, class Second>
+constexpr bool kIsSame = false;
+template <class Both>
+constexpr bool kIsSame<Both, Both> = true;
 
 /// Calls `body(Index<i>{})` for each i in [kBegin, kEnd).
 template <int kBegin, int kEnd, class Body>
@@ -100,11 +107,16 @@ class Mailbox {
  public:
   HL_DEVICE explicit Mailbox(void* barrier) : address_(shared_address(barrier)) {}
 
-  /// One thread calls this.
-  HL_DEVICE void create() const {
+  /// One thread calls this. A delivery takes that many calls of `expect`, `fetch` or `sign`.
+  HL_DEVICE void create(u32 calls = 1) const {
     asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1;\n fence.mbarrier_init.release.cluster;" ::"r"(address_)
+        "mbarrier.init.shared::cta.b64 [%0], %1;\n fence.mbarrier_init.release.cluster;" ::"r"(address_),
+        "r"(calls)
         : "memory");
+  }
+  /// One thread calls this, to deliver nothing but the signal.
+  HL_DEVICE void sign() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address_) : "memory");
   }
   /// One thread calls this.
   HL_DEVICE void expect(u32 bytes) const {
@@ -160,7 +172,8 @@ class Mailbox {
 /// Before sm_90 a cluster is one block, and nothing is sent.
 struct Mailbox {
   HL_DEVICE explicit Mailbox(void* /*barrier*/) {}
-  __device__ void create() const;
+  __device__ void create(u32 calls = 1) const;
+  __device__ void sign() const;
   __device__ void expect(u32 bytes) const;
   __device__ void fetch(void* to, const void* from, u32 bytes) const;
   __device__ void send(int rank, void* to, u32 first, u32 second) const;

@@ -88,6 +88,11 @@ struct Network {
   /// The first layer that the deltas go back through.
   [[nodiscard]] HL_FUNCTION constexpr int first_transposed() const { return stage.sums > 0 ? 0 : 1; }
   [[nodiscard]] HL_FUNCTION constexpr int tiles(int level) const { return ceil_div(widths[level], kTile); }
+  [[nodiscard]] HL_FUNCTION constexpr int most_tiles() const {
+    int most = 0;
+    for (int level = 0; level <= layers; ++level) most = math::larger(most, tiles(level));
+    return most;
+  }
   [[nodiscard]] HL_FUNCTION constexpr int matrices() const { return layers + vectors; }
   [[nodiscard]] HL_FUNCTION constexpr int level_of(int matrix) const {
     return matrix < layers ? matrix + 1 : vector_level[matrix - layers];

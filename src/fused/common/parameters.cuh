@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fused/common/batch.cuh"
+#include "fused/common/packing.cuh"
 
 namespace hl::fused {
 
@@ -56,15 +57,16 @@ constexpr bool kAllQuads = [] {
 class ParameterTile {
  public:
   HL_DEVICE ParameterTile(const LayerView& layer, int row, int column)
-      : exists_(row < layer.output_tiles && column < layer.columns && (column > 0 || layer.bias_offset >= 0)),
+      : exists_(row < layer.output_tiles && column < layer.columns),
         bias_(column == 0),
         group_(bias_ ? layer.bias_group : layer.weight_group),
         permuted_(layer.permuted),
-        packed_(layer.packed_start + row * layer.columns + column),
-        transposed_(layer.layer < kFirstTransposed || bias_
+        packed_{layer.packed_start + row * layer.columns + column, column, layer.columns},
+        transposed_{layer.layer < kFirstTransposed || bias_
                         ? -1
-                        : layer.transposed_start + (column - 1) * layer.output_tiles + row),
-        rows_(layer.outputs - row * kTile),
+                        : layer.transposed_start + (column - 1) * layer.output_tiles + row,
+                    row, layer.output_tiles},
+        rows_(bias_ && layer.bias_offset < 0 ? 0 : layer.outputs - row * kTile),
         columns_(bias_ ? 1 : layer.inputs - (column - 1) * kTile),
         inputs_first_(kHasInputsFirst && !bias_ && layer.inputs_first),
         stride_(bias_ || inputs_first_ ? 1 : layer.inputs),
@@ -95,7 +97,7 @@ class ParameterTile {
   [[nodiscard]] HL_DEVICE bool exists() const { return exists_; }
   [[nodiscard]] HL_DEVICE bool learns() const { return exists_ && group_ >= 0; }
   [[nodiscard]] HL_DEVICE int group() const { return kHasOneGroup ? 0 : group_; }
-  [[nodiscard]] HL_DEVICE int number() const { return packed_; }
+  [[nodiscard]] HL_DEVICE int number() const { return packed_.number; }
 
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
   [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
@@ -148,7 +150,7 @@ class ParameterTile {
     return sum_across_lanes<1, kWarp>(sum);
   }
 
-  /// A bias stays fp32: a lane's first two words hold those of its two rows.
+  /// A bias stays fp32: a lane's first two words hold those of its two rows. Groups get its terms instead.
   HL_DEVICE void pack(void* packed, TileSums weights, bool with_transpose) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -158,9 +160,8 @@ class ParameterTile {
     Tile tile = weights.rounded();
     for (int half = 0; half < 2; ++half)
       tile.at[half] = bias_ ? __float_as_uint(weights[element(half, 0)]) : tile.at[half];
-    Tile* tiles = static_cast<Tile*>(packed) + lane();
-    tiles[i64{packed_} * kWarp] = tile;
-    if (with_transpose && transposed_ >= 0) tiles[i64{transposed_} * kWarp] = transposed(tile);
+    packed_.store(packed, kPacksForGroups && bias_ ? terms_of_biases(tile) : tile);
+    if (with_transpose && transposed_.number >= 0) transposed_.store(packed, transposed(tile));
   }
 
  private:
@@ -194,9 +195,9 @@ class ParameterTile {
   bool bias_;
   int group_;  ///< Negative if it is frozen.
   bool permuted_;
-  int packed_;
-  int transposed_;  ///< Negative for none.
-  int rows_;        ///< From the tile's corner to the matrix's edges.
+  PackedPlace packed_;
+  PackedPlace transposed_;  ///< Its number is negative for none.
+  int rows_;                ///< From the tile's corner to the matrix's edges.
   int columns_;
   bool inputs_first_;
   int stride_;  ///< These four are in the flat buffer.
@@ -205,22 +206,5 @@ class ParameterTile {
   i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
   int count_[2]{};   ///< Its elements from this one on are padding.
 };
-
-/// Opens every run of steps, and every prediction: packs the weights, which the user or another executor may
-/// have changed, and notes the position that the run's steps count from. A warp takes a tile.
-extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
-    fused_pack(const __grid_constant__ Launch launch) {
-  const auto [arguments, sits_out] = assignment_of(launch);
-  if (sits_out) return;
-  wait_for_previous_kernel();
-  let_next_kernel_start();
-  const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
-  if (tile.exists()) tile.pack(arguments.packed, tile.load(arguments.weights), /*with_transpose=*/true);
-  if (blockIdx.x == 0 && threadIdx.x == 0) {
-    const math::Position& now = arguments.state->position;
-    arguments.state->origin = {load_fresh(&now.step), load_fresh(&now.epoch), load_fresh(&now.batch)};
-    arguments.state->origin_passes = load_fresh(&arguments.state->passes);
-  }
-}
 
 }  // namespace hl::fused

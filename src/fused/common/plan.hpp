@@ -155,119 +155,6 @@ struct WeightsPlan {
   }
 };
 
-/// The stream schedule: a block holds all the weights, and each warp takes `stack` * 16 rows at a time.
-struct StreamPlan {
-  Network network;
-  bool trains;
-  int warps;
-  int stack;
-  int blocks_per_multiprocessor;
-  bool by_groups = false;     ///< Otherwise each warp makes its own products.
-  int learners = 0;           ///< Further warps, which hold the gradients if groups make them.
-  bool keeps_values = false;  ///< For the way back, in registers. Otherwise it reads them from shared memory.
-
-  [[nodiscard]] HL_FUNCTION constexpr int rows() const { return warps * stack * kTile; }
-  [[nodiscard]] HL_FUNCTION constexpr int all_warps() const { return warps + learners; }
-
-  /// A group's product is 64 high, so it makes the gradient of a few outputs transposed.
-  [[nodiscard]] HL_FUNCTION constexpr bool is_flipped(int layer) const {
-    return by_groups && layer + 1 == network.layers && network.tiles(layer + 1) == 1;
-  }
-
-  /// The warps, or the groups, form a grid over a layer's gradient.
-  struct Share {
-    int down, across;
-    int height, width;  ///< The tiles of which a warp holds the sums.
-  };
-  /// The one with the fewest sums for a warp to hold, then the fewest tiles to load.
-  [[nodiscard]] HL_FUNCTION constexpr Share share(int layer) const {
-    const int together = by_groups ? kGroupWarps : 1;
-    const int height = ceil_div(network.tiles(is_flipped(layer) ? layer : layer + 1), together);
-    const int width = network.tiles(is_flipped(layer) ? layer + 1 : layer);
-    const auto cost = [this](Share own) {
-      return 100 * own.height * own.width + (by_groups ? 50 : 3) * own.height + 2 * own.width;
-    };
-    const int holders = learners > 0 ? learners : warps;
-    Share best{};
-    for (int down = 1; down * together <= holders; down *= 2) {
-      const int across = holders / together / down;
-      const Share own{down, across, ceil_div(height, down), ceil_div(width, across)};
-      if (down == 1 || cost(own) < cost(best)) best = own;
-    }
-    return best;
-  }
-
-  // A thread's registers.
-
-  [[nodiscard]] HL_FUNCTION constexpr int gradient_registers() const {
-    int sums = 0;
-    for (int layer = 0; trains && layer < network.layers; ++layer) {
-      const Share own = share(layer);
-      sums += is_flipped(layer) ? 4 * (own.height + 1) * ceil_div(network.widths[layer + 1], 8)
-                                : own.height * (8 * own.width + 4);
-    }
-    return sums;
-  }
-  [[nodiscard]] HL_FUNCTION constexpr int registers_at_launch() const {
-    return math::smaller(kMultiprocessorRegisters / (blocks_per_multiprocessor * all_warps() * kWarp) / 8 * 8,
-                         255);
-  }
-  /// A group's sums start at register 24, and the last two are the compiler's.
-  [[nodiscard]] HL_FUNCTION constexpr int learner_registers() const {
-    if (learners == 0) return 0;
-    return math::larger(math::round_up(gradient_registers() + 26, 8), registers_at_launch());
-  }
-  /// What is left for the rows.
-  [[nodiscard]] HL_FUNCTION constexpr int carrier_registers() const {
-    if (learners == 0) return registers_at_launch() - gradient_registers();
-    return registers_at_launch() -
-           math::round_up(ceil_div((learner_registers() - registers_at_launch()) * learners, warps), 8);
-  }
-
-  // Where things lie in a block's shared memory, in bytes. The packed matrices come first.
-
-  [[nodiscard]] HL_FUNCTION constexpr int level_bytes(int tiles) const {
-    return trains ? tiles * warps * stack * kTileBytes : 0;
-  }
-  /// Groups find eight columns of ones before each layer's inputs.
-  [[nodiscard]] HL_FUNCTION constexpr int ones_bytes() const { return by_groups ? level_bytes(1) / 2 : 0; }
-  [[nodiscard]] HL_FUNCTION constexpr int values_at(int level) const {
-    int at = network.matrix_tiles() * kTileBytes + math::smaller(level + 1, network.layers) * ones_bytes();
-    for (int i = 0; i < level; ++i) {
-      const int values = i < network.layers ? network.tiles(i) : 0;
-      at += level_bytes(by_groups || i < 2 ? values : math::larger(values, network.tiles(i - 1)));
-    }
-    return at;
-  }
-  /// Where the warps add to the gradients as they go, a delta takes the place of the level above its own.
-  [[nodiscard]] HL_FUNCTION constexpr int delta_at(int level) const {
-    return by_groups ? values_at(network.layers) + level_bytes(network.saved_input(level) - network.tiles(0))
-                     : values_at(level + 1);
-  }
-  /// Of a hidden level's activation, if they cannot be had from its outputs.
-  [[nodiscard]] HL_FUNCTION constexpr int slopes_at(int level) const {
-    if (by_groups) return delta_at(level);
-    int at = delta_at(network.layers + 1);
-    for (int i = 1; i < level; ++i) at += level_bytes(network.ops[i - 1].needs * network.tiles(i));
-    return at;
-  }
-  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
-    int end = math::larger(slopes_at(network.layers), delta_at(network.layers + 1));
-    for (int layer = 0; by_groups && layer < network.layers; ++layer) {
-      // A group's share may reach past its operands.
-      const Share own = share(layer);
-      const int high = level_bytes(own.down * own.height * kGroupWarps);
-      const int wide = level_bytes(own.across * own.width);
-      end = math::larger(end, is_flipped(layer)
-                                  ? values_at(layer) + high
-                                  : math::larger(delta_at(layer + 1) + high, values_at(layer) + wide));
-    }
-    return end;
-  }
-};
-
-/// Warps that add up the blocks' partial gradients of one tile, after the stream kernel.
-constexpr int kGatherWarps = 16;
 /// The most warps of a block that each hold a tile of parameters.
 constexpr int kTileWarps = 4;
 
@@ -294,11 +181,11 @@ struct Arguments {
   i64 parameter_count;
   void* packed;
 
-  void* workspace;  ///< Saved tiles, as [feature tile][row tile]; or each stream block's gradients.
-  int parts;        ///< The row tiles, or the stream blocks.
+  void* workspace;  ///< Saved tiles, as [feature tile][row tile]; or the parts of the stream's gradient.
+  int parts;        ///< The row tiles, or those parts.
   float* losses;    ///< A sum from each warp; then, if rows have weights, as many sums of those.
   int loss_count;
-  void* spill;
+  void* spill;  ///< What has no room in shared memory.
   float* outputs;
   void* stage;
   math::u64* sums;  ///< Of the gradients of the stage's tables. They are zero between steps.
@@ -310,6 +197,7 @@ struct Arguments {
 
   u32 settings[kSettingWords];  ///< The structs of the loss, at word 0, and of the operations.
   math::Expansion expansion;
+  i64 slab_first, slab_end;  ///< The rows of the batch that a stream kernel takes.
 };
 
 }  // namespace hl::fused

@@ -28,6 +28,10 @@ struct GroupOperand {
   [[nodiscard]] HL_DEVICE GroupOperand from_quarter(int quarter) const {
     return {address + quarter * width_stride, width_stride, depth_stride};
   }
+  /// One of the same shape, that many bytes further on.
+  [[nodiscard]] HL_DEVICE GroupOperand moved(u32 bytes) const {
+    return {address + bytes, width_stride, depth_stride};
+  }
   [[nodiscard]] HL_DEVICE math::u64 descriptor(int depth_tile) const {
     const u32 low = address / 16 + depth_tile * 2 * depth_stride / 16 + (depth_stride / 16 << 16U);
     return math::u64{width_stride / 16} << 32U | low;

@@ -3,6 +3,7 @@
 
 #include "fused/common/population_plan.hpp"
 #include "fused/stage/plan.hpp"
+#include "fused/stream/plan.hpp"
 #include "math/activations.hpp"
 #include "math/losses.hpp"
 #include "math/optimizers.hpp"

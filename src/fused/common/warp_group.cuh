@@ -63,7 +63,7 @@ constexpr int kMostGroupStrips = 9;
 #define HL_OPENING(width) \
   "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16 {" HL_NAMES_##width "}, "
 #define HL_PRODUCT(width, i0, i1, i2, i3, i4, i5, i6)                                                     \
-  if constexpr (8 * kStrips == (width) && sizeof(a) == sizeof(Tile)) {                                    \
+  if constexpr (8 * kStrips == (width) && kIsSame<First, Tile>) {                                         \
     asm volatile(HL_OPENING(width) "{%" #i0 ", %" #i1 ", %" #i2 ", %" #i3 "}, %" #i4 ", %" #i5            \
                                    ", 1, 1, %" #i6 ";"                                                    \
                  : HL_SUMS_##width                                                                        \
@@ -80,7 +80,7 @@ constexpr int kMostGroupStrips = 9;
 /// replace them. `a` is this warp's Tile, or a turned GroupOperand.
 template <int kStrips, bool kAdds = true, class StripAt, class First, bool kTurned>
 HL_DEVICE void queue_product(StripAt strip, const First& a, GroupOperand<kTurned> b, int depth_tile) {
-  static_assert(kStrips <= kMostGroupStrips);
+  static_assert(kStrips <= kMostGroupStrips && (kIsSame<First, Tile> || kIsSame<First, GroupOperand<true>>));
   HL_PRODUCT(8, 4, 5, 6, 7, 8, 9, 10)
   HL_PRODUCT(16, 8, 9, 10, 11, 12, 13, 14)
   HL_PRODUCT(24, 12, 13, 14, 15, 16, 17, 18)
@@ -95,6 +95,26 @@ HL_DEVICE void queue_product(StripAt strip, const First& a, GroupOperand<kTurned
 template <int kTiles>
 HL_DEVICE auto strips_of(TileSums (&sums)[kTiles]) {
   return [&sums](int i) -> StripSums& { return sums[i / 2].half[i % 2]; };
+}
+
+/// A struct, since the compiler would give all bare arrays of one size the same place, in memory.
+template <int kTiles>
+struct Stretch {
+  TileSums at[kTiles];
+};
+
+/// Makes a * b^T over kDepth tiles, and waits for it. `a(k)` gives this warp's, which are in registers.
+template <int kTiles, int kDepth, class TileOf, bool kTurned>
+HL_DEVICE Stretch<kTiles> group_product(TileOf a, GroupOperand<kTurned> b) {
+  Stretch<kTiles> sums{};
+  open_batch();
+  queue_product<2 * kTiles, /*kAdds=*/false>(strips_of(sums.at), a(0), b, 0);
+#pragma unroll
+  for (int k = 1; k < kDepth; ++k) queue_product<2 * kTiles>(strips_of(sums.at), a(k), b, k);
+  close_batch();
+  wait_for_batches<0>();
+  hold(sums.at);
+  return sums;
 }
 
 /// Adds a * b^T over kDepth tiles, of which kAtOnce are in registers at a time, and waits for it. `a(k)`

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "fused/common/inputs.cuh"
-#include "fused/common/parameters.cuh"
 #include "fused/rows/ops.cuh"
 
 namespace hl::fused {
@@ -241,7 +240,7 @@ class RowsPhase {
 };
 
 /// A population's blocks share a multiprocessor, so they must go easy on its registers.
-constexpr int kBlocksTogether = sizeof(Launch) != sizeof(Arguments) && !kHopper ? 16 / kRows.warps : 1;
+constexpr int kBlocksTogether = kIsSame<Launch, PopulationArguments> && !kHopper ? 16 / kRows.warps : 1;
 
 extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, kBlocksTogether)
     fused_rows(const __grid_constant__ Launch launch) {

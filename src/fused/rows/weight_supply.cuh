@@ -1,8 +1,7 @@
 // A warp's supply of weights in the rows phase.
 //
-// Which tiles a warp needs, and in what order, is known from the start. So it keeps the next few chunks on
-// their way, across the ends of layers, and the memory's latency is paid
-// once a step.
+// Which tiles a warp needs, and in what order, is known from the start. So it asks for them ahead, across
+// the ends of layers, and the memory's latency is paid once a step.
 #pragma once
 
 #include "fused/common/tile.cuh"

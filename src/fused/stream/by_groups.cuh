@@ -38,14 +38,19 @@ HL_DEVICE void keep_registers() {
   if constexpr (kRegisters < kGiven) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-class Products {
+class Products : public SharedLevels {
  public:
   template <class Carry>
-  HL_DEVICE void run(const Turns& turns, StoredSums* block_sums, Carry carry) {
+  HL_DEVICE void run(const Arguments& arguments, const Turns& turns, Carry carry) {
+    constexpr u32 kPackedBytes = kNetwork.matrix_tiles() * kTileBytes;
+    for (u32 at = 16 * threadIdx.x; at < kPackedBytes; at += kBlockWarps * kTileBytes)
+      start_copy(shared_memory() + at, static_cast<const char*>(arguments.packed) + at);
+    close_copy_group();
     static_for<0, kStream.trains ? kLayers : 0>([]<int kLayer>(Index<kLayer>) {
       Tile* const ones = shared_array<Tile, kStream.values_at(kLayer) - kStream.ones_bytes()>();
       if (threadIdx.x < kRowTiles * kTile) ones[threadIdx.x] = tile_of_ones();
     });
+    wait_for_copies<0>();
     publish_stores();
     __syncthreads();
     if constexpr (!kStream.trains) {
@@ -55,7 +60,7 @@ class Products {
       carry();
     } else {
       keep_registers<kStream.learner_registers()>();
-      learn(turns, block_sums);
+      learn(turns, sums_of_part(arguments, blockIdx.x));
     }
   }
 
@@ -65,13 +70,13 @@ class Products {
       if constexpr (kLayer == 0) Handover::of_room(warp() / kGroupWarps).take();
       share<LevelRows<kLayer>>(inputs);
     }
-    multiply<kLayer + 1, 1 + Values<kLayer>::kTiles>(
-        [&](int k, int s) { return k == 0 ? tile_of_ones() : inputs.at[k - 1][s]; },
-        Parameters<kLayer>::rows_from, epilogue);
+    multiply<kLayer + 1, 1 + Values<kLayer>::kTiles>([&](int k, int s) { return inputs.after_ones(k, s); },
+                                                     Parameters<kLayer>::rows_from, epilogue);
   }
 
   template <int kLayer, class Epilogue>
-  HL_DEVICE void backward(const Values<kLayer + 1>& delta, Epilogue epilogue) const {
+  HL_DEVICE void backward(const Values<kLayer + 1>& delta, const Values<kLayer>& inputs,
+                          Epilogue epilogue) const {
     __syncwarp();
     share<DeltaRows<kLayer + 1>>(delta);
     if constexpr (kLayer == 0) {
@@ -81,7 +86,7 @@ class Products {
     if constexpr (kLayer >= kFirstTransposed) {
       multiply<kLayer, Values<kLayer + 1>::kTiles>(
           [&](int k, int s) { return delta.at[k][s]; },
-          [](int first) { return Parameters<kLayer>::columns_from(1 + first); }, epilogue);
+          [](int first) { return Parameters<kLayer>::columns_from(1 + first); }, recalling(inputs, epilogue));
     }
   }
 
@@ -92,18 +97,10 @@ class Products {
     for_each_stretch<Values<kMade>::kTiles>([&]<int kCount>(int first, Index<kCount>) {
 #pragma unroll
       for (int s = 0; s < kStack; ++s) {
-        TileSums sums[kCount]{};
-        const auto weights = weights_from(first);
-        open_batch();
-        queue_product<2 * kCount, /*kAdds=*/false>(strips_of(sums), operand(0, s), weights, 0);
+        const auto sums =
+            group_product<kCount, kDepth>([&](int k) { return operand(k, s); }, weights_from(first));
 #pragma unroll
-        for (int k = 1; k < kDepth; ++k)
-          queue_product<2 * kCount>(strips_of(sums), operand(k, s), weights, k);
-        close_batch();
-        wait_for_batches<0>();
-        hold(sums);
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) epilogue(first + i, s, sums[i]);
+        for (int i = 0; i < kCount; ++i) epilogue(first + i, s, sums.at[i]);
       }
     });
   }

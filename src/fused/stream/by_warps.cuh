@@ -1,5 +1,8 @@
 // The stream kernel's products, where each warp makes its own (mma.sync). See stream_kernel.cuh for what they
 // have to do.
+//
+// Every warp takes rows, and also keeps the sums of a few tiles of the gradient for the whole batch. For
+// those the warps share their levels and deltas through shared memory.
 #pragma once
 
 #include "fused/stream/parts.cuh"
@@ -58,14 +61,42 @@ class WarpGradient {
   StripSums biases_[kHeight]{};
 };
 
-class Products {
+/// Calls `body(matrix, row, column, number among the packed tiles)` on this warp's share of the parameters.
+template <class Body>
+HL_DEVICE void for_own_parameters(Body body) {
+  static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
+    constexpr int kColumns = kNetwork.columns(kLayer);
+    constexpr int kStart = kNetwork.packed_start(kLayer);
+    constexpr int kCount = kNetwork.packed_start(kLayer + 1) - kStart;
+#pragma unroll 1
+    for (int tile = warp(); tile < kCount; tile += kBlockWarps)
+      body(Parameters<kLayer>{}, tile / kColumns, tile % kColumns, kStart + tile);
+  });
+}
+
+/// The whole block calls this, and a barrier must follow. The biases stay as they were packed.
+HL_DEVICE void load_parameters(const Tile* packed) {
+  for_own_parameters([&](auto matrix, int row, int column, int number) {
+    start_copy(&matrix.lane_room(row, column), packed + number * kWarp + lane());
+  });
+  close_copy_group();
+  wait_for_copies<0>();
+  for_own_parameters([](auto matrix, int row, int column, int /*number*/) {
+    const Tile words = matrix.lane_room(row, column);
+    __syncwarp();
+    if (column > 0) matrix.store(row, column, words);
+  });
+}
+
+class Products : public SharedLevels {
  public:
   template <class Carry>
-  HL_DEVICE void run(const Turns& /*turns*/, StoredSums* block_sums, Carry carry) {
+  HL_DEVICE void run(const Arguments& arguments, const Turns& /*turns*/, Carry carry) {
+    load_parameters(static_cast<const Tile*>(arguments.packed));
     __syncthreads();
     carry();
     if constexpr (kStream.trains)
-      gradients_.for_each([&](const auto& gradient) { gradient.store(block_sums); });
+      gradients_.for_each([&](const auto& gradient) { gradient.store(sums_of_part(arguments, blockIdx.x)); });
   }
 
   template <int kLayer, class Epilogue>
@@ -81,7 +112,7 @@ class Products {
   }
 
   template <int kLayer, class Epilogue>
-  HL_DEVICE void backward(const Values<kLayer + 1>& delta, Epilogue epilogue) {
+  HL_DEVICE void backward(const Values<kLayer + 1>& delta, const Values<kLayer>& inputs, Epilogue epilogue) {
     share<DeltaRows<kLayer + 1>>(delta);
     __syncwarp();
     if constexpr (kLayer >= kFirstTransposed) {
@@ -90,7 +121,7 @@ class Products {
           [](int tile, int k) {
             return Parameters<kLayer>::template load_transposed<Operand::Second>(k, 1 + tile);
           },
-          [](int /*tile*/) { return TileSums{}; }, epilogue);
+          [](int /*tile*/) { return TileSums{}; }, recalling(inputs, epilogue));
     }
     __syncthreads();
     gradients_.template at<kLayer>().accumulate();

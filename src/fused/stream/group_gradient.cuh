@@ -1,9 +1,7 @@
-// A group of learners' share of a layer's gradient, in the stream kernel. Its products read both operands
-// from shared memory, where eight columns of ones before the inputs give the bias's gradient.
+// A group of learners' share of a layer's gradient, in the stream kernel.
 #pragma once
 
-#include "fused/common/warp_group.cuh"
-#include "fused/stream/parts.cuh"
+#include "fused/stream/gradient_band.cuh"
 
 namespace hl::fused {
 
@@ -25,53 +23,28 @@ struct GroupShare {
   HL_DEVICE static int column() { return group() / kGroupsDown * kWidth; }
 };
 
-/// Queues the products over one group of carriers' rows, which start at that tile.
-template <int kStrips>
-HL_DEVICE void queue_over_rows(StripSums* sums, GroupOperand<true> a, GroupOperand<true> b, int first_row) {
-#pragma unroll
-  for (int i = 0; i < kGroupWarps * kStack; ++i)
-    queue_product<kStrips>([sums](int strip) -> StripSums& { return sums[strip]; }, a, b, first_row + i);
-}
-
 template <int kLayer, bool kFlipped>
 class GroupGradientOf {
  public:
   HL_DEVICE void queue(int first_row) {
-    const GroupOperand<true> inputs = LevelRows<kLayer>::columns_from(Share::column()).from_quarter(-1);
+    const GroupOperand<true> inputs = LevelRows<kLayer>::columns_from(Share::column());
 #pragma unroll
-    for (int band = 0; band < Share::kHeight; ++band) {
-      const GroupOperand<true> delta = DeltaRows<kLayer + 1>::columns_from(Share::row(band));
-      static_for<0, ceil_div(kStrips, kMostGroupStrips)>([&]<int kNumber>(Index<kNumber>) {
-        constexpr int kFirst = kNumber * kMostGroupStrips;
-        queue_over_rows<math::smaller(kStrips - kFirst, kMostGroupStrips)>(
-            sums_[band] + kFirst, delta, inputs.from_quarter(kFirst), first_row);
-      });
-    }
+    for (int band = 0; band < Share::kHeight; ++band)
+      bands_[band].queue(DeltaRows<kLayer + 1>::columns_from(Share::row(band)), inputs, first_row);
   }
 
   HL_DEVICE void store(StoredSums* block_sums) {
-    constexpr int kOutputTiles = kNetwork.tiles(kLayer + 1);
-    hold(sums_);
-    const int column = Share::column();
 #pragma unroll
     for (int band = 0; band < Share::kHeight; ++band) {
-      const int row = Share::own_row(band);
-      if (row >= kOutputTiles) continue;
-      StoredSums* tiles = block_sums + Share::kFirstTile + row * (1 + Share::kInputTiles);
-      const StripSums* own = sums_[band];
-      if (column == 0) tiles[0].store({{own[0], own[0]}});
-#pragma unroll
-      for (int c = 0; c < Share::kWidth; ++c) {
-        if (column + c < Share::kInputTiles) tiles[1 + column + c].store({{own[1 + 2 * c], own[2 + 2 * c]}});
-      }
+      bands_[band].for_each_tile(Share::own_row(band), Share::column(),
+                                 [&](int number, const TileSums& sums) { block_sums[number].store(sums); });
     }
   }
 
  private:
   using Share = GroupShare<kLayer>;
-  static constexpr int kStrips = 1 + 2 * Share::kWidth;
 
-  StripSums sums_[Share::kHeight][kStrips]{};
+  GradientBand<kLayer, Share::kWidth> bands_[Share::kHeight];
 };
 
 /// The same as [inputs, outputs]. See StreamPlan::is_flipped.

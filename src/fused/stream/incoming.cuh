@@ -9,7 +9,7 @@ namespace hl::fused {
 class Incoming {
  public:
   /// Carriers only have L2 fetch the rows ahead, which measured faster than holding them in registers.
-  static constexpr bool kLoadsAhead = kStream.learners == 0;
+  static constexpr bool kLoadsAhead = kStream.learners == 0 && kStream.holds_weights;
 
   /// Turns to the batch's rows from that one on.
   HL_DEVICE void find(const Arguments& arguments, const Batch& batch, i64 first_row) {
@@ -17,7 +17,7 @@ class Incoming {
     if (kLoadsAhead || own_row_ < 0) return;
     if constexpr (!kIsStaged && !kExpandsInputs && kNetwork.fourier_inputs == 0)
       prefetch<Input, kInputs>(arguments.inputs);
-    prefetch<Target, Loss::kTakesLabels ? 1 : kOutputs>(arguments.targets);
+    if constexpr (kStream.trains) prefetch<Target, Loss::kTakesLabels ? 1 : kOutputs>(arguments.targets);
   }
 
   /// Of this lane's row in the top or bottom half of a tile.

@@ -15,13 +15,21 @@ template <int kLevel>
 struct Values {
   static constexpr int kTiles = kNetwork.tiles(kLevel);
   Tile at[kTiles][kStack];
+
+  HL_DEVICE void set(int tile, int level_in_stack, const Tile& values) { at[tile][level_in_stack] = values; }
+  [[nodiscard]] HL_DEVICE Values values() const { return *this; }
+
+  /// A tile of them as a layer's inputs, where the first is for the biases.
+  [[nodiscard]] HL_DEVICE Tile after_ones(int column, int level_in_stack) const {
+    return column == 0 ? tile_of_ones() : at[column - 1][level_in_stack];
+  }
 };
 
-/// The block takes the batch's rows from `first` on, then those a `stride` further, and so on.
+/// The block takes the batch's rows from `first` on, then those a `stride` further, and so on until `end`.
 struct Turns {
-  i64 first, stride, rows;
+  i64 first, stride, end;
 
-  [[nodiscard]] HL_DEVICE bool exists(i64 first_row) const { return first_row < rows; }
+  [[nodiscard]] HL_DEVICE bool exists(i64 first_row) const { return first_row < end; }
 };
 
 /// One for each layer from kLayer on.
@@ -70,49 +78,45 @@ HL_DEVICE void share(const Values<kLevel>& values) {
 template <int kLayer>
 using Parameters = RowMajorMatrix<kNetwork.packed_start(kLayer) * kTileBytes, kNetwork.columns(kLayer)>;
 
-/// Calls `body(matrix, row, column, number among the packed tiles)` on this warp's share of the parameters.
-template <class Body>
-HL_DEVICE void for_own_parameters(Body body) {
-  static_for<0, kLayers>([&]<int kLayer>(Index<kLayer>) {
-    constexpr int kColumns = kNetwork.columns(kLayer);
-    constexpr int kStart = kNetwork.packed_start(kLayer);
-    constexpr int kCount = kNetwork.packed_start(kLayer + 1) - kStart;
-#pragma unroll 1
-    for (int tile = warp(); tile < kCount; tile += kBlockWarps)
-      body(Parameters<kLayer>{}, tile / kColumns, tile % kColumns, kStart + tile);
-  });
-}
+/// Whether the way back needs a hidden level's slopes, in place of its values.
+template <int kLevel>
+constexpr bool kNeedsSlopes = kLevel > 0 && kNetwork.ops[math::larger(kLevel - 1, 0)].needs > 0;
 
-/// A tile whose rows each add up to their fp32 bias, in three terms. A product with ones then adds the
-/// biases.
-HL_DEVICE Tile terms_of_biases(const Tile& packed) {
-  Tile terms{};
-  for (int half = 0; half < 2; ++half) {
-    const float bias = __uint_as_float(packed.at[half]);
-    const float high = second_of(packed.at[half]);
-    const float rest = math::is_finite(bias) ? bias - high : 0.0F;
-    const float middle = second_of(__float_as_uint(rest));
-    terms.at[half] = lane() % 4 == 0   ? round_pair(high, middle)
-                     : lane() % 4 == 1 ? round_pair(rest - middle, 0.0F)
-                                       : 0;
+/// The part of the Products that is common to those that keep the levels in shared memory.
+struct SharedLevels {
+  template <int kLayer>
+  HL_DEVICE static Values<kLayer + 1> room_for_outputs() {
+    return {};
   }
-  return terms;
-}
+  template <int kLayer>
+  HL_DEVICE static Values<kLayer> room_for_delta() {
+    return {};
+  }
 
-/// The whole block calls this, and a barrier must follow. Without groups, the biases stay as they were
-/// packed.
-HL_DEVICE void load_parameters(const Tile* packed) {
-  for_own_parameters([&](auto matrix, int row, int column, int number) {
-    start_copy(&matrix.lane_room(row, column), packed + number * kWarp + lane());
-  });
-  close_copy_group();
-  wait_for_copies<0>();
-  for_own_parameters([](auto matrix, int row, int column, int /*number*/) {
-    const Tile words = matrix.lane_room(row, column);
-    __syncwarp();
-    if (column > 0 || kStream.by_groups)
-      matrix.store(row, column, column > 0 ? words : terms_of_biases(words));
-  });
+  template <int kLevel>
+  HL_DEVICE static void keep_slopes(int tile, int level_in_stack, const Tile& slopes) {
+    SlopeRows<kLevel>::lane_room(own_row_tile(level_in_stack), tile) = slopes;
+  }
+
+  /// Turns the epilogue of `backward` into that of a product.
+  template <int kLevel, class Epilogue>
+  HL_DEVICE static auto recalling(const Values<kLevel>& made, Epilogue epilogue) {
+    return [&made, epilogue](int tile, int s, const TileSums& sums) {
+      if constexpr (kNeedsSlopes<kLevel>) {
+        epilogue(tile, s, sums, Tile{SlopeRows<kLevel>::lane_room(own_row_tile(s), tile)});
+      } else if constexpr (kLevel > 0 && !kStream.keeps_values) {
+        epilogue(tile, s, sums, LevelRows<kLevel>::load(own_row_tile(s), tile));
+      } else {
+        epilogue(tile, s, sums, made.at[tile][s]);
+      }
+    };
+  }
+};
+
+/// Where a block leaves its part of the gradient.
+HL_DEVICE StoredSums* sums_of_part(const Arguments& arguments, u32 part) {
+  constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
+  return static_cast<StoredSums*>(arguments.workspace) + part * kMatrixTiles;
 }
 
 }  // namespace hl::fused

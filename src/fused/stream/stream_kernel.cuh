@@ -1,19 +1,19 @@
-// The stream schedule, for a large batch through a narrow network.
+// The stream schedule, for a large batch.
 //
-// Each block keeps all the weights in shared memory and takes rows a few hundred at a time until none are
-// left. A warp carries its own rows through the layers in registers: values [rows, inputs] times weights
-// transposed come out in the layout that the next layer reads. Weight gradients sum over rows, so for them
-// the warps share their values through shared memory, and each keeps the sums of a few tiles in registers for
-// the whole batch. update_kernel.cuh then adds up the blocks.
+// Each block takes rows a hundred or more at a time until none are left. A warp carries its own rows through
+// the layers in registers: values [rows, inputs] times weights transposed come out in the layout that the
+// next layer reads. The weights' gradient is made in parts, which update_kernel.cuh adds up.
 //
-// The program includes by_warps.cuh or by_groups.cuh first, for its class of Products:
-//   run(turns, sums, carry)     has the warps that take rows call `carry`, and stores the block's gradient;
-//   forward(inputs, epilogue)   shares a layer's inputs, and makes its sums;
-//   backward(delta, epilogue)   shares its delta for the gradient, and makes that of its inputs.
-// The last two call `epilogue(tile, level in the stack, sums)` on what they make.
+// The program includes by_warps.cuh, by_groups.cuh or by_chunks.cuh first, for its class of Products:
+//   run(arguments, turns, carry)        brings the weights, and has the warps that take rows call `carry`;
+//   forward(inputs, epilogue)           passes a layer's inputs on for the gradient, and makes its sums;
+//   backward(delta, inputs, epilogue)   passes its delta on likewise, and makes that of its inputs;
+//   room_for_outputs, room_for_delta    give somewhere to `set` those tiles, and then to get their `values`;
+//   keep_slopes(tile, s, slopes)        keeps those of an activation.
+// They call `epilogue(tile, s, sums)`, where `s` is the level in a warp's stack. On the way back a fourth
+// argument is that tile of the slopes, or else of the inputs.
 #pragma once
 
-#include "fused/common/parameters.cuh"
 #include "fused/common/tile_loss.cuh"
 #include "fused/stream/activation.cuh"
 #include "fused/stream/incoming.cuh"
@@ -27,8 +27,8 @@ class StreamPass {
 
   HL_DEVICE void run() {
     constexpr int kRowCount = kStream.rows();
-    constexpr i64 kMatrixTiles = kNetwork.matrix_tiles();
-    const Turns turns{i64{blockIdx.x} * kRowCount, i64{gridDim.x} * kRowCount, batch_.rows()};
+    const Turns turns{arguments_.slab_first + i64{blockIdx.x} * kRowCount, i64{gridDim.x} * kRowCount,
+                      math::smaller(arguments_.slab_end, batch_.rows())};
     const int own = warp() * kStack * kTile;
     Incoming incoming;
     if (warp() < kStream.warps) incoming.find(arguments_, batch_, turns.first + own);
@@ -36,10 +36,9 @@ class StreamPass {
     if (warp() < kStream.warps) incoming.load(arguments_, batch_, turns.first + own);
     wait_for_previous_kernel();
     let_next_kernel_start();
-    load_parameters(static_cast<const Tile*>(arguments_.packed));
 
     if (warp() >= kStream.warps) report_loss(arguments_, 0.0F, 0.0F);
-    products_.run(turns, static_cast<StoredSums*>(arguments_.workspace) + blockIdx.x * kMatrixTiles, [&] {
+    products_.run(arguments_, turns, [&]() HL_INLINE {
 #pragma unroll 1
       for (i64 first = turns.first; turns.exists(first); first += turns.stride) {
         first_row_ = first + own;
@@ -62,17 +61,19 @@ class StreamPass {
 
  private:
   template <int kLayer>
-  HL_DEVICE Values<kLayer + 1> hidden_layer(const Values<kLayer>& inputs) const {
+  HL_DEVICE Values<kLayer + 1> hidden_layer(const Values<kLayer>& inputs) {
     const auto activation = function_of<kLayer>(arguments_);
-    Values<kLayer + 1> outputs;
+    auto outputs = products_.room_for_outputs<kLayer>();
     products_.forward(inputs, [&](int tile, int s, const TileSums& sums) {
-      outputs.at[tile][s] = activated<kLayer + 1>(activation, tile, s, sums);
+      outputs.set(tile, s, activated(activation, sums, [&](const Tile& slopes) {
+                    if constexpr (kStream.trains) products_.keep_slopes<kLayer + 1>(tile, s, slopes);
+                  }));
     });
-    return outputs;
+    return outputs.values();
   }
 
   template <int kLayer>
-  HL_DEVICE void predict(const Values<kLayer>& inputs) const {
+  HL_DEVICE void predict(const Values<kLayer>& inputs) {
     if constexpr (kLayer + 1 < kLayers) {
       predict(hidden_layer(inputs));
     } else {
@@ -103,18 +104,22 @@ class StreamPass {
         for (int s = 0; s < kStack; ++s) delta.at[tile][s] = outputs[tile][s].rounded();
       }
     }
-    Values<kLayer> result{};
-    products_.backward<kLayer>(delta, [&](int tile, int s, const TileSums& sums) {
-      if constexpr (kLayer > 0) {
-        result.at[tile][s] = back_through(function_of<kLayer - 1>(arguments_), inputs, tile, s, sums);
-      } else {
+    if constexpr (kLayer > 0) {
+      const auto activation = function_of<kLayer - 1>(arguments_);
+      auto result = products_.room_for_delta<kLayer>();
+      products_.backward(delta, inputs, [&](int tile, int s, const TileSums& sums, const Tile& kept) {
+        result.set(tile, s, back_through(activation, kept, sums));
+      });
+      return result.values();
+    } else {
+      products_.backward(delta, inputs, [&](int tile, int s, const TileSums& sums, const Tile& /*kept*/) {
         for (int half = 0; half < 2; ++half)
           StageMemory(arguments_)
               .store(tile, first_row_ + s * kTile + half * kStripRows, batch_.rows(),
                      transposed(sums.rounded().rows(half)));
-      }
-    });
-    return result;
+      });
+      return {};
+    }
   }
 
   const Arguments& arguments_;

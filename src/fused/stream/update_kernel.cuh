@@ -1,11 +1,12 @@
-// The second kernel of the stream schedule. A block takes one tile of parameters: its warps add up the stream
-// blocks' partial gradients in a fixed order, and the first applies the optimizer. The last block counts the
-// step.
+// The last kernel of the stream schedule. A block takes one tile of parameters: its warps add up the parts of
+// the gradient in a fixed order, and the first applies the optimizer. The last block counts the step.
 #pragma once
 
 #include "fused/common/update.cuh"
 
 namespace hl::fused {
+
+constexpr int kGatherWarps = kStream.gather_warps();
 
 extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
     fused_stream_update(const __grid_constant__ Arguments arguments, Rule rule, Schedule schedule) {
@@ -30,7 +31,8 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
 
   if (halted || !update.active()) return;
   for (int other = 1; other < kGatherWarps; ++other) gradient.add(of_warp[other].load());
-  update.apply(arguments, rule, gradient, weight_correction(arguments), /*with_transpose=*/false);
+  update.apply(arguments, rule, gradient, weight_correction(arguments),
+               /*with_transpose=*/!kStream.holds_weights);
 }
 
 }  // namespace hl::fused

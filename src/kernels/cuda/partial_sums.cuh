@@ -16,7 +16,8 @@ __device__ __forceinline__ void add_parts(const PartialGradients& gradients, i64
   constexpr int kDown = kThreads / kAcross;
   constexpr int kPartsInFlight = 9;
   const i64 first = block * kSummedTogether;
-  const float* const column = gradients.parts + first + threadIdx.x % kAcross * kPack;
+  const unsigned across = threadIdx.x % kAcross * kPack;
+  const float* const column = gradients.parts + first + across;
 
   Pack<float, kPack> sum{};
 #pragma unroll 1

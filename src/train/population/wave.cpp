@@ -62,7 +62,7 @@ struct Footprint {
       workspace = take((1 + slot_count) * network.tiles_below(network.layers) * 2 * fused::kTileBytes);
     } else {
       workspace = take(layout.workspace_bytes(rows, hardware));
-      losses = take(layout.blocks(rows, hardware) * layout.warps() * 2 * 4);
+      losses = take(layout.losses_bytes(rows, hardware));
       spilled = std::max<std::int64_t>(spilled, layout.spill_bytes(rows, hardware));
     }
     spill = take(spilled);

@@ -29,6 +29,7 @@ using Input = float;
 using Target = math::i32;
 constexpr bool kAlignedInputs{false};
 constexpr bool kExpandsInputs{false};
+constexpr bool kPacksForGroups{false};
 constexpr ResidentPlan kResident{kNetwork, 2};
 }  // namespace hl::fused
 

@@ -32,9 +32,11 @@ using Input = float;
 using Target = math::i32;
 constexpr bool kAlignedInputs{true};
 constexpr bool kExpandsInputs{false};
+constexpr bool kPacksForGroups{false};
 constexpr RowsPlan kRows{kNetwork, true, 2, 4, 2, 3, false, 0};
 constexpr WeightsPlan kWeights{2, 2, 4};
 }  // namespace hl::fused
 
+#include "fused/common/pack_kernel.cuh"
 #include "fused/rows/rows_kernel.cuh"
 #include "fused/rows/weights_kernel.cuh"

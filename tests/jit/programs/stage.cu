@@ -3,6 +3,7 @@
 
 namespace hl::fused {
 constexpr bool kHopper{true};
+constexpr bool kPacksForGroups{false};
 constexpr Network kNetwork{
     2, {5, 16, 1}, {256, 512},     {384, 640}, {}, {}, 0, {}, 1, {{Op::Activation, 1, 0, 0, 0}},
     0, 0,          {5, 3, 144, 2}, 0};
