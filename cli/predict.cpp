@@ -111,7 +111,12 @@ int predict(const Arguments& arguments) {
   FinalNotes last;
   stream_predictions(write, model, arguments.data, arguments.reading, options, arguments.probabilities,
                      last.notes, arguments.interval);
-  if (file) file->commit();
+  if (!file) return Success;
+  file->commit();
+  const std::filesystem::path ending = std::filesystem::path(arguments.out).extension();
+  if (ending == ".parquet" || ending == ".xlsx" || ending == ".npy" || ending == ".npz" || ending == ".json")
+    last.notes.push_back(
+        text(arguments.out, " is a CSV file, whatever its name: predict writes nothing else."));
   return Success;
 }
 

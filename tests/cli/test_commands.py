@@ -129,6 +129,15 @@ def test_an_unwritable_out_is_found_before_the_data_is_read(tmp_path: Path) -> N
     assert "cannot be written" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "misleads"), [("out.parquet", True), ("out.xlsx", True), ("out.txt", False)]
+)
+def test_predictions_are_csv_whatever_the_name(model: Path, data: Path, name: str, misleads: bool) -> None:
+    out = data.with_name(name)
+    assert ("is a CSV file" in run("predict", model, data, "--out", out).stderr) == misleads
+    assert out.read_text() == run("predict", model, data).stdout
+
+
 def test_a_full_stdout_is_an_error(model: Path, data: Path) -> None:
     with Path("/dev/full").open("w") as full:
         assert subprocess.run([PROGRAM, "predict", model, data], stdout=full, check=False).returncode == 3
