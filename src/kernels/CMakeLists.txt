@@ -13,8 +13,8 @@ add_custom_command(OUTPUT ${embedded}
 hotloop_level(kernels BELOW tensor
   SOURCES
     ops.cpp ops_elementwise.cpp scratch.cpp tensor_copy.cpp tensor_math.cpp tensor_print.cpp
-    cpu/elementwise.cpp cpu/formula.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/parallel.cpp cpu/reduce.cpp
-    cpu/rows.cpp cpu/training.cpp
+    cpu/elementwise.cpp cpu/formula.cpp cpu/images.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/parallel.cpp
+    cpu/reduce.cpp cpu/rows.cpp cpu/training.cpp
     custom/custom.cpp formula/generated.cpp formula/run.cpp rows/work.cpp
   CUDA_SOURCES
     cuda/activation_backward.cu cuda/cublas.cpp cuda/gather.cu cuda/head.cu cuda/launch.cu cuda/matmul.cpp

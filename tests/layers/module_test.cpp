@@ -274,14 +274,16 @@ TEST_P(TracedTraining, AConvolutionalNetworkGetsTheGradientsOfFloat64) {
   }
 }
 
-// The sizes cross the edges of a GPU's tiles, in the positions, the taps and the filters.
+// The sizes cross the edges of a GPU's tiles, in the positions, the taps and the filters, and of the CPU's
+// pieces, in the rows.
 TEST_P(TracedTraining, ConvolutionsOfManySizesGetTheValuesAndGradientsOfFloat64) {
   struct Sizes {
     std::int64_t rows, channels, height, width, filters, size, stride, padding;
   };
   for (const Sizes& own :
        {Sizes{7, 1, 9, 11, 16, 3, 1, 1}, Sizes{5, 5, 12, 9, 35, 3, 2, 1}, Sizes{2, 33, 7, 8, 17, 2, 3, 2},
-        Sizes{3, 2, 14, 13, 3, 5, 4, 0}, Sizes{300, 18, 2, 3, 50, 1, 1, 0}, Sizes{1, 3, 4, 4, 1, 4, 1, 0}}) {
+        Sizes{3, 2, 14, 13, 3, 5, 4, 0}, Sizes{300, 18, 2, 3, 50, 1, 1, 0}, Sizes{1, 3, 4, 4, 1, 4, 1, 0},
+        Sizes{23, 3, 10, 12, 6, 3, 1, 2}, Sizes{41, 2, 5, 37, 4, 3, 2, 3}}) {
     const Sequential model{
         Unflatten({own.channels, own.height, own.width}),
         Conv2d(own.channels, own.filters, own.size, {.stride = own.stride, .padding = own.padding})};
@@ -321,6 +323,41 @@ TEST_P(TracedTraining, ConvolutionsOfManySizesGetTheValuesAndGradientsOfFloat64)
       }
       EXPECT_TRUE(near(got, wanted, tolerance(precision()))) << i;
     }
+  }
+}
+
+// Pixels take few values, so most windows hold a tie.
+TEST_P(TracedTraining, MaxPoolingGivesTheGradientToTheFirstOfTheLargestPixels) {
+  struct Sizes {
+    std::int64_t size, stride, padding;
+  };
+  constexpr std::int64_t kRows = 50, kHeight = 7, kWidth = 21;
+  for (const Sizes& own : {Sizes{2, 2, 0}, Sizes{2, 2, 1}, Sizes{3, 1, 1}, Sizes{2, 3, 0}, Sizes{5, 2, 2}}) {
+    const Sequential model{Unflatten({1, kHeight, kWidth}), Conv2d(1, 1, 1),
+                           MaxPool2d(own.size, {.stride = own.stride, .padding = own.padding})};
+    set_parameters(model, {Array{{1, 1, 1, 1}, {1}}, Array{{1}, {0}}}, device());
+    const Array x = random_.integers({kRows, kHeight * kWidth}, -3, -1);
+    const Array upstream = random_.integers({kRows, model.output_width()}, -4, 4);
+    // A slope that breaks the ties, and from whose remainder the chosen pixel is read.
+    Array ranked = x;
+    for (std::size_t i = 0; i < x.values.size(); ++i)
+      ranked.values[i] = 1000 * x.values[i] - static_cast<double>(i % (kHeight * kWidth));
+    const Array chosen = max_pool2d(exact::Value(ranked).reshape({kRows, 1, kHeight, kWidth}), own.size,
+                                    own.stride, own.padding)
+                             .array;
+    Array values = upstream;
+    Array gradient{x.shape, std::vector<double>(x.values.size())};
+    for (std::size_t i = 0; i < chosen.values.size(); ++i) {
+      const std::size_t pixel = i / static_cast<std::size_t>(model.output_width()) * kHeight * kWidth +
+                                static_cast<std::size_t>(-chosen.values[i]) % 1000;
+      values.values[i] = x.values[pixel];
+      gradient.values[pixel] += upstream.values[i];
+    }
+    Trainer trainer(model, GivenGradient{}, SGD{}, options(kRows));
+    SCOPED_TRACE(testing::Message() << own.size << " by steps of " << own.stride);
+    EXPECT_EQ(download(trainer.predict(put(x))).values, values.values);
+    EXPECT_EQ(download(trainer.backward({put(x), put(upstream)}, {.input_gradient = true})).values,
+              gradient.values);
   }
 }
 

@@ -38,6 +38,9 @@ TEST_P(OnTensors, PassNanOnAndSurviveInfinities) {
   const Tensor large = put({{3, 2}, {1000, -kInfinity, -kInfinity, -kInfinity, kInfinity, 0}});
   EXPECT_TRUE(equal(logsumexp(large, 1), {{3}, {1000, -kInfinity, kInfinity}}));
   EXPECT_TRUE(equal(binary_cross_entropy(put({{2}, {-1000, 1000}}), 1), {{2}, {1000, 0}}));
+  const Tensor images = put({{3, 1, 1, 3}, {1, kNaN, 2, kNaN, 5, 4, -kInfinity, -kInfinity, -3}});
+  EXPECT_TRUE(equal(max_pool2d(images, 3, 1, 1),
+                    {{3, 1, 1, 3}, {kNaN, kNaN, kNaN, kNaN, kNaN, 5, -kInfinity, -3, -3}}));
 }
 
 TEST_P(OnTensors, TakeIndicesOfAnyTypeAndGiveNanForABadOne) {

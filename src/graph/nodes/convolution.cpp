@@ -1,7 +1,11 @@
 // A convolution unfolds its images into patches, so that it and both its gradients are one product each. In
-// bf16 a GPU has kernels for the purpose instead.
+// bf16 a GPU has kernels for the purpose instead, and in fp32 the CPU has.
+#include <algorithm>
+#include <array>
+
 #include "graph/frame.hpp"
 #include "graph/term.hpp"
+#include "kernels/cpu/images.hpp"
 #include "kernels/images/kernels.hpp"
 #include "kernels/ops.hpp"
 #include "kernels/rows/work.hpp"
@@ -23,6 +27,14 @@ bool has_kernels(const rows::Window& window, const Frame& frame, DType dtype, De
   if constexpr (gpu::kCompiled) return frame.generates_kernels && images::has_kernels(window, dtype, device);
   return false;
 }
+
+bool is_fp32_on_cpu(DType dtype, Device device) { return dtype == DType::F32 && !device.is_cuda(); }
+bool is_fp32_on_cpu(const Call& call) {
+  return std::ranges::all_of(
+      std::array{&call.output(0), &call.input(0), &call.input(1)},
+      [](const Tensor* own) { return !own->defined() || is_fp32_on_cpu(own->dtype(), own->device()); });
+}
+float* data_of(const Tensor& tensor) { return static_cast<float*>(tensor.raw_data()); }
 
 /// Null if the node does without.
 const images::Kernels* kernels_of([[maybe_unused]] const Call& call) {
@@ -46,6 +58,7 @@ const images::Kernels* kernels_of([[maybe_unused]] const Call& call) {
 void compile_image_kernels(const Call& call) { static_cast<void>(kernels_of(call)); }
 
 bool Convolution::unfolds(const Frame& frame, DType dtype, Device device) const {
+  if (is_fp32_on_cpu(dtype, device)) return !cpu::ConvolutionJob::serves(window, filters);
   return !has_kernels(window, frame, dtype, device);
 }
 
@@ -75,6 +88,10 @@ void Convolution::run(const Call& call) const {
   const Tensor weight = (gives == Weight ? result : call.input(1)).reshape({filters, -1});
   const Tensor features = (gives == Features ? result : call.input(gives == Images ? 0 : 1))
                               .reshape({-1, filters, window.stops()});
+  if (is_fp32_on_cpu(call) && cpu::ConvolutionJob::serves(window, filters)) {
+    return cpu::run(cpu::ConvolutionJob{window, gives, images.size(0), filters, data_of(images),
+                                        data_of(weight), data_of(features), data_of(call.input(2)), relu});
+  }
   const Tensor patches = as_matrix(call.output(Patches));
   const Tensor by_stop = as_matrix(call.output(ByStop));
   const Precision precision = call.frame().precision;
@@ -123,6 +140,11 @@ Types Pool::types(const Types& inputs) const {
 void Pool::run(const Call& call) const {
   const Tensor& result = call.output(0);
   if (!result.defined()) return;
+  if (is_fp32_on_cpu(call) && result.numel() > 0) {
+    return cpu::run(cpu::PoolJob{window, is_transposed, result.size(0) * window.channels,
+                                 data_of(call.input(1)), data_of(is_transposed ? result : call.input(0)),
+                                 data_of(is_transposed ? call.input(0) : result)});
+  }
   const rows::Floats guide = rows::floats(call.input(1));
   const rows::Floats from = rows::floats(call.input(0));
   if (!is_transposed || window.covers_each_pixel_once()) {
