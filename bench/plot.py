@@ -1,4 +1,4 @@
-"""Plots hotloop's speed over the fastest peer's, from `compare.py --grid --out FILE.json`."""
+"""Plots hotloop's speed over the fastest peer's, from `compare.py --out FILE.json`."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 _PEER_NAMES = {"torch": "PyTorch", "jax": "JAX"}
 
 
-def draw(rows: list[dict[str, Any]], executor: str, device: str) -> Figure:
+def draw_grid(rows: list[dict[str, Any]], executor: str, device: str) -> Figure:
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
     for width in sorted({row["widths"][1] for row in rows}):
@@ -43,23 +43,60 @@ def draw(rows: list[dict[str, Any]], executor: str, device: str) -> Figure:
     return figure
 
 
+def draw_workloads(rows: list[dict[str, Any]], executor: str, device: str) -> Figure:
+    figure = Figure(figsize=(7.6, 0.8 + 0.56 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    bars = [("hotloop", "#d9480f"), ("jax", "0.45"), ("torch", "0.75")]
+    for place, row in enumerate(rows):
+        results = row["peers"] | {"hotloop": row["hotloop"][executor]}
+        fastest_peer = row["ratios"][executor] * results["hotloop"]["us_per_step"]
+        for order, (name, colour) in enumerate(bars):
+            if name not in results or "error" in results[name]:
+                continue
+            time = results[name]["us_per_step"]
+            speed = fastest_peer / time
+            words = f"{_PEER_NAMES.get(name, name)} {time:,.{0 if time >= 100 else 1}f} µs"
+            bar = axes.barh(place + 0.28 * (order - 1), speed, height=0.26, color=colour)
+            axes.bar_label(bar, [words if order else f"{words}, {speed:.1f}x"], padding=3, fontsize=8)
+
+    labels = [
+        (f"{row['members']} models of " if row["members"] else "")
+        + f"{'-'.join(map(str, row['widths']))}\nbatch {row['batch']:,}"
+        for row in rows
+    ]
+    axes.set_yticks(range(len(rows)), labels, fontsize=9)
+    axes.invert_yaxis()
+    axes.margins(x=0.36, y=0.02)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_title(f"A training step: speed over the faster peer, {device}", fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="the JSON from compare.py")
     parser.add_argument("svg", type=Path, help="the file to write")
     parser.add_argument("--executor", help="default: the first that was compared")
+    parser.add_argument("--workloads", nargs="+", help="draw these as bars, in place of the grid")
     args = parser.parse_args()
     try:
         document = json.loads(args.results.read_text())
         executor = args.executor or document["executors"][0]
-        rows = [r for r in document["cases"] if r["group"] == "grid" and executor in r["ratios"]]
+        rows = [r for r in document["cases"] if executor in r["ratios"]]
+        named = {row["name"]: row for row in rows}
+        rows = [row for row in rows if row["group"] == "grid"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         parser.error(f"cannot read results from {args.results}: {error}")
-    if not rows:
+    if args.workloads:
+        if absent := [name for name in args.workloads if name not in named]:
+            parser.error(f"{args.results} has no results for {absent[0]} under {executor} beside a peer")
+        rows = [named[name] for name in args.workloads]
+    elif not rows:
         parser.error(f"{args.results} has no --grid results for {executor} beside a peer")
     # Text stays text, and the same results give the same bytes.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hotloop"})
-    figure = draw(rows, executor, document["device"])
+    figure = (draw_workloads if args.workloads else draw_grid)(rows, executor, document["device"])
     figure.savefig(args.svg, metadata={"Date": None, "Creator": None})
 
 
