@@ -16,9 +16,11 @@ struct ConvolutionJob {
   const float* bias;  ///< May be null.
   bool relu;
 
-  /// With fewer stops, one product for the whole batch is faster than one an image.
+  /// With fewer stops, one product for the whole batch is faster. Larger images outgrow the cache, and come
+  /// in batches too small to feed every thread.
   [[nodiscard]] static bool serves(const rows::Window& window, math::i64 filters) {
-    return window.stops() >= filters;
+    constexpr math::i64 kMostFloats = math::i64{1} << 19U;
+    return window.stops() >= filters && window.channels * window.taps() <= kMostFloats / window.stops();
   }
 };
 
