@@ -166,3 +166,9 @@ def test_refusals_come_before_training(data: Path, tmp_path: Path) -> None:
     assert "search space is empty" in run(*command, *fixed, code=2).stderr
     assert "input" in run("sweep", data, "--target", "label", "--out", data, code=2).stderr
     assert list(tmp_path.iterdir()) == [data]
+
+
+def test_an_ensemble_of_several_encodings_knows_the_gaps_that_it_trained_on(data: Path) -> None:
+    out = data.with_name("auto.safetensors")
+    run("auto", data, "--target", "price", "--out", out, "--epochs", 3)
+    assert "missing" not in run("predict", out, data).stderr

@@ -107,7 +107,7 @@ std::string Differences::on_missing(std::size_t input) const {
   const std::int64_t missing = inputs_[input].missing;
   if (missing == 0) return "";
   const std::string start = text("is missing in ", missing, " of ", rows_, " rows, ");
-  if (encoder_->features_of(input).back().kind != Feature::Kind::Missing) {
+  if (std::ranges::count(encoder_->features_of(input), Feature::Kind::Missing, &Feature::kind) == 0) {
     const bool is_category = encoder_->columns[input].type == ColumnType::Categorical;
     return start + "and never was in training; those count as " + (is_category ? "unknown" : "the mean");
   }
