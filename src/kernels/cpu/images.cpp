@@ -19,10 +19,10 @@ struct Span {
   i32 tap, first_stop, first_pixel, length;
 };
 
-/// Takes a plane to its patches, [taps, stops], and back.
-class Patches {
+/// Where each tap of a window meets a plane's pixels.
+class TapWalk {
  public:
-  explicit Patches(const Window& window) : window_(window) {
+  explicit TapWalk(const Window& window) : stride_(window.across.stride) {
     const rows::Slide& across = window.across;
     for (i32 tap = 0; tap < window.taps(); ++tap) {
       const i32 x = tap % across.taps;
@@ -49,13 +49,13 @@ class Patches {
           body(i64{span.tap}, span.first_stop + i, span.first_pixel + i * stride);
       }
     };
-    if (window_.across.stride == 1) return with_stride(std::integral_constant<i64, 1>{});
-    if (window_.across.stride == 2) return with_stride(std::integral_constant<i64, 2>{});
-    with_stride(i64{window_.across.stride});
+    if (stride_ == 1) return with_stride(std::integral_constant<i64, 1>{});
+    if (stride_ == 2) return with_stride(std::integral_constant<i64, 2>{});
+    with_stride(stride_);
   }
 
  private:
-  Window window_;
+  i64 stride_;
   std::vector<Span> spans_;
 };
 
@@ -91,7 +91,7 @@ void run(const ConvolutionJob& job) {
   const i64 pixels = window.pixels();
   const i64 terms = window.channels * window.taps();
   const i64 weights = job.gives == Convolved::Weight ? terms * job.filters : 0;
-  const Patches walk(window);
+  const TapWalk walk(window);
   const Pieces pieces(job.count, terms * stops, 2 * weights + terms * stops);
   const auto multiply = [](i64 m, i64 n, i64 k, MatmulJob::Matrix a, MatmulJob::Matrix b, float* c) {
     run(MatmulJob{DType::F32, DType::F32, false, false, m, n, k, a, b, nullptr, c});
@@ -144,7 +144,7 @@ void run(const PoolJob& job) {
   const i64 stops = job.window.stops();
   const i64 pixels = job.window.pixels();
   const auto taps = static_cast<float>(job.window.taps());
-  const Patches walk(job.window);
+  const TapWalk walk(job.window);
   Pieces(job.planes, job.window.taps() * stops, 2 * stops).run([&](i64 begin, i64 end, float* largest) {
     auto* choices = reinterpret_cast<i32*>(largest + stops);
     for (i64 plane = begin; plane < end; ++plane) {
