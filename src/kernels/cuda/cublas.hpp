@@ -29,6 +29,7 @@ class Cublas {
   HL_IMPORT(library_, cublasLtMatmulPreferenceInit_internal);
   HL_IMPORT(library_, cublasLtMatmulPreferenceSetAttribute);
   HL_IMPORT(library_, cublasLtMatrixLayoutInit_internal);
+  HL_IMPORT(library_, cublasLtMatrixLayoutSetAttribute);
   // NOLINTEND(readability-identifier-naming)
 
  private:

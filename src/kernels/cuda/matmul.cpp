@@ -34,7 +34,9 @@ std::uint32_t alignment_of(const void* pointer) {
 /// A job in cuBLASLt's terms. The descriptors live in this object, so nothing is allocated.
 class Product {
  public:
-  Product(const MatmulJob& job, Device device) : job_(job), device_(device), handle_(lt_.handle(device)) {
+  /// With several `parts`, the job is the first of as many that follow each other along k, and in c.
+  Product(const MatmulJob& job, Device device, std::int32_t parts = 1)
+      : job_(job), device_(device), handle_(lt_.handle(device)) {
     const cublasComputeType_t compute =
         job.allow_tf32 && job.from == DType::F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
     lt_.check(lt_.cublasLtMatmulDescInit_internal(&operation_, sizeof(operation_), compute, CUDA_R_32F),
@@ -46,6 +48,10 @@ class Product {
     describe(b_, job.b, job.from, job.k, job.n);
     describe(a_, job.a, job.from, job.m, job.k);
     describe(c_, {job.c, job.n, false}, job.to, job.m, job.n);
+    if (parts == 1) return;
+    repeat(a_, parts, job.k * job.a.leading);
+    repeat(b_, parts, job.k * job.b.leading);
+    repeat(c_, parts, job.m * job.n);
   }
 
   /// False, with nothing queued, if cuBLASLt has no algorithm for it.
@@ -77,6 +83,15 @@ class Product {
                                                     static_cast<std::uint64_t>(columns),
                                                     static_cast<std::uint64_t>(rows), matrix.leading),
               "cublasLtMatrixLayoutInit");
+  }
+
+  void repeat(cublasLtMatrixLayoutOpaque_t& layout, std::int32_t count, std::int64_t stride) const {
+    const auto note = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+      lt_.check(lt_.cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof(value)),
+                "cublasLtMatrixLayoutSetAttribute");
+    };
+    note(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+    note(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
   }
 
   /// cuBLASLt caches its answers.
@@ -112,12 +127,53 @@ class Product {
   cublasLtMatrixLayoutOpaque_t a_{}, b_{}, c_{};
 };
 
+/// A gradient sums over many rows into few elements. If the rows are not whole multiples of 16 bytes, cuBLAS
+/// may leave that to a few blocks. So the sum is cut into parts here, which are added in a fixed order.
+bool run_in_parts(const MatmulJob& job, const Stream& stream) {
+  constexpr i64 kFewestRows = 4096;
+  constexpr i64 kFewestRowsInAPart = 256;
+  constexpr i64 kBlockSide = 128;
+  const Device device = stream.device();
+  const i64 size = size_of(job.from);
+  const bool is_aligned = job.a.leading * size % 16 == 0 && job.b.leading * size % 16 == 0;
+  const bool is_plain = job.to == DType::F32 && job.bias == nullptr && !job.relu;
+  if (!job.a.transposed || job.b.transposed || job.k < kFewestRows || is_aligned || !is_plain) return false;
+  const i64 blocks = math::ceil_div(job.m, kBlockSide) * math::ceil_div(job.n, kBlockSide);
+  const i64 part_bytes = job.m * job.n * i64{sizeof(float)};
+  const i64 room = scratch_limit(device) / 2;
+  const i64 wanted = std::min({job.k / kFewestRowsInAPart,
+                               2 * i64{gpu::properties(device).multiprocessors} / blocks, room / part_bytes});
+  if (wanted < 2) return false;
+
+  MatmulJob part = job;
+  part.k = math::round_up<i64>(math::ceil_div(job.k, wanted), 64);
+  const i64 whole = job.k / part.k;
+  const i64 parts = math::ceil_div(job.k, part.k);
+  const i64 bytes = math::round_up<i64>(parts * part_bytes, 256);
+  const i64 spare_bytes = room / 2;  // For cuBLAS and the reduction.
+  const Tensor memory = scratch(bytes + spare_bytes, device);
+  const Tensor spare = memory.slice(0, bytes, memory.numel());
+  const ScratchScope lend(spare);
+  const Tensor sums = Tensor::wrap(memory.raw_data(), {parts, job.m, job.n}, DType::F32, device);
+  part.c = sums.raw_data();
+  if (!Product(part, device, static_cast<std::int32_t>(whole)).run(stream)) return false;
+  if (parts > whole) {
+    for (MatmulJob::Matrix* matrix : {&part.a, &part.b})
+      matrix->data = static_cast<const char*>(matrix->data) + whole * part.k * matrix->leading * size;
+    part.c = sums.data<float>() + whole * job.m * job.n;
+    part.k = job.k % part.k;
+    if (!Product(part, device).run(stream)) return false;
+  }
+  ops::reduce(Reduction::Sum, sums, 0, Tensor::wrap(job.c, {job.m, job.n}, DType::F32, device));
+  return true;
+}
+
 }  // namespace
 
 void run(const MatmulJob& job, const Stream& stream) {
   const Device device = stream.device();
   const gpu::DeviceGuard guard(device);
-  if (run_if_small(job, stream)) return;
+  if (run_if_small(job, stream) || run_in_parts(job, stream)) return;
   // The heuristic cannot be told of a misaligned bias.
   if (alignment_of(job.bias) >= 16 && Product(job, device).run(stream)) return;
 
