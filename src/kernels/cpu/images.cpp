@@ -160,12 +160,7 @@ void run(const PoolJob& job) {
         std::fill_n(largest, stops, 0.0F);
         std::fill_n(choices, stops, -1);
         walk.for_each([=, guide = job.guide + plane * pixels](i64 /*tap*/, i64 stop, i64 pixel) {
-          const float value = guide[pixel];
-          const float best = largest[stop];
-          const i32 wins = -static_cast<i32>((choices[stop] < 0) | (!(value <= best) & (best == best)));
-          choices[stop] = (static_cast<i32>(pixel) & wins) | (choices[stop] & ~wins);
-          largest[stop] = math::bit_cast<float>((math::bit_cast<i32>(value) & wins) |
-                                                (math::bit_cast<i32>(best) & ~wins));
+          rows::choose_larger(static_cast<i32>(pixel), guide[pixel], choices[stop], largest[stop]);
         });
         for (i64 stop = 0; stop < stops; ++stop)
           job.is_transposed ? image[choices[stop]] += pooled[stop] : pooled[stop] = image[choices[stop]];

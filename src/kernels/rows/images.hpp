@@ -114,6 +114,16 @@ struct Fold {
   }
 };
 
+/// Takes a pixel if there is no `choice` yet, or if it is larger or the first NaN. There are no branches,
+/// which would be taken at random.
+HL_FUNCTION void choose_larger(i32 pixel, float value, i32& choice, float& largest) {
+  const i32 wins = -static_cast<i32>(static_cast<int>(choice < 0) | (static_cast<int>(!(value <= largest)) &
+                                                                     static_cast<int>(largest == largest)));
+  choice = (pixel & wins) | (choice & ~wins);
+  largest =
+      math::bit_cast<float>((math::bit_cast<i32>(value) & wins) | (math::bit_cast<i32>(largest) & ~wins));
+}
+
 /// A row is a line of stops on a plane.
 struct Pool {
   Window window;
@@ -145,14 +155,7 @@ struct Pool {
     i32 best = -1;
     float largest = 0.0F;
     window.for_taps(line, stop, [&](i32 /*tap*/, i32 pixel) {
-      if (pixel < 0) return;
-      const float value = guide[plane + pixel];
-      // Without branches, which would be taken at random.
-      const i32 wins = -static_cast<i32>(static_cast<int>(best < 0) | (static_cast<int>(!(value <= largest)) &
-                                                                       static_cast<int>(largest == largest)));
-      best = (pixel & wins) | (best & ~wins);
-      largest =
-          math::bit_cast<float>((math::bit_cast<i32>(value) & wins) | (math::bit_cast<i32>(largest) & ~wins));
+      if (pixel >= 0) choose_larger(pixel, guide[plane + pixel], best, largest);
     });
     return best;
   }
