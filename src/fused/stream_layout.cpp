@@ -102,7 +102,9 @@ std::optional<StreamPlan> choose_chunks(const Network& network, bool trains, i64
   const bool reads_many =
       batch > 2048 && batch * network.matrix_tiles() > kTileReadsPerLayer * network.layers;
   if (batch <= i64{32} * hardware.multiprocessors && !reads_many) return std::nullopt;
-  const int groups = batch <= i64{GradientPlan::kBandRows} * hardware.multiprocessors ? 1 : 2;
+  // In training, a batch that two groups would take in one turn goes in two slabs, for the sake of memory.
+  const i64 wave = i64{GradientPlan::kBandRows} * hardware.multiprocessors;
+  const int groups = batch <= (trains ? 2 : 1) * wave ? 1 : 2;
   const StreamPlan plan{.network = network,
                         .trains = trains,
                         .warps = groups * kGroupWarps,
