@@ -19,25 +19,48 @@ i64 blocks_of(const RowsPlan& plan, i64 batch) {
   return ceil_div<i64>(plan.trains ? math::round_up<i64>(batch, kTile) : batch, plan.rows()) * plan.cluster;
 }
 
+constexpr WeightsPlan kLargePatches{2, 2, 4};
+
+/// Whether a block leaves its multiprocessor too little shared memory for two of the weights phase.
+bool crowds_out_weights(const RowsPlan& plan, const Hardware& hardware) {
+  constexpr int kStaticBytes = 5 * 1024;  // With what the driver keeps in each block.
+  constexpr int kBytesOfTwo = 2 * (kLargePatches.shared_bytes() + kStaticBytes);
+  return plan.shared_bytes() > hardware.shared_bytes - kBytesOfTwo;
+}
+
+/// See RowsPlan::signals. Each holds the chain up a little, so it must free enough weights to be worth that.
+/// The first two layers are in use until the end, or nearly.
+int signals_for(const Network& network) {
+  constexpr int kTilesWorthASignal = 300;
+  int signals = 0;
+  for (int layer = network.layers - 1, tiles = 0; layer >= 2; --layer) {
+    tiles += network.tiles(layer) * network.tiles(layer + 1);
+    if (tiles < kTilesWorthASignal) continue;
+    signals |= 1 << layer;
+    tiles = 0;
+  }
+  return signals;
+}
+
 /// Rough nanoseconds, fitted to timings of random networks on an H200. They serve only to rank plans.
 double cost_of(const RowsPlan& plan, i64 batch, const Hardware& hardware) {
   const Network& network = plan.network;
   const auto blocks = static_cast<double>(blocks_of(plan, batch));
   // Clusters leave some multiprocessors over.
   const double room = hardware.multiprocessors * (plan.cluster >= 4 ? 0.85 : 1.0);
-  // A tile of weights comes from L2, which all blocks share, and meets each strip in shared memory.
-  const double per_tile = 0.038 * std::min(blocks, room) + 1.7 * plan.strips;
-  double time = 0;
+  // A tile of weights comes from L2, which all blocks share, and meets each strip in shared memory. A
+  // ring hides most of the first.
+  const double per_tile = (hardware.hopper ? 0.012 : 0.038) * std::min(blocks, room) + 1.13 * plan.strips;
+  double time = 11.0 * network.tiles(0) * plan.strips;
   for (int product = 0; product < plan.products(); ++product) {
     const int level = plan.made(product);
     const int chunks = ceil_div(plan.depth(product), RowsPlan::kChunkTiles);
     time += per_tile * plan.block_tiles(level) * plan.depth(product);
-    time += (170.0 * chunks + 56.0 * plan.strips) * ceil_div(plan.block_tiles(level), plan.warps);
-    if (plan.is_split(level)) time += 12.0 * network.tiles(level) * plan.strips;
+    time += (157.0 * chunks + 67.0 * plan.strips) * ceil_div(plan.block_tiles(level), plan.warps);
+    if (plan.is_split(level)) time += 4.6 * network.tiles(level) * plan.strips;
   }
-  // Only with room for two steps' blocks at once is the next batch gathered while this one trains.
-  if (2 * blocks > hardware.multiprocessors) time += 21.0 * network.tiles(0) * plan.strips;
-  return time * std::ceil(blocks / room);
+  const bool delays_weights = plan.trains && hardware.hopper && crowds_out_weights(plan, hardware);
+  return time * std::ceil(blocks / room) + (delays_weights ? 0.4 * network.matrix_tiles() : 0.0);
 }
 
 /// Gives the plan the deepest ring that fits. False if none does.
@@ -47,6 +70,7 @@ bool fit_ring(RowsPlan& plan, const Hardware& hardware) {
   const int chunks = plan.warp_chunks(0);
   const int wanted = !hardware.hopper ? 0 : chunks <= 5 ? chunks : std::min(chunks, 24 / plan.warps);
   for (plan.ring = wanted; plan.ring >= std::min(wanted, 2); --plan.ring) {
+    if (plan.ring > 2 && plan.signals != 0 && crowds_out_weights(plan, hardware)) continue;
     if (plan.shared_bytes() <= hardware.shared_bytes) return true;
   }
   return false;
@@ -81,6 +105,7 @@ std::optional<RowsPlan> choose_rows(const Network& network, bool trains, bool ta
     for (int strips = 1; strips <= 4; strips *= 2) {
       RowsPlan plan{network, trains, cluster, 4,
                     strips,  1,      false,   levels_to_split(network, takes_labels, cluster)};
+      if (trains && hardware.hopper) plan.signals = signals_for(network);
       const int most_warps = hardware.hopper || strips > 2 ? 8 : 16;
       for (int level = 1; level <= network.layers; ++level) {
         while (plan.block_tiles(level) > plan.warps && plan.warps < most_warps) plan.warps *= 2;
@@ -106,7 +131,7 @@ WeightsPlan choose_weights(const Network& network, i64 batch, const Hardware& ha
   const int tiles = network.matrix_tiles();
   if (tiles <= 2 * hardware.multiprocessors) return {1, 1, batch > 512 ? 8 : 4};
   if (tiles <= 4 * hardware.multiprocessors) return {2, 1, 4};
-  return {2, 2, 4};
+  return kLargePatches;
 }
 
 i64 reports_of(const Layout& layout, i64 batch, const Hardware& hardware) {

@@ -49,7 +49,7 @@ bool resident_serves(const Model& model) {
   // A user's rule need not leave the padding of a tile at zero, and these tiles are never masked.
   return std::ranges::all_of(ops_between(network, 0, network.layers), is_elementwise) &&
          ends_plainly(network, takes_labels(model.loss)) && network.tiles(network.layers) <= kStretchTiles &&
-         network.has_one_group() && !model.clips && network.stage.features == 0 &&
+         network.last_group() == 0 && !model.clips && network.stage.features == 0 &&
          !std::holds_alternative<Custom>(model.rule);
 }
 

@@ -168,7 +168,7 @@ Sources program_sources(const Model& model, const Layout& layout, DataFormat for
   const WeightsPlan& weights = layout.weights;
   source += constant("RowsPlan", "kRows",
                      braces("kNetwork", trains, rows.cluster, rows.warps, rows.strips, rows.ring, rows.spills,
-                            rows.split_levels));
+                            rows.split_levels, rows.signals));
   if (trains)
     source +=
         constant("WeightsPlan", "kWeights", braces(weights.patch_rows, weights.patch_columns, weights.warps));

@@ -147,6 +147,9 @@ struct StepState {
   double epoch_loss_sum;
   float epoch_losses[kEpochsKept];  ///< By epoch, modulo kEpochsKept.
 
+  static constexpr int kSignals = 16;
+  u32 signals[kSignals];  ///< Counts by which one fused kernel tells the next how far it has come.
+
   // A step is a pass and an update. The caller reads `passes` and `epoch_loss_sum`, and hands them in.
 
   /// Counts the pass on the batch at `at`, whose rows' losses add up to the finite `sum`.

@@ -19,7 +19,9 @@ std::string drawback_of(const fused::Network& network, const fused::Layout& layo
   if (layout.stream) return "";
   // Every few rows read all the weights again, which cuBLAS avoids. Where that outweighs the launches that
   // fusing saves was measured on Hopper; see docs/performance.md.
-  const double tile_reads_per_layer = !is_unusually_wide(network) ? 2e6 : layout.rows.cluster > 1 ? 7e5 : 0.0;
+  const double tile_reads_per_layer = !is_unusually_wide(network) ? 2e6
+                                      : layout.rows.cluster > 1   ? 1.2e6
+                                                                  : 0.0;
   constexpr int kTilesPerLayer = 2500;
   if (layout.rows.spills || network.matrix_tiles() > kTilesPerLayer * network.layers) {
     return "the layers are so wide that cuBLAS is faster";

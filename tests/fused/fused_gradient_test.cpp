@@ -12,9 +12,13 @@ struct GradientCase {
   std::int64_t batch;
 };
 
-/// The last two take the stream schedule, and on Hopper the last has a ring of weights.
-const std::array<GradientCase, 4> kGradientCases{
-    {{{784, 256, 256, 10}, 64}, {{13, 37, 21, 3}, 50}, {{7, 33, 20, 2}, 4200}, {{7, 200, 170, 2}, 4300}}};
+/// The third and fourth take the stream schedule. On Hopper the fourth has a ring of weights, and the upper
+/// layers of the last start early.
+const std::array<GradientCase, 5> kGradientCases{{{{784, 256, 256, 10}, 64},
+                                                  {{13, 37, 21, 3}, 50},
+                                                  {{7, 33, 20, 2}, 4200},
+                                                  {{7, 200, 170, 2}, 4300},
+                                                  {{9, 60, 300, 290, 5}, 90}}};
 
 /// The parameters are whether the portable path is forced, and a case.
 class FusedGradientTest : public testing::TestWithParam<std::tuple<bool, int>> {
@@ -25,7 +29,7 @@ class FusedGradientTest : public testing::TestWithParam<std::tuple<bool, int>> {
   TrainerOptions options_{.batch = case_.batch, .precision = Precision::BF16};
   ScopedVariable portable_{"HOTLOOP_PORTABLE", std::get<0>(GetParam()) ? "1" : nullptr};
 };
-INSTANTIATE_TEST_SUITE_P(, FusedGradientTest, testing::Combine(testing::Bool(), testing::Range(0, 4)),
+INSTANTIATE_TEST_SUITE_P(, FusedGradientTest, testing::Combine(testing::Bool(), testing::Range(0, 5)),
                          [](const auto& test) {
                            std::string name = std::get<0>(test.param) ? "cuda_portable_" : "cuda_";
                            return name.append(std::to_string(std::get<1>(test.param)));

@@ -62,6 +62,15 @@ class FusedCase : public testing::TestWithParam<std::tuple<bool, int>> {
     EXPECT_TRUE(equal(fused, change(Executor::Fused)));
   }
 
+  static void expect_changes_nothing(const Problem& problem) {
+    const Sequential model = problem.model(Device::cuda());
+    const Dataset data = problem.dataset(Device::cuda());
+    Trainer trainer(model, MSE(), Adam(), options(data.rows()));
+    trainer.step(data.inputs, data.targets);
+    EXPECT_ERROR(NonFiniteLoss, trainer.last_loss(), "step");
+    EXPECT_TRUE(equal(parameters_of(model), problem.start.parameters));
+  }
+
   ScopedVariable portable_{"HOTLOOP_PORTABLE", std::get<0>(GetParam()) ? "1" : nullptr};
   Random random_{1000 + seed()};
 };
@@ -139,6 +148,23 @@ TEST_P(FusedTest, AHundredSmallStepsTrackEager) {
   expect_tracks_eager(draw(widths, 4 * batch + batch / 3, Kind::Tanh), batch, 20);
 }
 
+// On Hopper the upper layers of this and the next learn while the deltas still go down. The last batch takes
+// more blocks than a GPU holds at once.
+TEST_P(FusedTest, StepsOfADeepAndWideNetworkTrackEager) {
+  const std::int64_t batch = std::array{30, 300, 700, 4500}.at(seed());
+  Architecture layers = chain({37, 130, 301, 420, 290, 350, 11}, Kind::Tanh);
+  if (seed() % 2 == 1) layers.insert(layers.begin() + 7, spec::norm(Kind::LayerNorm, 290));
+  if (seed() == 2) layers.insert(layers.begin() + 6, spec::residual(chain({420, 200, 420}, Kind::Tanh)));
+  expect_tracks_eager(make_problem(layers, MSE(), 2 * batch + batch / 3), batch, 10);
+}
+
+TEST_P(FusedTest, ANaNChangesNoLayerOfADeepAndWideNetwork) {
+  const std::int64_t rows = std::int64_t{25} << (2 * seed());
+  Problem problem = make_problem(chain({6, 200, 300, 300, 300, 3}, Kind::Tanh), MSE(), rows);
+  problem.targets.at(rows - 1, 2) = kNaN;
+  expect_changes_nothing(problem);
+}
+
 TEST_P(FusedTest, AHundredLargeStepsTrackEager) {
   const std::int64_t batch = size(20000, 40000);
   expect_tracks_eager(draw(draw_widths(2, 64, 40), batch + batch / 3, Kind::Tanh), batch, 50);
@@ -154,12 +180,7 @@ TEST_P(FusedTest, ANaNInALargeBatchChangesNothing) {
   const std::int64_t rows = 30011;
   Problem problem = make_problem(chain({6, 20, 3}, Kind::ReLU), MSE(), rows);
   problem.inputs.at(random_.integer(0, rows - 1), 2) = kNaN;
-  const Sequential model = problem.model(Device::cuda());
-  const Dataset data = problem.dataset(Device::cuda());
-  Trainer trainer(model, MSE(), Adam(), options(rows));
-  trainer.step(data.inputs, data.targets);
-  EXPECT_ERROR(NonFiniteLoss, trainer.last_loss(), "step");
-  EXPECT_TRUE(equal(parameters_of(model), problem.start.parameters));
+  expect_changes_nothing(problem);
 }
 
 HL_SUITE(FusedChoiceTest, fused_trainers());
@@ -186,7 +207,7 @@ TEST_P(FusedChoiceTest, AutoLeavesItWhereCublasWins) {
 
 TEST_P(FusedChoiceTest, AutoLeavesTheWidestLayersSooner) {
   const Trainer trainer(make_model(chain({32, 1024, 1024, 1024, 1}, Kind::ReLU)), MSE(), SGD(),
-                        {.batch = 512});
+                        {.batch = 1024});
   EXPECT_EQ(trainer.executor(), Executor::Graph);
   EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
 }

@@ -125,6 +125,7 @@ TEST_P(FusedStageTest, AnEmbeddingMatchesTheReference) {
 
 TEST_P(FusedStageTest, AnEmbeddingBeforeAWideNetworkMatchesTheReference) {
   expect_step_matches(embedded(MSE(), batch(), {23, 200, 170, 3}), options());
+  expect_step_matches(embedded(MSE(), batch(), {23, 60, 300, 290, 3}), options());
 }
 
 TEST_P(FusedStageTest, AnEmbeddingTrainsInAPopulation) {

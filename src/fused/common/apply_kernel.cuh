@@ -16,7 +16,9 @@ extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
   const bool counts = blockIdx.x == 0 && threadIdx.x == 0;
   const math::Position at = counts ? position_of(arguments) : math::Position{};
   const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
-  TileUpdate update(arguments, rule, schedule, tile, /*owned=*/true);
+  TileUpdate update(arguments, tile, /*owned=*/true);
+  const math::Rates rates =
+      update.active() ? rates_of(arguments, rule, schedule, tile.group()) : math::Rates{};
   wait_for_previous_kernel();
 
   const bool halted = load_fresh(&state.halted) != 0;
@@ -30,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
     return;
   }
   if (update.active()) {
-    update.apply(arguments, rule, gradient, math::clip_factor(arguments.clip_norm, sqrtf(squares)),
+    update.apply(arguments, rule, rates, gradient, math::clip_factor(arguments.clip_norm, sqrtf(squares)),
                  /*with_transpose=*/true);
     tile.store(arguments.gradients, TileSums{});
   }

@@ -30,11 +30,13 @@ HL_DEVICE auto function_of(const Arguments& arguments) {
 }
 HL_DEVICE Loss loss_of(const Arguments& arguments) { return from_words<Loss>(arguments.settings); }
 
+HL_DEVICE math::Position origin_of(const Arguments& arguments) {
+  const math::Position& origin = arguments.state->origin;
+  return {load_fresh(&origin.step), load_fresh(&origin.epoch), load_fresh(&origin.batch)};
+}
 /// The position of the step that this launch belongs to.
 HL_DEVICE math::Position position_of(const Arguments& arguments) {
-  const math::Position& origin = arguments.state->origin;
-  return arguments.batching.advanced(
-      {load_fresh(&origin.step), load_fresh(&origin.epoch), load_fresh(&origin.batch)}, arguments.step);
+  return arguments.batching.advanced(origin_of(arguments), arguments.step);
 }
 
 /// The number from which this launch's Dropout masks follow.
@@ -47,10 +49,14 @@ class Batch {
  public:
   HL_DEVICE Batch(const math::Batching& batching, math::Position at)
       : batching_(batching), at_(at), rows_(batching.rows_in_batch(at)) {}
-  /// A lone batch has no use for the position, which may not have been written yet.
-  HL_DEVICE explicit Batch(const Arguments& arguments)
-      : Batch(arguments.batching,
-              arguments.batching.batches_per_epoch == 0 ? math::Position{} : position_of(arguments)) {}
+  HL_DEVICE Batch(const Arguments& arguments, math::Position origin)
+      : Batch(arguments.batching, arguments.batching.advanced(origin, arguments.step)) {}
+  HL_DEVICE explicit Batch(const Arguments& arguments) : Batch(arguments, origin(arguments)) {}
+
+  /// A lone batch has no use for the origin, which may not have been written yet.
+  HL_DEVICE static math::Position origin(const Arguments& arguments) {
+    return arguments.batching.batches_per_epoch == 0 ? math::Position{} : origin_of(arguments);
+  }
 
   [[nodiscard]] HL_DEVICE i64 rows() const { return rows_; }
   /// The row of the data set, or -1 past the end of the batch.

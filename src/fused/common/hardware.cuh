@@ -14,6 +14,10 @@ constexpr u32 kAllLanes = 0xFFFFFFFFU;
 HL_DEVICE int lane() { return static_cast<int>(threadIdx.x % kWarp); }
 HL_DEVICE int warp() { return static_cast<int>(threadIdx.x / kWarp); }
 
+/// The shuffle shows the compiler that a warp's lanes agree, as products of groups and bulk copies need them
+/// to. Calling it afresh also keeps addresses from being worked out early, and filling the registers.
+HL_DEVICE int uniform_warp() { return __shfl_sync(kAllLanes, warp(), 0); }
+
 HL_DEVICE char* shared_memory() {
   extern __shared__ uint4 dynamic_shared[];  // NOLINT(readability-redundant-declaration)
   return reinterpret_cast<char*>(dynamic_shared);
@@ -66,6 +70,34 @@ HL_DEVICE void wait_for_previous_kernel() {
 HL_DEVICE void compute_now(float& value) { asm volatile("" : "+f"(value)); }
 HL_DEVICE void compute_now(int& value) { asm volatile("" : "+r"(value)); }
 HL_DEVICE void compute_now(i64& value) { asm volatile("" : "+l"(value)); }
+template <class T>
+HL_DEVICE void compute_now(T*& in_global_memory) {
+  asm volatile("" : "+l"(in_global_memory));
+  __builtin_assume(__isGlobal(in_global_memory));
+}
+
+/// Adds to a count in global memory, for a kernel that runs beside this one. Whoever sees the new count also
+/// sees what this thread had seen or written.
+HL_DEVICE void raise_count(u32* count, u32 amount) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(count), "r"(amount) : "memory");
+}
+HL_DEVICE void wait_for_count(const u32* count, u32 least) {
+  for (u32 now = 0;; __nanosleep(100)) {
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(now) : "l"(count) : "memory");
+    if (now >= least) return;
+  }
+}
+
+/// Every warp of a block calls this. Only one that `waits` stays until they all have.
+template <int kBarrier, int kWarps>
+HL_DEVICE void meet(bool waits) {
+  static_assert(kBarrier > 0 && kBarrier < 16, "a block has 16 barriers, and __syncthreads uses the first");
+  if (waits) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+    asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "n"(kWarps * kWarp) : "memory");
+  } else {
+    asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "n"(kWarps * kWarp) : "memory");
+  }
+}
 
 /// Reads what another kernel wrote. It goes past L1, whose lines outlive a kernel when launches overlap.
 template <class T>
@@ -123,10 +155,11 @@ class Mailbox {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_), "r"(bytes)
                  : "memory");
   }
-  /// A whole warp calls this, to have the copy engine bring the bytes from global memory.
+  /// A whole warp calls this, to have the copy engine bring the bytes, if there are any, from global memory.
   HL_DEVICE void fetch(void* to, const void* from, u32 bytes) const {
     asm volatile(
         "{\n .reg .pred leader;\n elect.sync _|leader, 0xFFFFFFFF;\n"
+        "setp.ne.and.u32 leader, %2, 0, leader;\n"
         "@leader mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
         "@leader cp.async.bulk." HL_OWN_SHARED
         ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, "

@@ -122,11 +122,11 @@ struct Network {
     return false;
   }
 
-  [[nodiscard]] HL_FUNCTION constexpr bool has_one_group() const {
-    for (int matrix = 0; matrix < matrices(); ++matrix) {
-      if (bias_group[matrix] > 0 || (matrix < layers && weight_group[matrix] > 0)) return false;
-    }
-    return true;
+  [[nodiscard]] HL_FUNCTION constexpr int last_group() const {
+    int last = 0;
+    for (int matrix = 0; matrix < matrices(); ++matrix)
+      last = math::larger(last, math::larger(bias_group[matrix], matrix < layers ? weight_group[matrix] : 0));
+    return last;
   }
 
   // The kernels read the weights from a packed bf16 copy, counted in tiles. First comes each matrix, as

@@ -15,6 +15,7 @@ extern "C" __global__ void __launch_bounds__(kTileWarps* kWarp)
   let_next_kernel_start();
   const ParameterTile tile = ParameterTile::at(blockIdx.x * kTileWarps + warp());
   if (tile.exists()) tile.pack(arguments.packed, tile.load(arguments.weights), /*with_transpose=*/true);
+  if (blockIdx.x == 0 && threadIdx.x < math::StepState::kSignals) arguments.state->signals[threadIdx.x] = 0;
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     const math::Position& now = arguments.state->position;
     arguments.state->origin = {load_fresh(&now.step), load_fresh(&now.epoch), load_fresh(&now.batch)};

@@ -8,7 +8,7 @@
 namespace hl::fused {
 
 constexpr int kMatrices = kNetwork.matrices();
-constexpr bool kHasOneGroup = kNetwork.has_one_group();
+constexpr bool kHasOneGroup = kNetwork.last_group() == 0;
 
 /// A matrix's constants, for code that learns its matrix from the block's number.
 struct LayerView {
@@ -66,22 +66,30 @@ class ParameterTile {
                         ? -1
                         : layer.transposed_start + (column - 1) * layer.output_tiles + row,
                     row, layer.output_tiles},
-        rows_(bias_ && layer.bias_offset < 0 ? 0 : layer.outputs - row * kTile),
-        columns_(bias_ ? 1 : layer.inputs - (column - 1) * kTile),
-        inputs_first_(kHasInputsFirst && !bias_ && layer.inputs_first),
-        stride_(bias_ || inputs_first_ ? 1 : layer.inputs),
-        column_stride_(inputs_first_ ? layer.outputs : 1),
-        corner_(
-            (bias_ ? layer.bias_offset : layer.weight_offset + i64{(column - 1) * kTile} * column_stride_) +
-            i64{row * kTile} * stride_) {
+        is_unaligned_(!kAllQuads && !bias_ &&
+                      (layer.inputs % 4 != 0 || (kHasInputsFirst && layer.inputs_first))) {
+    const bool inputs_first = kHasInputsFirst && !bias_ && layer.inputs_first;
+    const int rows = bias_ && layer.bias_offset < 0 ? 0 : layer.outputs - row * kTile;
+    const int columns = bias_ ? 1 : layer.inputs - (column - 1) * kTile;
+    const int stride = bias_ || inputs_first ? 1 : layer.inputs;
+    const int column_stride = inputs_first ? layer.outputs : 1;
+    const i64 corner =
+        (bias_ ? layer.bias_offset : layer.weight_offset + i64{(column - 1) * kTile} * column_stride) +
+        i64{row * kTile} * stride;
+    const int first_column = bias_ ? 0 : feature_at(lane_column());
     for (int half = 0; half < 2; ++half) {
-      const int own_row = row_at(lane_row() + 8 * half);
-      const int own_column = bias_ ? 0 : feature_at(lane_column());
-      offset_[half] = corner_ + (own_row * stride_ + own_column);
-      count_[half] = own_row < rows_ ? columns_ - own_column : 0;
-      compute_now(offset_[half]);
+      count_[half] = own_row(half) < rows ? columns - first_column : 0;
       compute_now(count_[half]);
     }
+    if (is_unaligned_) {
+      offset_ = corner + (lane() / kTile * stride + lane() % kTile * column_stride);
+      step_ = 2 * stride;
+      singles_ = lane() % kTile < columns ? (rows + 1 - lane() / kTile) / 2 : 0;
+    } else {
+      offset_ = corner + (own_row(0) * stride + first_column);
+      step_ = (own_row(1) - own_row(0)) * stride;
+    }
+    compute_now(offset_);
   }
 
   /// The tile with this number, counted through all the packed matrices.
@@ -99,44 +107,64 @@ class ParameterTile {
   [[nodiscard]] HL_DEVICE int group() const { return kHasOneGroup ? 0 : group_; }
   [[nodiscard]] HL_DEVICE int number() const { return packed_.number; }
 
+  // Unarranged elements are in the order in which lanes fetch them. That serves for elementwise work, and
+  // such a load does not wait for its data.
+
   /// From the flat weights or one slot of the optimizer. Padding reads as zero.
-  [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const {
-    StripSums quads[2]{};
-    if (is_unaligned()) {
-      float singles[8]{};
-      for_each_single([&](int i, i64 offset) { singles[i] = load_fresh(flat + offset); });
-      for (int i = 0; i < 8; ++i) staging()[i * kWarp + lane()] = singles[i];
-      __syncwarp();
-      for (int half = 0; half < 2; ++half) quads[half] = staged_quad(half);
-      __syncwarp();
-    } else {
-      for (int half = 0; half < 2; ++half) {
-        const float* from = flat + offset_[half];
-        if (count_[half] > 0 && bias_) quads[half].at[0] = load_fresh(from);
-        if (count_[half] > 0 && !bias_)
-          quads[half] = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
-      }
+  [[nodiscard]] HL_DEVICE TileSums load_unarranged(const float* flat) const {
+    TileSums values{};
+    if (is_unaligned_) {
+      for_each_single(flat, [&](int i, const float* at) { values[i] = load_fresh(at); });
+      return values;
     }
-    TileSums values;
-    for (int i = 0; i < 8; ++i) values[element(i / 4, i % 4)] = quads[i / 4].at[i % 4];
+    for (int half = 0; half < 2; ++half) {
+      const float* from = flat + offset_ + half * step_;
+      StripSums& quad = values.half[half];
+      if (count_[half] > 0 && bias_) quad.at[0] = load_fresh(from);
+      if (count_[half] > 0 && !bias_)
+        quad = math::bit_cast<StripSums>(load_fresh(reinterpret_cast<const float4*>(from)));
+    }
     return values;
   }
 
-  HL_DEVICE void store(float* flat, const TileSums& values) const {
-    StripSums quads[2];
-    for (int i = 0; i < 8; ++i) quads[i / 4].at[i % 4] = values[element(i / 4, i % 4)];
-    if (is_unaligned()) {
-      for (int half = 0; half < 2; ++half) staged_quad(half) = quads[half];
-      __syncwarp();
-      for_each_single([&](int i, i64 offset) { flat[offset] = staging()[i * kWarp + lane()]; });
-      __syncwarp();
-      return;
-    }
+  HL_DEVICE void store_unarranged(float* flat, const TileSums& values) const {
+    if (is_unaligned_) return for_each_single(flat, [&](int i, float* at) { *at = values[i]; });
     for (int half = 0; half < 2; ++half) {
-      float* to = flat + offset_[half];
-      if (count_[half] > 0 && bias_ && lane_column() == 0) *to = quads[half].at[0];
-      if (count_[half] > 0 && !bias_) *reinterpret_cast<StripSums*>(to) = quads[half];
+      float* to = flat + offset_ + half * step_;
+      if (count_[half] > 0 && bias_ && lane_column() == 0) *to = values.half[half].at[0];
+      if (count_[half] > 0 && !bias_) *reinterpret_cast<StripSums*>(to) = values.half[half];
     }
+  }
+
+  /// From that order to a product's.
+  [[nodiscard]] HL_DEVICE TileSums arranged(TileSums fetched) const {
+    if (is_unaligned_) {
+      for (int i = 0; i < 8; ++i) staging()[i * kWarp + lane()] = fetched[i];
+      __syncwarp();
+      for (int half = 0; half < 2; ++half) fetched.half[half] = staged_quad(half);
+      __syncwarp();
+    }
+    TileSums values;
+    for (int i = 0; i < 8; ++i) values[element(i / 4, i % 4)] = fetched[i];
+    return values;
+  }
+
+  /// And back.
+  [[nodiscard]] HL_DEVICE TileSums unarranged(const TileSums& values) const {
+    TileSums fetched;
+    for (int i = 0; i < 8; ++i) fetched[i] = values[element(i / 4, i % 4)];
+    if (is_unaligned_) {
+      for (int half = 0; half < 2; ++half) staged_quad(half) = fetched.half[half];
+      __syncwarp();
+      for (int i = 0; i < 8; ++i) fetched[i] = staging()[i * kWarp + lane()];
+      __syncwarp();
+    }
+    return fetched;
+  }
+
+  [[nodiscard]] HL_DEVICE TileSums load(const float* flat) const { return arranged(load_unarranged(flat)); }
+  HL_DEVICE void store(float* flat, const TileSums& values) const {
+    store_unarranged(flat, unarranged(values));
   }
 
   /// Of the elements that `store` writes. Every lane gets it.
@@ -166,28 +194,28 @@ class ParameterTile {
 
  private:
   HL_DEVICE static int element(int half, int i) { return 2 * half + i % 2 + 4 * (i / 2); }
-  [[nodiscard]] HL_DEVICE int row_at(int position) const {
-    return permuted_ ? feature_at(position) : position;
+  /// The row of the tile that a lane's top or bottom quad lies in.
+  [[nodiscard]] HL_DEVICE int own_row(int half) const {
+    return permuted_ ? feature_at(lane_row()) + feature_at(8 * half) : lane_row() + 8 * half;
   }
 
   // Rows that are not whole float4s move a float at a time. Neighbouring lanes then take neighbouring floats,
   // which touches a quarter as many sectors of memory, and trade them through shared memory.
 
-  [[nodiscard]] HL_DEVICE bool is_unaligned() const { return !kAllQuads && !bias_ && stride_ % 4 != 0; }
   HL_DEVICE static float* staging() {
     __shared__ StoredSums tiles[kTileWarps];
     return reinterpret_cast<float*>(&tiles[warp() % kTileWarps]);
   }
-  HL_DEVICE static StripSums& staged_quad(int half) {
-    return reinterpret_cast<StripSums*>(staging())[half * kWarp + lane()];
+  [[nodiscard]] HL_DEVICE StripSums& staged_quad(int half) const {
+    return reinterpret_cast<StripSums*>(staging())[own_row(half) * 4 + lane() % 4];
   }
-  template <class Body>
-  HL_DEVICE void for_each_single(Body body) const {
+  template <class Float, class Body>
+  HL_DEVICE void for_each_single(Float* flat, Body body) const {
+    Float* at = flat + offset_;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int row = row_at(2 * i) + lane() / kTile;
-      if (row < rows_ && lane() % kTile < columns_)
-        body(i, corner_ + (row * stride_ + lane() % kTile * column_stride_));
+    for (int i = 0; i < 8; ++i, at += step_) {
+      compute_now(at);
+      if (i < singles_) body(i, at);
     }
   }
 
@@ -197,14 +225,11 @@ class ParameterTile {
   bool permuted_;
   PackedPlace packed_;
   PackedPlace transposed_;  ///< Its number is negative for none.
-  int rows_;                ///< From the tile's corner to the matrix's edges.
-  int columns_;
-  bool inputs_first_;
-  int stride_;  ///< These four are in the flat buffer.
-  int column_stride_;
-  i64 corner_;
-  i64 offset_[2]{};  ///< Of this lane's first element in each of its rows.
-  int count_[2]{};   ///< Its elements from this one on are padding.
+  bool is_unaligned_;
+  int count_[2]{};  ///< A lane's elements of each of its rows, from this one on, are padding.
+  i64 offset_ = 0;  ///< Of the first quad or single float that it fetches from a flat buffer.
+  int step_ = 0;    ///< From there to its next.
+  int singles_ = 0;
 };
 
 }  // namespace hl::fused

@@ -36,6 +36,10 @@ struct RowsPlan {
   int ring;          ///< Chunks that each warp has in flight to shared memory; 0 before Hopper.
   bool spills;       ///< The input and the outputs are too wide for shared memory, and use global memory.
   int split_levels;  ///< A bit for each.
+  /// A bit for each level whose delta the weights phase is told of. The layer that reads that level, and
+  /// those above it, are then done with.
+  int signals = 0;
+  static_assert(kMaxLayers <= math::StepState::kSignals);
 
   [[nodiscard]] HL_FUNCTION constexpr int rows() const { return strips * kStripRows; }
   [[nodiscard]] HL_FUNCTION constexpr int products() const {
@@ -58,6 +62,12 @@ struct RowsPlan {
   }
   [[nodiscard]] HL_FUNCTION constexpr int block_tiles(int level) const {
     return is_split(level) ? ceil_div(network.tiles(level), cluster) : network.tiles(level);
+  }
+
+  /// The first level to signal once the deltas have gone back through a layer; 0 for none.
+  [[nodiscard]] HL_FUNCTION constexpr int signal_after(int layer) const {
+    while (layer > 0 && (signals >> layer) % 2 == 0) --layer;
+    return layer;
   }
 
   /// The most chunks of weights that any warp reads, from one product on.
@@ -150,8 +160,12 @@ struct WeightsPlan {
     }
     return total;
   }
-  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
+  /// Each group's rates follow the warps' sums in shared memory.
+  [[nodiscard]] HL_FUNCTION constexpr int rates_at() const {
     return warps * patch_rows * patch_columns * 2 * kTileBytes;
+  }
+  [[nodiscard]] HL_FUNCTION constexpr int shared_bytes() const {
+    return rates_at() + math::kMaxGroups * static_cast<int>(sizeof(math::Rates));
   }
 };
 

@@ -26,8 +26,12 @@ HL_DEVICE math::Rates rates_of(const Arguments& arguments, const Rule& rule, con
   const i64 step = load_fresh(&arguments.state->origin.step) + arguments.step;
   const math::Timetable times{load_fresh(&timetable.start), load_fresh(&timetable.steps),
                               load_fresh(&timetable.warmup), load_fresh(&timetable.average_rate)};
-  return math::rates_at(step, times, math::rate_factor(step, times, schedule),
-                        {load_fresh(&group.lr), load_fresh(&group.weight_decay)}, rule);
+  math::Rates rates = math::rates_at(step, times, math::rate_factor(step, times, schedule),
+                                     {load_fresh(&group.lr), load_fresh(&group.weight_decay)}, rule);
+  compute_now(rates.step_size);
+  compute_now(rates.decay);
+  compute_now(rates.extra);
+  return rates;
 }
 
 /// Of a number from each of kTileWarps warps. The whole block calls this, once.
@@ -49,41 +53,38 @@ HL_DEVICE float squared_gradient_length(const Arguments& arguments) {
       sum_across_block(sum_of_reports(arguments.lengths + first, math::smaller(kShare, kCount - first))));
 }
 
-/// The optimizer's step on one tile. Constructing it reads all it needs but the gradient, which a kernel does
+/// The optimizer's step on one tile. Constructing it sends for the weights and slots, which a kernel does
 /// before it waits for the one that makes the gradient.
 class TileUpdate {
  public:
   /// With `owned` false, or for a tile that does not learn, it does nothing.
-  HL_DEVICE TileUpdate(const Arguments& arguments, const Rule& rule, const Schedule& schedule,
-                       const ParameterTile& tile, bool owned)
+  HL_DEVICE TileUpdate(const Arguments& arguments, const ParameterTile& tile, bool owned)
       : tile_(tile), active_(owned && tile.learns()) {
     if (!active_) return;
-    weights_ = tile.load(arguments.weights);
-    for (int s = 0; s < kSlots; ++s) slots_[s] = tile.load(arguments.slots + s * arguments.parameter_count);
-    rates_ = rates_of(arguments, rule, schedule, tile.group());
-    compute_now(rates_.step_size);
-    compute_now(rates_.decay);
-    compute_now(rates_.extra);
+    weights_ = tile.load_unarranged(arguments.weights);
+    for (int s = 0; s < kSlots; ++s)
+      slots_[s] = tile.load_unarranged(arguments.slots + s * arguments.parameter_count);
   }
 
   [[nodiscard]] HL_DEVICE bool active() const { return active_; }
 
-  HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const TileSums& gradient, float scale,
-                       bool with_transpose) {
+  HL_DEVICE void apply(const Arguments& arguments, const Rule& rule, const math::Rates& rates,
+                       const TileSums& gradient, float scale, bool with_transpose) {
+    const TileSums own = tile_.unarranged(gradient);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      update_parameter(rule, rates_, scale * gradient[i], weights_[i],
+      update_parameter(rule, rates, scale * own[i], weights_[i],
                        [&](int s) -> float& { return slots_[s][i]; });
     }
-    tile_.pack(arguments.packed, weights_, with_transpose);
-    tile_.store(arguments.weights, weights_);
-    for (int s = 0; s < kSlots; ++s) tile_.store(arguments.slots + s * arguments.parameter_count, slots_[s]);
+    tile_.pack(arguments.packed, tile_.arranged(weights_), with_transpose);
+    tile_.store_unarranged(arguments.weights, weights_);
+    for (int s = 0; s < kSlots; ++s)
+      tile_.store_unarranged(arguments.slots + s * arguments.parameter_count, slots_[s]);
   }
 
  private:
   ParameterTile tile_;
   bool active_;
-  math::Rates rates_{};
   TileSums weights_{};
   TileSums slots_[kSlots]{};
 };
@@ -91,16 +92,15 @@ class TileUpdate {
 /// The same interface, for a program that keeps its gradients. It also notes each tile's squared length.
 class TileGradient {
  public:
-  HL_DEVICE TileGradient(const Arguments& arguments, const Rule& /*rule*/, const Schedule& /*schedule*/,
-                         const ParameterTile& tile, bool owned)
+  HL_DEVICE TileGradient(const Arguments& arguments, const ParameterTile& tile, bool owned)
       : tile_(tile), active_(owned && tile.learns()) {
     if (active_) sums_ = tile.load(arguments.gradients);
   }
 
   [[nodiscard]] HL_DEVICE bool active() const { return active_; }
 
-  HL_DEVICE void apply(const Arguments& arguments, const Rule& /*rule*/, const TileSums& gradient,
-                       float scale, bool /*with_transpose*/) {
+  HL_DEVICE void apply(const Arguments& arguments, const Rule& /*rule*/, const math::Rates& /*rates*/,
+                       const TileSums& gradient, float scale, bool /*with_transpose*/) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) sums_[i] += scale * gradient[i];
     tile_.store(arguments.gradients, sums_);

@@ -9,10 +9,6 @@
 
 namespace hl::fused {
 
-/// The shuffle shows the compiler that a warp's lanes agree, as the product needs them to. Calling it
-/// afresh also keeps addresses from being worked out early, and filling the registers.
-HL_DEVICE int uniform_warp() { return __shfl_sync(kAllLanes, warp(), 0); }
-
 /// Lets products see what this thread stored in shared memory. A barrier must follow.
 HL_DEVICE void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

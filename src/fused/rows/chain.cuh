@@ -38,8 +38,8 @@ class Chain {
       Mailbox::announce();
     }
     const u32 strip = blockIdx.x / kRows.cluster * kStrips;
-    saved_at_ =
-        i64{strip / 2} * kTileBytes + static_cast<int>(lane() * sizeof(Tile) + strip % 2 * sizeof(Strip));
+    saved_at_ = i64{strip / 2} * kTileBytes +
+                static_cast<int>((lane() + (lane() / 4 + strip % 2) * 4) * sizeof(Strip));
     compute_now(saved_at_);
   }
 
@@ -51,11 +51,12 @@ class Chain {
   }
   HL_DEVICE void start() { supply_.start(); }
 
-  /// Writes a strip, [features, rows], as half of a tile for the weights phase.
+  /// Writes a strip, [features, rows], as half of a tile for the weights phase. Four lanes fill a sector of
+  /// memory. That mixes the order of the rows, but alike in all the tiles of a product.
   HL_DEVICE void save(int saved_tile, int strip, Strip values) const {
     char* first = static_cast<char*>(arguments_.workspace) + saved_at_ +
                   i64{saved_tile * kTileBytes} * arguments_.parts;
-    reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2] = values;
+    reinterpret_cast<Strip*>(first + strip / 2 * kTileBytes)[strip % 2 * 4] = values;
   }
 
   /// Memory for the arrays that grow with the input and output widths.
@@ -89,6 +90,7 @@ class Chain {
 
     Tile weights[kChunk + 1];
     if (Tiles::first() < Tiles::kTiles) supply_.take<kBias + kFirst>(weights);
+    if constexpr (kProduct > kNetwork.layers) signal<kRows.made(kProduct - 1)>();
     wait_for_operand<kProduct>();
 #pragma unroll 1
     for (int tile = Tiles::first(); tile < Tiles::kTiles; tile += Tiles::kStride) {
@@ -146,6 +148,18 @@ class Chain {
 
   HL_DEVICE static Mailbox mailbox(int product) {
     return Mailbox(shared_memory() + RowsPlan::kProductMailboxesAt + 8 * product);
+  }
+
+  /// Counts the block's warps as having saved a level's delta. That waits for their stores, so it falls to
+  /// the last warp, which is the most often idle.
+  template <int kLevel>
+  HL_DEVICE void signal() const {
+    if constexpr (kRows.signal_after(kLevel) == kLevel) {
+      const bool counts = warp() + 1 == kRows.warps;
+      meet<kLevel, kRows.warps>(/*waits=*/counts);
+      if (counts && lane() == 0) raise_count(&arguments_.state->signals[kLevel], kRows.warps);
+      __syncwarp();
+    }
   }
 
   template <int kProduct>

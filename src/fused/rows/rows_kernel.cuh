@@ -13,10 +13,10 @@ namespace hl::fused {
 
 class RowsPhase {
  public:
-  HL_DEVICE RowsPhase(const Arguments& arguments, Chain& chain)
+  HL_DEVICE RowsPhase(const Arguments& arguments, Chain& chain, math::Position origin)
       : arguments_(arguments),
         chain_(chain),
-        batch_(arguments),
+        batch_(arguments, origin),
         first_row_(i64{blockIdx.x / kRows.cluster} * kRowCount),
         rows_(static_cast<int>(math::smaller<i64>(batch_.rows() - first_row_, kRowCount))),
         gradient_scale_(batch_.gradient_scale()),
@@ -31,16 +31,19 @@ class RowsPhase {
     if constexpr (!kHopper) request_parameters();  // That step has ended, so they can travel meanwhile.
     gather();
     Chain::wait_to_start();
+    let_next_kernel_start();  // No sooner, or it could see the signals of an earlier run.
     if constexpr (kHopper) request_parameters();
-    let_next_kernel_start();
 
     if constexpr (kRows.trains) save_inputs();
     static_for<1, kLayers>([&]<int kLevel>(Index<kLevel>) { hidden_level<kLevel>(); });
     if constexpr (kRows.trains) {
       differentiate_loss(loss_of(arguments_));
+      // No update may start before the loss is known to be finite.
+      constexpr bool kReportsEarly = kRows.signals != 0;
+      if constexpr (kReportsEarly) report_loss(arguments_, loss_terms_, total_weight_);
       static_for<kLayers, kRows.products()>(
           [&]<int kProduct>(Index<kProduct>) { ops_.backward<kRows.made(kProduct)>(product<kProduct>()); });
-      report_loss(arguments_, loss_terms_, total_weight_);
+      if constexpr (!kReportsEarly) report_loss(arguments_, loss_terms_, total_weight_);
     } else {
       write_outputs();
     }
@@ -247,8 +250,9 @@ extern "C" __global__ void __launch_bounds__(kRows.warps* kWarp, kBlocksTogether
   __builtin_assume(threadIdx.x < kRows.warps * kWarp);
   const auto [arguments, sits_out] = assignment_of(launch);
   if (sits_out || is_spare_block(launch, arguments)) return;
+  const math::Position origin = Batch::origin(arguments);  // It travels while the chain is set up.
   Chain chain(arguments);  // Apart, because an object that points into itself cannot live in registers.
-  RowsPhase(arguments, chain).run();
+  RowsPhase(arguments, chain, origin).run();
 }
 
 }  // namespace hl::fused

@@ -38,20 +38,22 @@ class ChunkList {
   };
 
   HL_DEVICE explicit ChunkList(const void* packed)
-      : packed_(static_cast<const Tile*>(packed)), own_(describe(lane())) {}
+      : packed_(static_cast<const Tile*>(packed)),
+        own_(kRunsOut ? describe_by_call(lane()) : describe(lane())) {}
 
   HL_DEVICE Chunk at(u32 number) {
-    constexpr bool kRunsOut = kRows.warp_chunks(0) + kAhead > kWarp;
-    if (kRunsOut && number > 0 && number % kWarp == 0) own_ = describe(static_cast<int>(number) + lane());
+    if (kRunsOut && number > 0 && number % kWarp == 0)
+      own_ = describe_by_call(static_cast<int>(number) + lane());
     const u32 word = __shfl_sync(kAllLanes, own_, static_cast<int>(number));
     return {packed_ + i64{word >> kCountBits} * kWarp, word % (1U << kCountBits)};
   }
 
  private:
   static constexpr u32 kCountBits = 4;
+  static constexpr bool kRunsOut = kRows.warp_chunks(0) + kAhead > kWarp;
 
   /// A chunk's first packed tile, then its count in the low bits. A tile's bias travels with its first chunk.
-  __device__ __noinline__ static u32 describe(int number) {
+  HL_DEVICE static u32 describe(int number) {
     u32 chunk = 0;
     static_for<0, kRows.products()>([&]<int kProduct>(Index<kProduct>) {
       constexpr int kLevel = kRows.made(kProduct);
@@ -74,28 +76,35 @@ class ChunkList {
     return chunk;
   }
 
+  /// One copy for all the places that may need it, which the first call brings into the instruction cache.
+  __device__ __noinline__ static u32 describe_by_call(int number) { return describe(number); }
+
   const Tile* packed_;
   u32 own_;  ///< Lane i holds chunk i of the 32 now being requested.
 };
 
-/// On Hopper the copy engine brings them to a ring in shared memory.
+/// On Hopper the copy engine brings them to a ring in shared memory. Working out a request takes about as
+/// long as using a chunk, so that is done during a wait.
 class WeightRing {
  public:
-  HL_DEVICE explicit WeightRing(const void* packed) : list_(packed) {
+  HL_DEVICE explicit WeightRing(const void* packed) : list_(packed), first_slot_(uniform_warp() * kSlots) {
     if (kHopper && lane() < kRows.ring) mailbox(lane()).create();
+#pragma unroll
+    for (u32 number = 0; number < kSlots; ++number) first_[number] = list_.at(number);
   }
 
   /// Call once the packed weights are final.
-  HL_DEVICE void start() {
+  HL_DEVICE void start() const {
 #pragma unroll
-    for (int number = 0; number < kRows.ring; ++number) request(number, number);
+    for (u32 number = 0; number < kSlots; ++number) request(first_[number], number);
   }
 
   /// Waits for the next chunk, and reads its tiles. `refill` must follow before the next `take`.
   template <int kCount>
-  HL_DEVICE void take(Tile (&tiles)[kChunkTiles + 1]) const {
-    mailbox(taken_ % kSlots).wait(taken_ / kSlots);
-    const Tile* own = slot(taken_ % kSlots) + lane();
+  HL_DEVICE void take(Tile (&tiles)[kChunkTiles + 1]) {
+    next_ = list_.at(taken_++ + kSlots);
+    mailbox(slot_).wait(lap_);
+    const Tile* own = slot(slot_) + lane();
 #pragma unroll
     for (int i = 0; i < kCount; ++i) tiles[i] = own[i * kWarp];
   }
@@ -105,30 +114,35 @@ class WeightRing {
   HL_DEVICE void refill() {
     if constexpr (kRows.warp_chunks(kProduct) > kSlots) {
       __syncwarp();  // Every lane has read the slot.
-      request(taken_ + kSlots, taken_ % kSlots);
+      request(next_, slot_);
     }
-    ++taken_;
+    lap_ ^= slot_ + 1 == kSlots ? 1 : 0;
+    slot_ = slot_ + 1 == kSlots ? 0 : slot_ + 1;
   }
 
  private:
   static constexpr u32 kSlots = math::larger(kRows.ring, 1);
+  using Chunk = ChunkList<kSlots>::Chunk;
 
-  HL_DEVICE void request(u32 number, u32 to) {
-    const auto chunk = list_.at(number);
-    if (chunk.tiles > 0) mailbox(to).fetch(slot(to), chunk.first, chunk.tiles * kTileBytes);
+  HL_DEVICE void request(Chunk chunk, u32 to) const {
+    mailbox(to).fetch(slot(to), chunk.first, chunk.tiles * kTileBytes);
   }
 
-  HL_DEVICE static Tile* slot(u32 number) {
+  [[nodiscard]] HL_DEVICE Tile* slot(u32 number) const {
     constexpr int kAt = kRows.ring_at();
-    return reinterpret_cast<Tile*>(shared_memory() + kAt +
-                                   (warp() * kRows.ring + number) * RowsPlan::kChunkBytes);
+    return reinterpret_cast<Tile*>(shared_memory() + kAt + (first_slot_ + number) * RowsPlan::kChunkBytes);
   }
-  HL_DEVICE static Mailbox mailbox(u32 number) {
-    return Mailbox(shared_memory() + RowsPlan::kRingMailboxesAt + 8 * (warp() * kRows.ring + number));
+  [[nodiscard]] HL_DEVICE Mailbox mailbox(u32 number) const {
+    return Mailbox(shared_memory() + RowsPlan::kRingMailboxesAt + 8 * (first_slot_ + number));
   }
 
   ChunkList<kSlots> list_;
+  u32 first_slot_;  ///< This warp's, among the block's.
+  Chunk first_[kSlots]{};
+  Chunk next_{};
   u32 taken_ = 0;
+  u32 slot_ = 0;
+  u32 lap_ = 0;
 };
 
 /// Elsewhere the next chunk waits in registers, and more warps make up for the short look ahead.

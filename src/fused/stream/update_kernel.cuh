@@ -16,7 +16,10 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
     if (warp() == 0) record_pass(arguments, /*updates=*/!kKeepsGradients);
     return;
   }
-  TileSink<kKeepsGradients> update(arguments, rule, schedule, ParameterTile::at(blockIdx.x), warp() == 0);
+  const ParameterTile tile = ParameterTile::at(blockIdx.x);
+  TileSink<kKeepsGradients> update(arguments, tile, warp() == 0);
+  const math::Rates rates =
+      !kKeepsGradients && update.active() ? rates_of(arguments, rule, schedule, tile.group()) : math::Rates{};
   wait_for_previous_kernel();
 
   const bool halted = load_fresh(&arguments.state->halted) != 0;
@@ -31,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(kGatherWarps* kWarp, 1)
 
   if (halted || !update.active()) return;
   for (int other = 1; other < kGatherWarps; ++other) gradient.add(of_warp[other].load());
-  update.apply(arguments, rule, gradient, weight_correction(arguments),
+  update.apply(arguments, rule, rates, gradient, weight_correction(arguments),
                /*with_transpose=*/!kStream.holds_weights);
 }
 

@@ -33,7 +33,7 @@ using Target = math::i32;
 constexpr bool kAlignedInputs{true};
 constexpr bool kExpandsInputs{false};
 constexpr bool kPacksForGroups{false};
-constexpr RowsPlan kRows{kNetwork, true, 2, 4, 2, 3, false, 0};
+constexpr RowsPlan kRows{kNetwork, true, 2, 4, 2, 3, false, 0, 4};
 constexpr WeightsPlan kWeights{2, 2, 4};
 }  // namespace hl::fused
 
