@@ -88,17 +88,6 @@ HL_DEVICE void wait_for_count(const u32* count, u32 least) {
   }
 }
 
-/// Every warp of a block calls this. Only one that `waits` stays until they all have.
-template <int kBarrier, int kWarps>
-HL_DEVICE void meet(bool waits) {
-  static_assert(kBarrier > 0 && kBarrier < 16, "a block has 16 barriers, and __syncthreads uses the first");
-  if (waits) {  // NOLINT(bugprone-branch-clone): the instructions differ.
-    asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "n"(kWarps * kWarp) : "memory");
-  } else {
-    asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "n"(kWarps * kWarp) : "memory");
-  }
-}
-
 /// Reads what another kernel wrote. It goes past L1, whose lines outlive a kernel when launches overlap.
 template <class T>
 HL_DEVICE T load_fresh(const T* from) {

@@ -27,11 +27,8 @@ class PlainInputs {
       if (row >= 0 && (kInputs % kTile == 0 || first < kInputs))
         words_ = *reinterpret_cast<const Words*>(data + first);
     } else {
-      const int count = row >= 0 ? kInputs - first : 0;
-      data += first * inputs.column_stride;
-      for (int i = 0; i < 4; ++i, data += inputs.column_stride) {
-        compute_now(data);
-        if (i < count) words_.at[i] = bits_of(*data);
+      for (int i = 0; i < 4; ++i) {
+        if (row >= 0 && first + i < kInputs) words_.at[i] = bits_of(data[(first + i) * inputs.column_stride]);
       }
     }
   }

@@ -155,9 +155,9 @@ class Chain {
   template <int kLevel>
   HL_DEVICE void signal() const {
     if constexpr (kRows.signal_after(kLevel) == kLevel) {
-      const bool counts = warp() + 1 == kRows.warps;
-      meet<kLevel, kRows.warps>(/*waits=*/counts);
-      if (counts && lane() == 0) raise_count(&arguments_.state->signals[kLevel], kRows.warps);
+      __syncthreads();
+      if (threadIdx.x == (kRows.warps - 1) * kWarp)
+        raise_count(&arguments_.state->signals[kLevel], kRows.warps);
       __syncwarp();
     }
   }
