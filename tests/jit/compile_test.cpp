@@ -205,8 +205,8 @@ TEST(Layout, CountsAReportFromEachWarpInEachSlab) {
     return arguments.loss_count;
   };
   EXPECT_EQ(reports({7, 20, 2}, 64, 0), 0);
-  EXPECT_EQ(reports({32, 256, 256, 1}, 16384, 16384), 128 * 8);
-  EXPECT_EQ(reports({32, 256, 256, 1}, 16384, 3 * 16384), 3 * 128 * 8);
+  EXPECT_EQ(reports({32, 256, 256, 1}, 16384, 16384), 2 * 128 * 4);
+  EXPECT_EQ(reports({32, 256, 256, 1}, 3 * 16384, 3 * 16384), 3 * 128 * 8);
 }
 
 TEST(Layout, DividesTheStreamsWarpsByTheNetworkAndTheBatch) {
@@ -220,10 +220,12 @@ TEST(Layout, DividesTheStreamsWarpsByTheNetworkAndTheBatch) {
   EXPECT_EQ(groups_of({32, 64, 64, 64, 3}, 32768), std::pair(2, 1));
   EXPECT_EQ(groups_of({3, 64, 64, 64, 64, 64, 64, 1}, 25000), std::pair(1, 1));
   EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 33000), std::pair(1, 2));
-  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 16384), std::pair(2, 0));
+  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 16384), std::pair(1, 2));
+  EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 8192), std::pair(1, 0));
   EXPECT_EQ(groups_of({32, 128, 128, 128, 1}, 3072), std::pair(0, 0));
   EXPECT_EQ(groups_of({32, 512, 512, 512, 1}, 3072), std::pair(1, 0));
   EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 8192), std::pair(1, 0));
+  EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 16384), std::pair(1, 0));
   EXPECT_EQ(groups_of({32, 256, 256, 256, 1}, 33000), std::pair(2, 0));
   EXPECT_EQ(groups_of({32, 600, 600, 600, 1}, 33000), std::pair(0, 0));
 }
