@@ -1,8 +1,11 @@
 #include "train/fused_verdict.hpp"
 
+#include <numeric>
+
 #include "fused/layout.hpp"
 #include "fused/serves.hpp"
 #include "kernels/jit/compiler.hpp"
+#include "kernels/scratch.hpp"
 #include "tensor/text.hpp"
 
 namespace hl {
@@ -14,21 +17,48 @@ constexpr int kUsualHidden = 512;
 
 bool is_unusually_wide(const fused::Network& network) { return fused::widest_hidden(network) > kUsualHidden; }
 
-std::string drawback_of(const fused::Network& network, const fused::Layout& layout,
-                        const Settings& settings) {
+/// The rows phase keeps every layer's delta, where `graph` keeps one, and its scratch memory.
+bool takes_more_memory(const fused::Network& network, std::int64_t batch) {
+  const int hidden = std::reduce(network.widths + 1, network.widths + network.layers);
+  return batch * (hidden - fused::widest_hidden(network)) * size_of(DType::BF16) > kFullScratchBytes;
+}
+
+/// The tiles of weights of the average layer. cuBLAS is several times slower where a layer's rows are not
+/// whole multiples of 16 bytes, so those count against it, unless avoiding it would cost memory.
+double tiles_that_favour_cublas(const fused::Network& network, std::int64_t batch) {
+  double balance = 0.0;
+  for (int layer = 0; layer < network.layers; ++layer) {
+    const bool is_aligned = network.widths[layer] % 8 == 0 && network.widths[layer + 1] % 8 == 0;
+    const int tiles = network.tiles(layer + 1) * network.columns(layer);
+    balance += is_aligned ? tiles : -tiles;
+  }
+  return (takes_more_memory(network, batch) ? network.matrix_tiles() : balance) / network.layers;
+}
+
+/// Whether even a small batch is faster in cuBLAS, which spreads a layer over the whole GPU.
+bool has_too_many_weights(const fused::RowsPlan& plan, std::int64_t batch) {
+  constexpr int kMostTiles = 2500;
+  constexpr int kMostTilesWithoutClusters = 500;
+  constexpr int kSmallBatch = 256;
+  const fused::Network& network = plan.network;
+  const double tiles = tiles_that_favour_cublas(network, batch);
+  if (plan.spills) return tiles > 0.0;
+  if (plan.cluster == 1 && is_unusually_wide(network) &&
+      network.matrix_tiles() > kMostTilesWithoutClusters * network.layers)
+    return tiles > 0.0 || batch <= kSmallBatch;
+  const bool has_wide_end = network.most_tiles() > fused::kWidestHidden / fused::kTile;
+  return tiles > kMostTiles && (has_wide_end || batch > kSmallBatch);
+}
+
+/// Every few rows read all the weights again, which cuBLAS avoids. Where that outweighs the launches that
+/// fusing saves was measured on Hopper; see docs/performance.md.
+std::string drawback_of(const fused::Layout& layout, std::int64_t batch) {
   if (layout.stream) return "";
-  // Every few rows read all the weights again, which cuBLAS avoids. Where that outweighs the launches that
-  // fusing saves was measured on Hopper; see docs/performance.md.
-  const double tile_reads_per_layer = !is_unusually_wide(network) ? 2e6
-                                      : layout.rows.cluster > 1   ? 1.2e6
-                                                                  : 0.0;
-  constexpr int kTilesPerLayer = 2500;
-  if (layout.rows.spills || network.matrix_tiles() > kTilesPerLayer * network.layers) {
-    return "the layers are so wide that cuBLAS is faster";
-  }
-  if (static_cast<double>(settings.batch) * network.matrix_tiles() > tile_reads_per_layer * network.layers) {
+  if (has_too_many_weights(layout.rows, batch)) return "the layers are so wide that cuBLAS is faster";
+  const fused::Network& network = layout.rows.network;
+  const double most_tile_reads = is_unusually_wide(network) ? 1.2e6 : 2e6;
+  if (static_cast<double>(batch) * tiles_that_favour_cublas(network, batch) > most_tile_reads)
     return "at this width and batch size cuBLAS is faster";
-  }
   return "";
 }
 
@@ -65,7 +95,7 @@ FusedVerdict judge_fused(const ModelStorage& model, const Settings& settings, bo
                               ? fused::choose_population_layout(verdict.model, true, settings.batch, hardware)
                               : fused::choose_layout(verdict.model, true, settings.batch, hardware)) {
     const fused::Network& network = verdict.model.network;
-    if (!in_population) verdict.drawback = drawback_of(network, *layout, settings);
+    if (!in_population) verdict.drawback = drawback_of(*layout, settings.batch);
     verdict.cublas_predicts =
         is_unusually_wide(network) ||
         (layout->gradient_plan() && !fused::choose_stream(network, /*trains=*/false, kManyRows, hardware));

@@ -5,6 +5,7 @@
 
 #include "support/scratch.hpp"
 #include "support/test.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hl::test {
 namespace {
@@ -210,6 +211,32 @@ TEST_P(FusedChoiceTest, AutoLeavesTheWidestLayersSooner) {
                         {.batch = 1024});
   EXPECT_EQ(trainer.executor(), Executor::Graph);
   EXPECT_TRUE(mentions(trainer.executor_reason(), {"cuBLAS is faster"}));
+}
+
+Executor choice_for(const Shape& widths, std::int64_t batch) {
+  return Trainer(make_model(chain(widths, Kind::ReLU)), MSE(), SGD(), {.batch = batch}).executor();
+}
+
+TEST_P(FusedChoiceTest, AutoKeepsItForWidthsThatCublasHandlesBadly) {
+  EXPECT_EQ(choice_for({784, 256, 256, 10}, 16384), Executor::Graph);
+  EXPECT_EQ(choice_for({789, 255, 255, 10}, 16384), Executor::Fused);
+  EXPECT_EQ(choice_for({824, 888, 10}, 3552), Executor::Graph);
+  EXPECT_EQ(choice_for({827, 885, 10}, 3552), Executor::Fused);
+  EXPECT_EQ(choice_for({20000, 128, 3}, 32), Executor::Graph);
+  EXPECT_EQ(choice_for({20001, 127, 3}, 32), Executor::Fused);
+}
+
+TEST_P(FusedChoiceTest, AutoDoesNotBuyThatWithMemory) {
+  EXPECT_EQ(choice_for({789, 255, 255, 10}, 131072), Executor::Graph);
+}
+
+TEST_P(FusedChoiceTest, AutoTakesTheWidestLayersForSmallBatchesWithClusters) {
+  const bool has_clusters = gpu::properties(device()).architecture >= 90;
+  EXPECT_EQ(choice_for({1024, 1024, 1024, 10}, 128), has_clusters ? Executor::Fused : Executor::Graph);
+  EXPECT_EQ(choice_for({1024, 1024, 1024, 10}, 512), Executor::Graph);
+  const ScopedVariable portable("HOTLOOP_PORTABLE", "1");
+  EXPECT_EQ(choice_for({1024, 1024, 1024, 10}, 128), Executor::Graph);
+  EXPECT_EQ(choice_for({100, 1000, 10}, 256), Executor::Fused);
 }
 
 TEST_P(FusedChoiceTest, AVeryWideNetworkPredictsAsUnderGraphWithItsLatestWeights) {
