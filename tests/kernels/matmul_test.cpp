@@ -63,7 +63,8 @@ TEST_P(MatmulTest, ServesEveryRemainderOfRowsAndColumns) {
 
 TEST_P(MatmulTest, SumsOverManyUnalignedRows) {
   for (const DType dtype : kFloatTypes) {
-    for (const Sizes& sizes : {Sizes{10, 8192, 72}, Sizes{24, 9001, 131}, Sizes{3, 70'001, 2}})
+    for (const Sizes& sizes :
+         {Sizes{10, 8192, 72}, Sizes{24, 9001, 131}, Sizes{127, 2464, 37}, Sizes{3, 70'001, 2}})
       expect_product(random_, sizes, dtype, Layout::Transposed);
   }
 }

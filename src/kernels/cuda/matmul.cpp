@@ -130,7 +130,7 @@ class Product {
 /// A gradient sums over many rows into few elements. If the rows are not whole multiples of 16 bytes, cuBLAS
 /// may leave that to a few blocks. So the sum is cut into parts here, which are added in a fixed order.
 bool run_in_parts(const MatmulJob& job, const Stream& stream) {
-  constexpr i64 kFewestRows = 4096;
+  constexpr i64 kFewestRows = 2048;
   constexpr i64 kFewestRowsInAPart = 256;
   constexpr i64 kBlockSide = 128;
   const Device device = stream.device();
