@@ -1,7 +1,6 @@
 #include "fused/population_program.hpp"
 
 #include <algorithm>
-#include <array>
 #include <future>
 
 #include "fused/program.hpp"
@@ -11,11 +10,7 @@ namespace hl::fused {
 PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
                                      const std::optional<Layout>& validation, DataFormat format,
                                      const Hardware& hardware, Device device)
-    : model_(model),
-      rule_(words_of(model.rule)),
-      schedule_(words_of(model.schedule)),
-      hardware_(hardware),
-      device_(device) {
+    : model_(model), launcher_(model, device), hardware_(hardware) {
   const auto load_pass = [&](const Layout& layout) {
     const std::string source = program_sources(model, layout, format, hardware).pass;
     if (const std::optional<ResidentPlan>& plan = layout.resident)
@@ -43,9 +38,7 @@ PopulationProgram::PopulationProgram(const Model& model, const Layout& training,
 }
 
 void PopulationProgram::launch(const jit::Kernel& kernel, i64 blocks, ActiveMembers& active) const {
-  std::array<void*, 3> parameters{&active.population, const_cast<u32*>(rule_.data()),
-                                  const_cast<u32*>(schedule_.data())};
-  kernel.launch(blocks, parameters.data(), /*early=*/false, Stream::current(device_), active.members);
+  launcher_(kernel, blocks, &active.population, /*early=*/false, active.members);
 }
 
 void PopulationProgram::train(ActiveMembers active, i64 first_batch, i64 steps) const {

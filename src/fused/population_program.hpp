@@ -35,9 +35,8 @@ class PopulationProgram {
   [[nodiscard]] i64 pack_blocks() const { return ceil_div(model_.network.matrix_tiles(), kTileWarps); }
 
   Model model_;
-  std::vector<u32> rule_, schedule_;
+  Launcher launcher_;
   Hardware hardware_;
-  Device device_;
   StageProgram stage_;
   Pass training_;
   Pass validation_;

@@ -1,6 +1,5 @@
 #include "fused/program.hpp"
 
-#include <array>
 #include <future>
 
 namespace hl::fused {
@@ -14,12 +13,7 @@ jit::Kernel load_kernel(const std::string& source, const char* name, jit::Kernel
 
 Program::Program(const Model& model, const Layout& layout, DataFormat format, const Hardware& hardware,
                  Device device, bool keeps_gradients)
-    : model_(model),
-      rule_(words_of(model.rule)),
-      schedule_(words_of(model.schedule)),
-      layout_(layout),
-      hardware_(hardware),
-      device_(device) {
+    : model_(model), launcher_(model, device), layout_(layout), hardware_(hardware), device_(device) {
   const Sources sources = program_sources(model, layout, format, hardware, keeps_gradients);
   const std::optional<StreamPlan>& stream = layout.stream;
   std::future<StageProgram> stage =
@@ -49,9 +43,7 @@ void Program::load_rest(const Sources& sources) {
 }
 
 void Program::launch(const jit::Kernel& kernel, i64 blocks, Arguments& arguments, bool early) const {
-  std::array<void*, 3> parameters{&arguments, const_cast<u32*>(rule_.data()),
-                                  const_cast<u32*>(schedule_.data())};
-  kernel.launch(blocks, parameters.data(), early && hardware_.hopper, Stream::current(device_));
+  launcher_(kernel, blocks, &arguments, early && hardware_.hopper);
 }
 
 void Program::launch_on_tiles(const jit::Kernel& kernel, Arguments& arguments) const {

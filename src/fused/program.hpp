@@ -30,7 +30,7 @@ class Program {
   void launch_pass(Arguments& arguments) const;
 
   Model model_;
-  std::vector<u32> rule_, schedule_;
+  Launcher launcher_;
   Layout layout_;
   Hardware hardware_;
   Device device_;

@@ -1,6 +1,7 @@
 #include "fused/stage_program.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "fused/program.hpp"
 
@@ -11,8 +12,7 @@ StageProgram::StageProgram(const Model& model, const Sources& sources, const Har
     : plan_(model.network.stage),
       copies_(std::ssize(model.stage.copies)),
       multiprocessors_(hardware.multiprocessors),
-      rule_(words_of(model.rule)),
-      schedule_(words_of(model.schedule)),
+      launcher_(model, device),
       device_(device) {
   if (plan_.features == 0) return;
   constexpr int kRoomForArguments = 1024;
@@ -60,9 +60,7 @@ void StageProgram::run(const OnPairs& kernels, const Launch& launch) const {
 }
 
 void StageProgram::update_with(const jit::Kernel& kernel, const Launch& launch) const {
-  std::array<void*, 3> parameters{launch.arguments, const_cast<u32*>(rule_.data()),
-                                  const_cast<u32*>(schedule_.data())};
-  kernel.launch(plan_.blocks, parameters.data(), launch.early, Stream::current(device_), launch.members);
+  launcher_(kernel, plan_.blocks, launch.arguments, launch.early, launch.members);
 }
 
 void StageProgram::forward(const Launch& launch) const {

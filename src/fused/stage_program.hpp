@@ -2,10 +2,8 @@
 // of this does nothing.
 #pragma once
 
-#include <array>
-
+#include "fused/launcher.hpp"
 #include "fused/source.hpp"
-#include "kernels/jit/module.hpp"
 
 namespace hl::fused {
 
@@ -43,7 +41,7 @@ class StageProgram {
   std::vector<i64> entries_;  ///< Of each pair's table.
   i64 most_held_ = 0;
   i64 multiprocessors_ = 0;
-  std::vector<u32> rule_, schedule_;
+  Launcher launcher_;
   Device device_ = Device::cpu();
   jit::Kernel gather_, measure_, update_, apply_;
   OnPairs look_up_, scatter_;

@@ -39,6 +39,8 @@ HL_FUNCTION To bit_cast(From from) {
 HL_FUNCTION float infinity() { return bit_cast<float>(0x7F800000U); }
 HL_FUNCTION float not_a_number() { return bit_cast<float>(0x7FC00000U); }
 HL_FUNCTION bool is_finite(float x) { return fabsf(x) < infinity(); }
+/// Whether it is a whole number from 0 to below `count`.
+HL_FUNCTION bool is_index(float x, float count) { return x >= 0.0F && x < count && x == floorf(x); }
 
 // On a GPU these take two instructions. The first is off by about 2 + |x| units in the last place, the second
 // by 2.

@@ -54,12 +54,12 @@ struct Patch {
 };
 
 /// A warp's share of a patch's product: every so many tiles of rows. The next few are always on their way.
-class Share {
+class WarpProduct {
  public:
   using Sums = TileSums[Patch::kHeight][Patch::kWidth];
 
   /// Tiles past the matrix's edge repeat its last, and are never used.
-  HL_DEVICE Share(const Arguments& arguments, const Patch& patch)
+  HL_DEVICE WarpProduct(const Arguments& arguments, const Patch& patch)
       : left_(ceil_div(arguments.parts - uniform_warp(), kWeights.warps)), has_ones_(patch.column == 0) {
 #pragma unroll
     for (int i = 0; i < kOperands; ++i) {
@@ -135,12 +135,12 @@ extern "C" __global__ void __launch_bounds__(kWeights.warps* kWarp, kWeightWarps
   if (!kKeepsGradients && warp() + 1 == kWeights.warps && lane() <= kLastGroup)
     rates[lane()] = rates_of(arguments, rule, schedule, lane());
 
-  Share share(arguments, patch);
+  WarpProduct product(arguments, patch);
   patch.wait_for_rows(arguments);
 
   const bool halted = load_fresh(&arguments.state->halted) != 0;
-  Share::Sums sums{};
-  share.multiply(sums);
+  WarpProduct::Sums sums{};
+  product.multiply(sums);
   auto* of_warp = reinterpret_cast<StoredSums(*)[Patch::kTiles]>(shared_memory());
 #pragma unroll
   for (int tile = 0; tile < Patch::kTiles; ++tile)

@@ -44,8 +44,7 @@ class Lookup {
   HL_DEVICE void for_corners(const Key& key, int end, Body body) const {
     if constexpr (kDimensions == 0) {
       const float code = key.at[0];
-      const bool is_category =
-          code >= 0.0F && code < static_cast<float>(level_.entries) && code == floorf(code);
+      const bool is_category = math::is_index(code, static_cast<float>(level_.entries));
       if (end == 0)
         body(is_category ? static_cast<u32>(code) : 0U, is_category ? 1.0F : math::not_a_number());
     } else {

@@ -68,8 +68,7 @@ struct Categories {
   /// Negative for what is not one.
   [[nodiscard]] HL_FUNCTION i64 category(i64 row) const {
     const float code = codes[row * code_stride];
-    return code >= 0.0F && code < static_cast<float>(count) && code == floorf(code) ? static_cast<i64>(code)
-                                                                                    : -1;
+    return math::is_index(code, static_cast<float>(count)) ? static_cast<i64>(code) : -1;
   }
 };
 

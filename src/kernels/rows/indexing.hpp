@@ -11,7 +11,7 @@ struct Picking {
   const float* indices;
 
   [[nodiscard]] HL_FUNCTION bool is_index(float index) const {
-    return index >= 0.0F && index < static_cast<float>(length) && index == floorf(index);
+    return math::is_index(index, static_cast<float>(length));
   }
 };
 
