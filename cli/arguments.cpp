@@ -346,6 +346,12 @@ Arguments parse_arguments(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    // A mistyped flag is the cause of whatever is then missing, or left over.
+    const std::vector<std::string> left = app.remaining(/*recurse=*/true);
+    const auto flag = std::ranges::find_if(
+        left, [](const std::string& word) { return word.starts_with('-') && word != "-" && word != "--"; });
+    if (error.get_exit_code() != 0 && flag != left.end())
+      throw ValueError(text("there is no flag '", *flag, "'; --help lists them"));
     std::exit(app.exit(error) == 0 ? Success : BadUsage);
   }
   if (arguments.command != nullptr) return arguments;

@@ -1,6 +1,7 @@
 #include "output.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
 #include <iostream>
@@ -13,6 +14,22 @@ namespace hl::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Judged by its name, unless it is a model that was saved under such a name.
+bool holds_table(const fs::path& path) {
+  constexpr std::array kEndings{".csv", ".tsv", ".data", ".npy", ".npz", ".parquet", ".xlsx"};
+  std::error_code absent;
+  const fs::path name = path.extension() == ".gz" ? path.stem() : path;
+  if (std::ranges::count(kEndings, name.extension()) == 0 || !fs::is_regular_file(path, absent) ||
+      fs::is_empty(path, absent))
+    return false;
+  try {
+    static_cast<void>(TableModel::load(path));
+    return false;
+  } catch (const DataError&) {
+    return true;
+  }
+}
 
 bool same_file(const fs::path& a, const fs::path& b) {
   std::error_code error;
@@ -110,8 +127,7 @@ std::string words_for(const Score& score) {
   };
   add(score.metrics, "");
   for (const TargetScore& own : score.targets) add(own.metrics, " of " + printable(own.name));
-  return text(measure, " on ", score.rows, score.weighted ? " weighted" : "",
-              score.rows == 1 ? " row" : " rows",
+  return text(measure, " on ", counted(score.rows, score.weighted ? "weighted row" : "row"),
               score.unseen > 0 ? text(" (", score.unseen, " with a label that training never saw)") : "",
               "\n", aligned(lines, "  "));
 }
@@ -123,6 +139,9 @@ void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath>
       if (!other.path.empty() && same_file(output.path, other.path))
         throw ValueError(text(output.argument, " ", output.path, " would overwrite ", other.argument));
     }
+    if (!output.takes_table && holds_table(output.path))
+      throw ValueError(
+          text(output.argument, " ", output.path, " would overwrite a table; choose another name"));
     require_writable(output.path);
     inputs.push_back(output);
   }

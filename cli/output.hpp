@@ -1,9 +1,11 @@
 // What the commands share in printing and in writing files.
 #pragma once
 
+#include <concepts>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "hotloop/table_model.hpp"
@@ -38,13 +40,20 @@ void print_aligned(const std::vector<std::vector<std::string>>& rows);
 /// "accuracy 0.9712 on 68 rows", and below that every metric beside the constant's.
 [[nodiscard]] std::string words_for(const Score& score);
 
+/// As "1 row" or "2 rows".
+[[nodiscard]] std::string counted(std::integral auto count, std::string_view noun) {
+  return text(count, ' ', noun, count == 1 ? "" : "s");
+}
+
 /// A path from the command line, and the argument that gave it. Empty paths are ignored.
 struct NamedPath {
   const char* argument;
   std::string path;
+  bool takes_table = false;
 };
 
-/// Throws unless each output can be written, and is neither an input nor another output under any name.
+/// Throws unless each output can be written, and is neither an input nor another output under any name. Only
+/// a table may replace a table.
 void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath> inputs);
 
 }  // namespace hl::cli

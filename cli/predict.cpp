@@ -99,7 +99,8 @@ int eval(const Arguments& arguments) {
 }
 
 int predict(const Arguments& arguments) {
-  check_outputs({{"--out", arguments.out}}, {{"the model", arguments.model}, {"the input", arguments.data}});
+  check_outputs({{"--out", arguments.out, /*takes_table=*/true}},
+                {{"the model", arguments.model}, {"the input", arguments.data}});
   const TableModel model = TableModel::load(arguments.model);
   std::optional<AtomicFile> file;
   if (!arguments.out.empty()) remove_on_signals(file.emplace(arguments.out).partial());

@@ -20,10 +20,6 @@ constexpr std::size_t kRowsPrinted = 10;
 
 std::string spelled(double score) { return text(std::showpoint, std::setprecision(4), score); }
 
-std::string counted(std::size_t count, const char* noun) {
-  return text(count, ' ', noun, count == 1 ? "" : "s");
-}
-
 /// Prints the first trial that ends, and otherwise a line now and then: every second at first, and later less
 /// often.
 class ProgressPrinter {

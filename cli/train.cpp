@@ -17,7 +17,7 @@ void print_plan(const TableTraining& training) {
   for (const std::int64_t width : training.settings.hidden.value_or(Shape())) widths += text("-", width);
   std::cerr << text("Training a ", widths, "-", training.model.network().output_width(), " network on ",
                     training.training_rows.size(), " rows, with ", training.validation_rows.size(),
-                    " held out, for up to ", training.settings.epochs.value_or(0), " epochs (",
+                    " held out, for up to ", counted(training.settings.epochs.value_or(0), "epoch"), " (",
                     training.device.name(), ", ", to_string(training.executor), ", ",
                     to_string(training.precision), ").\n");
 }
@@ -63,7 +63,7 @@ void print_result(const TableTraining& training, const Table& table, const std::
               {"precision", to_string(training.precision)},
               {"metric", key_of(training.settings.metric.value_or(usual_metric(training.model.encoder())))}};
   std::string words =
-      text("saved ", printable(arguments.out), " after ", epochs, " epochs",
+      text("saved ", printable(arguments.out), " after ", counted(epochs, "epoch"),
            training.best_epoch > 0 ? text(", with the weights of epoch ", training.best_epoch) : "", "\n");
   const auto add = [&](const char* name, const Score& score) {
     result[name] = json_of(score);

@@ -49,7 +49,9 @@ T convert(nb::handle value, const char* name) {
   if (nb::try_cast(value, converted)) return converted;
   const bool is_numpy_bool = nb::isinstance(value, nb::module_::import_("numpy").attr("bool_"));
   if (is_numpy_bool && nb::try_cast(nb::bool_(value), converted)) return converted;
-  throw TypeError(std::string(name) + " cannot be " + nb::repr(value).c_str());
+  const bool suits_a_list = nb::try_cast(nb::make_tuple(value), converted);
+  throw TypeError(std::string(name) + " cannot be " + nb::repr(value).c_str() +
+                  (suits_a_list ? ": it takes a list" : ""));
 }
 
 /// Reads settings by name from a dict. One that is absent or None keeps its default.

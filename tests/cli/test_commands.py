@@ -100,6 +100,41 @@ def test_no_output_overwrites_an_input(model: Path, data: Path, tmp_path: Path) 
     assert (data.read_bytes(), model.read_bytes()) == before
 
 
+def test_only_a_table_replaces_a_table(model: Path, data: Path) -> None:
+    other = write_csv(data.with_name("other.csv"), shop_rows(5))
+    before = other.read_bytes()
+    for arguments in [
+        ("train", data, "--target", "label", "--out", other),
+        ("train", data, "--target", "label", "--out", model, "--report", other),
+        ("sweep", data, "--target", "label", "--out", other),
+        ("auto", data, "--target", "label", "--out", other),
+        ("export", model, "--onnx", other),
+    ]:
+        assert "would overwrite a table" in run(*arguments, code=2).stderr
+    assert other.read_bytes() == before
+    run("predict", model, data, "--out", other)
+    assert other.read_bytes() != before
+
+
+def test_a_model_with_a_tables_name_is_replaced(data: Path) -> None:
+    train = ("train", data, "--target", "label", "--out", data.with_name("model.csv"), "--epochs", 1)
+    run(*train)
+    assert "after 1 epoch," in run(*train).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--taget", "label", "--out", "m"), "there is no flag '--taget'"),
+        (("--target", "label", "-o", "m"), "there is no flag '-o'"),
+        (("--target", "Label", "--out", "m"), "shop.csv: there is no column 'Label'"),
+    ],
+)
+def test_a_slip_is_named(data: Path, arguments, message, monkeypatch) -> None:
+    monkeypatch.chdir(data.parent)
+    assert message in run("train", data, *arguments, code=2).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "word"),
     [

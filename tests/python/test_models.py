@@ -127,7 +127,7 @@ def test_arguments_of_another_type_are_named(tmp_path):
             method(None)
     for call, message in [
         (lambda: hl.Tensor(X), r"Trainer\.predict"),
-        (lambda: classifier(frozen="0"), "frozen cannot be '0'"),
+        (lambda: classifier(frozen="0"), "frozen cannot be '0': it takes a list"),
         (lambda: model.initialize(1.5), "seed must be an integer"),
         (lambda: model.initialize(0, device=0), "device must be a string"),
         (lambda: model.load(tmp_path, device=0), "device must be a string"),

@@ -81,7 +81,7 @@ struct TableData {
 /// 0, 1, 2 and so on.
 [[nodiscard]] std::vector<std::int64_t> all_rows(const Table& table);
 
-/// The position of a column given by name or index. `flag` is the option that gave it, for the error.
+/// The position of a column given by name or index. The error starts with `flag`: the option, or the file.
 [[nodiscard]] std::size_t find_column(std::span<const std::string> names, std::string_view name_or_index,
                                       std::string_view flag);
 

@@ -131,7 +131,8 @@ std::vector<Column> Table::columns() const {
 }
 
 Column Table::column(std::string_view name_or_index) const {
-  return Column({data_, &data_->columns[io::find_column(data_->names(), name_or_index, "Table::column")]});
+  const std::size_t index = io::find_column(data_->names(), name_or_index, data_->path.string());
+  return Column({data_, &data_->columns[index]});
 }
 
 }  // namespace hl
