@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hotloop VERSION 0.1.0 LANGUAGES CXX)
+project(hotloop VERSION 0.2.0 LANGUAGES CXX)
 
 option(HOTLOOP_TABULAR "Build the models of tables, and with HOTLOOP_PROGRAMS the hotloop program" ON)
 option(HOTLOOP_PROGRAMS "Build the hotloop program, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
