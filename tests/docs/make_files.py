@@ -14,6 +14,8 @@ def write(name, rows):
 def penguin(i):
     species, island = ("Adelie", "Gentoo", "Chinstrap")[i % 3], ("Torgersen", "Biscoe")[i % 2]
     sizes = [36 + 5 * (i % 3) + i % 7 / 10, 15 + i % 11 / 4, 180 + i * 7 % 41, 3000 + i * 37 % 2000]
+    if i % 50 == 3:  # As in the real table, a few were not measured.
+        sizes = ["NA"] * 4
     return [species, island, *sizes, ("male", "female")[i // 2 % 2], 2007 + i // 5 % 3]
 
 
