@@ -26,6 +26,10 @@ std::shared_ptr<CUstream_st> create_stream(Device device);
 void synchronize(const Stream& stream);
 bool is_capturing(const Stream& stream);
 
+/// Runs a destructor's CUDA calls, and drops their errors. A garbage collector may call a destructor while
+/// some graph is being captured, and without this those calls would end the capture.
+void clean_up(const std::function<void()>& calls) noexcept;
+
 /// Work recorded once and launched as a whole.
 class Graph {
  public:

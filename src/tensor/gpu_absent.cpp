@@ -27,6 +27,7 @@ void copy(void*, const void*, std::int64_t, const Stream&) { absent(); }
 std::shared_ptr<CUstream_st> create_stream(Device) { absent(); }
 void synchronize(const Stream&) { absent(); }
 bool is_capturing(const Stream&) { absent(); }
+void clean_up(const std::function<void()>&) noexcept {}
 Event::Event(Device) { absent(); }
 void Event::record(const Stream&) { absent(); }
 void Event::hold(const Stream&) const { absent(); }

@@ -60,11 +60,10 @@ std::shared_ptr<void> allocate(std::int64_t bytes, const Stream& stream) {
   if (status == cudaErrorMemoryAllocation) throw_out_of_memory(bytes, device);
   check(status, "cudaMallocFromPoolAsync");
   return {memory, [stream](void* pointer) noexcept {
-            try {
+            clean_up([&] {
               const DeviceGuard owner(stream.device());  // The default stream is that of the current device.
               discard(cudaFreeAsync(pointer, stream.handle()));
-            } catch (const Error&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down, and freed it.
-            }
+            });
           }};
 }
 
@@ -72,7 +71,7 @@ std::shared_ptr<void> allocate_pinned(std::int64_t bytes) {
   void* memory = nullptr;
   check(cudaHostAlloc(&memory, static_cast<std::size_t>(bytes), cudaHostAllocPortable | cudaHostAllocMapped),
         text("allocating ", bytes, " bytes of pinned memory").c_str());
-  return {memory, [](void* pointer) noexcept { discard(cudaFreeHost(pointer)); }};
+  return {memory, [](void* pointer) noexcept { clean_up([&] { discard(cudaFreeHost(pointer)); }); }};
 }
 
 MemoryUsage memory_usage(Device device) {

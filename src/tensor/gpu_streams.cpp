@@ -26,7 +26,8 @@ std::shared_ptr<CUstream_st> create_stream(Device device) {
   const DeviceGuard guard(device);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
-  return {stream, [](cudaStream_t handle) noexcept { discard(cudaStreamDestroy(handle)); }};
+  return {stream,
+          [](cudaStream_t handle) noexcept { clean_up([&] { discard(cudaStreamDestroy(handle)); }); }};
 }
 
 void synchronize(const Stream& stream) {
@@ -41,11 +42,22 @@ bool is_capturing(const Stream& stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+void clean_up(const std::function<void()>& calls) noexcept {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  discard(cudaThreadExchangeStreamCaptureMode(&mode));
+  try {
+    calls();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a lasting fault meets the next call.
+  }
+  discard(cudaThreadExchangeStreamCaptureMode(&mode));
+}
+
 Event::Event(Device device) {
   const DeviceGuard guard(device);
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-  handle_ = {event, [](cudaEvent_t handle) noexcept { discard(cudaEventDestroy(handle)); }};
+  handle_ = {event,
+             [](cudaEvent_t handle) noexcept { clean_up([&] { discard(cudaEventDestroy(handle)); }); }};
 }
 
 void Event::record(const Stream& stream) {
@@ -93,7 +105,9 @@ Graph::Graph(Device device, const std::function<void()>& enqueue) {
 
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
-  handle_ = {executable, [](cudaGraphExec_t handle) noexcept { discard(cudaGraphExecDestroy(handle)); }};
+  handle_ = {executable, [](cudaGraphExec_t handle) noexcept {
+               clean_up([&] { discard(cudaGraphExecDestroy(handle)); });
+             }};
   check(cudaGraphUpload(executable, recorder.handle()), "cudaGraphUpload");
   synchronize(recorder);
 }

@@ -42,10 +42,8 @@ Feed::Feed(const Dataset& rows, const math::Batching& batching, Device device, s
 }
 
 Feed::~Feed() {
-  try {
-    if (transfers_) transfers_->synchronize();  // They read the pinned ring, which is about to go.
-  } catch (const Error&) {                      // NOLINT(bugprone-empty-catch): the next call reports it.
-  }
+  // They read the pinned ring, which is about to go.
+  if (transfers_) gpu::clean_up([&] { transfers_->synchronize(); });
 }
 
 void Feed::start_streaming(const Dataset& rows, std::int64_t budget) {

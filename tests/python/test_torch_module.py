@@ -1,6 +1,7 @@
 """hotloop.torch.Module beside the same torch.nn.Sequential, which works in float64 on the CPU."""
 
 import copy
+import gc
 import io
 import os
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import textwrap
 
 import hotloop as hl
+import numpy as np
 import pytest
 from support import need, need_gpu
 
@@ -550,6 +552,41 @@ def test_a_graph_replays_on_new_inputs_and_weights(torch, precision, rows):
         graph.replay()
         assert_near(outputs, expected, precision)
         assert_same_gradients(module, twin, precision)
+
+
+def fitted(executor):
+    trainer = hl.Trainer(plain(hl), hl.MSE(), hl.Adam(), batch=16, device="cuda", executor=executor)
+    trainer.fit(np.ones((64, 8), np.float32), np.ones((64, 3), np.float32))
+    return trainer
+
+
+def fitted_population():
+    population = hl.Population(plain(hl), hl.MSE(), hl.Adam(), [hl.Member(), hl.Member()], device="cuda")
+    population.fit(np.ones((64, 8), np.float32), np.ones((64, 3), np.float32))
+    return population
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda torch: fitted("fused"),
+        lambda torch: fitted("graph"),
+        lambda torch: fitted("graph").model,
+        lambda torch: fitted_population(),
+        lambda torch: pair(torch, plain, "cuda"),
+    ],
+    ids=["fused", "graph", "model", "population", "module"],
+)
+def test_garbage_may_be_collected_during_a_capture(torch, make):
+    need_gpu()
+    garbage = [make(torch)]
+    x, graph = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        garbage.clear()
+        gc.collect()
+        x += 1
+    graph.replay()
+    assert x.tolist() == [1] * 4
 
 
 @pytest.mark.parametrize("precision", LIMITS)
