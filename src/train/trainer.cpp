@@ -66,7 +66,7 @@ class Trainer::Impl {
         trainer.chosen = choose_executor(trainer.wanted, trainer.state);
     }
     ~Call() {
-      if (trainer_.last_call_) gpu::clean_up([&] { trainer_.last_call_->record(stream_); });
+      if (trainer_.last_call_) ignoring_errors([&] { trainer_.last_call_->record(stream_); });
     }
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
